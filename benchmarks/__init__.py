@@ -1,0 +1,1 @@
+"""Speed and accuracy measurements. docs/performance.md and docs/results.md quote them."""

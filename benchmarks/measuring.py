@@ -1,0 +1,64 @@
+"""Clocks, counters and the description of the machine."""
+
+import contextlib
+import platform
+import re
+import statistics
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import jax
+import joblib
+
+Job = Callable[[], object]
+"""Does some work, and returns only when it is done."""
+
+
+def seconds(job: Job) -> float:
+    started = time.perf_counter()
+    job()
+    return time.perf_counter() - started
+
+
+def in_rounds(jobs: Mapping[str, Job], rounds: int) -> dict[str, list[float]]:
+    """Every job runs once in each round, so that a slow spell of the machine falls on all of them."""
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            times[name].append(seconds(job))
+    return times
+
+
+def spread(values: Sequence[float]) -> dict[str, float]:
+    return {"median": statistics.median(values), "least": min(values), "most": max(values)}
+
+
+@contextlib.contextmanager
+def compilations() -> Iterator[list[float]]:
+    """Collects the seconds that XLA takes over each program that it compiles."""
+    durations: list[float] = []
+
+    def listen(event: str, duration_secs: float, **_: Any) -> None:
+        if event.endswith("backend_compile_duration"):
+            durations.append(duration_secs)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield durations
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def machine(*packages: str) -> dict[str, Any]:
+    cpus = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
+    name = re.search(r"model name\s*: (.+)", cpus)
+    return {
+        "device": jax.devices()[0].device_kind,
+        "cpu": name[1] if name else platform.machine(),
+        "cores": joblib.cpu_count(),
+        "python": platform.python_version(),
+        **{package: metadata.version(package) for package in ("jax", "flax", *packages)},
+    }

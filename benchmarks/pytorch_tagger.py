@@ -1,0 +1,167 @@
+"""CFIE's tagger in PyTorch, as the yardstick: `words` + `dglstm`, sum fusion, scope `parent`, site `edge`.
+
+It takes our batches and our weights. It shares our savings wherever PyTorch can express them, and uses
+its dynamic shapes besides: filler rows and unused words are cut off, and the heads see real tokens only.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cfie_jax.batching.batches import Batch
+from cfie_jax.config import ModelConfig, TrainConfig
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The choices that the benchmark tries, to keep the fastest."""
+
+    packed: bool = False
+    """One bidirectional `nn.LSTM` on packed sequences, or two on padded ones, one of them reversed."""
+    char_lookup: bool = True
+    """The first convolution as a look-up, as ours is, or as a matrix product."""
+    copies: int = 128
+    """Masked copies in one call of the LSTM."""
+
+
+def to_tensors(batch: Batch, device: torch.device) -> Batch:
+    """A one-shard batch without its filler. The lengths stay on the CPU, where packing needs them."""
+    rows, width = np.count_nonzero(batch.lengths), batch.lengths.max()
+    words, chars = batch.tokens.max() + 1, np.flatnonzero(batch.chars)[-1] + 2
+    cuts = {"words": words, "tuned": words, "chars": chars, "char_words": chars}
+    tensors = {
+        name: torch.as_tensor(value[: cuts[name]] if name in cuts else value[:rows, :width]).to(device, torch.long)
+        for name, value in batch._asdict().items()
+        if name != "lengths"
+    }
+    return Batch(lengths=torch.as_tensor(batch.lengths[:rows]).long(), **tensors)
+
+
+class PyTorchTagger(nn.Module):
+    def __init__(self, config: ModelConfig, weights: Mapping[str, Any], tuning: Tuning) -> None:
+        super().__init__()
+        self.config, self.tuning = config, tuning
+        given = {name: torch.tensor(np.asarray(value)) for name, value in weights.items()}
+        self.own = nn.ParameterDict({name: value for name, value in given.items() if "/directions/" not in name})
+        sizes = (len(given["edge/layers/0/directions/0/input_kernel"]), config.edge_size)
+        self.lstms = nn.ModuleList(
+            [nn.LSTM(*sizes, bidirectional=True)] if tuning.packed else [nn.LSTM(*sizes), nn.LSTM(*sizes)]
+        )
+        for index in range(2):
+            lstm, suffix = (self.lstms[0], "_reverse" * index) if tuning.packed else (self.lstms[index], "")
+            ours = f"edge/layers/0/directions/{index}"
+            with torch.no_grad():
+                getattr(lstm, f"weight_ih_l0{suffix}").copy_(given[f"{ours}/input_kernel"].T)
+                getattr(lstm, f"weight_hh_l0{suffix}").copy_(given[f"{ours}/kernel"].T)
+                getattr(lstm, f"bias_ih_l0{suffix}").copy_(given[f"{ours}/bias"])
+                getattr(lstm, f"bias_hh_l0{suffix}").zero_().requires_grad_(False)
+
+    def forward(self, batch: Batch, vectors: Tensor) -> dict[str, Tensor]:
+        """Each branch's logits for the real tokens."""
+        s, rows, real = self._rows(batch, vectors)
+        return self._branches(s, self._lstm(rows, batch.lengths), real, batch)
+
+    def counterfactual(self, batch: Batch, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Y, Y* and W x*. Tokens with one parent share a masked copy, and the copies run in batches."""
+        s, rows, real = self._rows(batch, vectors)
+        mixed = self._lstm(rows, batch.lengths)
+        branches = self._branches(s, mixed, real, batch)
+        width = real.shape[1]
+        sentence, token = (batch.heads != torch.arange(width, device=real.device)).nonzero(as_tuple=True)
+        parents, copy_of = (sentence * width + batch.heads[sentence, token]).unique(return_inverse=True)
+        for start in range(0, len(parents), self.tuning.copies):
+            chunk = parents[start : start + self.tuning.copies]
+            copies = rows[chunk // width]
+            copies[torch.arange(len(chunk), device=real.device), chunk % width] = 0
+            outputs = self._lstm(copies, batch.lengths[(chunk // width).cpu()])
+            here = (copy_of >= start) & (copy_of < start + len(chunk))
+            mixed[sentence[here], token[here]] = outputs[copy_of[here] - start, token[here]]
+        x_star = self._linear("heads/x", self._linear("edge/dense", mixed[real]))
+        x, context = branches.pop("x"), total(branches)
+        return x + context, x_star + context, x_star
+
+    def _rows(self, batch: Batch, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        real = (torch.arange(batch.tokens.shape[1]) < batch.lengths[:, None]).to(vectors.device)
+        words = functional.embedding(batch.tokens, self._look_up("inputs/tuned", batch.tuned) + vectors[batch.words])
+        if self.training:
+            words = words * (torch.rand(*real.shape, 1, device=real.device) >= self.config.word_dropout)
+        parts = [words, functional.embedding(batch.tokens, self._chars(batch))] if self.config.char_size else [words]
+        s = self._dropout(torch.cat(parts, -1), self.config.input_dropout)
+        parents = s.gather(1, batch.heads[..., None].expand_as(s))
+        return s, torch.cat([s, parents, self._look_up("edge/deprels", batch.deprels)], -1), real
+
+    def _chars(self, batch: Batch) -> Tensor:
+        """The CNN, once for each distinct word, over the same unpadded run of characters as ours."""
+        own = {name: self.own[f"inputs/chars/{name}"] for name in ("embedding", "kernel_1", "kernel_2")}
+        table = functional.pad(own["embedding"][1:], (0, 0, 1, 0))
+        windows, real = functional.pad(batch.chars, (1, 1)).unfold(0, 3, 1), batch.chars[:, None] > 0
+        if self.tuning.char_lookup:
+            shifted = windows + len(table) * torch.arange(3, device=table.device)
+            hidden = functional.embedding_bag(shifted, (table @ own["kernel_1"]).flatten(0, 1), mode="sum")
+        else:
+            hidden = functional.embedding(windows, table).flatten(1) @ own["kernel_1"].flatten(0, 1)
+        hidden = functional.elu(hidden + self.own["inputs/chars/bias_1"]) * real
+        before, middle, after = functional.pad(hidden @ own["kernel_2"], (0, 0, 1, 1)).chunk(3, 1)
+        output = (before[:-2] + middle[1:-1] + after[2:]).masked_fill(~real, -1e4)
+        pooled = output.new_full((len(batch.words), output.shape[1]), -1e4)
+        pooled = pooled.scatter_reduce(0, batch.char_words[:, None].expand_as(output), output, "amax")
+        return functional.elu(pooled + self.own["inputs/chars/bias_2"])
+
+    def _lstm(self, rows: Tensor, lengths: Tensor) -> Tensor:
+        width = rows.shape[1]
+        if self.tuning.packed:
+            packed = nn.utils.rnn.pack_padded_sequence(rows, lengths, batch_first=True, enforce_sorted=False)
+            return nn.utils.rnn.pad_packed_sequence(self.lstms[0](packed)[0], True, total_length=width)[0]
+        mirror = ((lengths - 1 - torch.arange(width)[:, None]) % width).to(rows.device)
+        each = torch.arange(len(rows), device=rows.device)
+        backward = self.lstms[1](rows[each, mirror])[0][mirror, each]
+        return torch.cat([self.lstms[0](rows.transpose(0, 1))[0], backward], -1).transpose(0, 1)
+
+    def _branches(self, s: Tensor, mixed: Tensor, real: Tensor, batch: Batch) -> dict[str, Tensor]:
+        nodes = {"x": self._linear("edge/dense", self._dropout(mixed[real], self.config.hidden_dropout)), "s": s[real]}
+        for name, ids in (("pos", batch.pos), ("ner", batch.entity_tags)):
+            if name in self.config.heads:
+                nodes[name] = self._dropout(self._look_up(f"features/{name}", ids[real]), self.config.input_dropout)
+        return {name: self._linear(f"heads/{name}", nodes[name]) for name in self.config.heads}
+
+    def _look_up(self, name: str, ids: Tensor) -> Tensor:
+        return functional.embedding(ids, self.own[name]) * (ids[..., None] > 0)
+
+    def _linear(self, name: str, x: Tensor) -> Tensor:
+        return torch.addmm(self.own[f"{name}/bias"], x, self.own[f"{name}/kernel"])
+
+    def _dropout(self, x: Tensor, rate: float) -> Tensor:
+        return functional.dropout(x, rate, self.training)
+
+
+def total(branches: Mapping[str, Tensor]) -> Tensor:
+    first, *others = branches.values()
+    return sum(others, first)
+
+
+class PyTorchTrainer:
+    """Eq. 2, clipping and fused AdamW."""
+
+    def __init__(self, model: PyTorchTagger, train: TrainConfig) -> None:
+        self.model, self._train = model.train(), train
+        self._weights = [each for each in model.parameters() if each.requires_grad]
+        self._optimiser = torch.optim.AdamW(
+            self._weights, train.learning_rate, weight_decay=train.weight_decay, fused=True
+        )
+
+    def step(self, batch: Batch, tags: np.ndarray, vectors: Tensor) -> Tensor:
+        gold = torch.as_tensor(tags[np.arange(tags.shape[1]) < batch.lengths[:, None]]).to(vectors.device, torch.long)
+        branches = self.model(to_tensors(batch, vectors.device), vectors)
+        loss = functional.cross_entropy(total(branches), gold)
+        for logits in branches.values():
+            loss = loss + self._train.branch_weight * functional.cross_entropy(logits, gold)
+        self._optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self._weights, self._train.clip)
+        self._optimiser.step()
+        return loss.detach()

@@ -1,0 +1,173 @@
+"""The tagger's speed beside PyTorch's: python -m benchmarks.throughput --json FILE
+
+The model has the paper's sizes, and the batches come from the MAVEN subset. docs/performance.md gives the
+method and the figures.
+"""
+
+import argparse
+import dataclasses
+import itertools
+import os
+import resource
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import torch
+
+from benchmarks.flops import large_product, training_flops
+from benchmarks.measuring import Job, compilations, in_rounds, machine, seconds, spread
+from benchmarks.pytorch_tagger import Tuning
+from benchmarks.workload import Workload, largest_difference
+from cfie_jax.batching.batches import make_batch
+from cfie_jax.causal.inference import Runner
+from cfie_jax.config import Config
+from cfie_jax.config_files import resolve
+from cfie_jax.effects import READS
+from cfie_jax.files import write_json
+from cfie_jax.messages import CfieError
+
+RATIOS = {
+    "counterfactual_over_plain": ("counterfactual", "plain"),
+    "general_over_plain": ("general", "plain"),
+    "train_over_pytorch_tuned": ("pytorch_train", "train"),
+    "plain_over_pytorch_tuned": ("pytorch_plain", "plain"),
+    "counterfactual_over_pytorch_tuned": ("pytorch_counterfactual", "counterfactual"),
+    "general_over_pytorch_tuned": ("pytorch_counterfactual", "general"),
+}
+"""The first job's time over the second's: a cost against our plain pass, and a speed-up against PyTorch."""
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def fastest(name: str, make_job: Callable[[Tuning], Job], tunings: Sequence[Tuning]) -> Tuning:
+    """The tuning with the best time in two rounds of a short trial."""
+    say(f"Tuning PyTorch's {name}")
+    times = in_rounds({repr(tuning): make_job(tuning) for tuning in tunings}, 2)
+    return min(tunings, key=lambda tuning: min(times[repr(tuning)]))
+
+
+def tune_pytorch(work: Workload) -> dict[str, Tuning]:
+    forms = [Tuning(*choices) for choices in itertools.product((False, True), repeat=2)]
+    plain = fastest("plain pass", partial(work.pytorch_inference, rule="plain", stride=3), forms)
+    chunked = [Tuning(packed, plain.char_lookup, copies) for packed in (False, True) for copies in (64, 256, 1024)]
+    return {
+        "train": fastest("training", partial(work.pytorch_training, steps=min(8, work.steps)), forms),
+        "plain": plain,
+        "counterfactual": fastest("counterfactuals", partial(work.pytorch_inference, rule="cfie", stride=8), chunked),
+    }
+
+
+def step_memory(work: Workload, runners: dict[str, tuple[Runner, str]]) -> dict[str, float]:
+    """The most megabytes that any bucket's compiled step holds: arguments, outputs and scratch space."""
+
+    def megabytes(step: Any, *arguments: Any) -> float:
+        use = step.lower(*arguments).compile().memory_analysis()
+        held = use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes
+        return (held - use.alias_size_in_bytes) / 1e6
+
+    trainer, sample = work.trainer, work.sample
+    widest = max(range(work.steps), key=lambda step: trainer.schedule.rows(step)[0])
+    found = {"train": megabytes(trainer.update, *trainer.arguments(*trainer.schedule.batch(widest)))}
+    for name, (runner, rule) in runners.items():
+        batch = make_batch(sample, *runner.plan(sample)[-1])
+        found[name] = megabytes(runner.step(READS[rule]), work.weights, sample.lexicon.vectors, batch)
+    return found
+
+
+def measure(config: Config, steps: int, stride: int, rounds: int) -> dict[str, Any]:
+    work = Workload(config, steps, stride)
+    runners = {
+        "plain": (work.runner(), "plain"),
+        "counterfactual": (work.runner(), "cfie"),
+        "general": (work.runner(general=True), "cfie"),
+    }
+    ours: dict[str, Callable[[], Any]] = {"train": work.our_training}
+    ours |= {name: partial(work.our_inference, *each) for name, each in runners.items()}
+    tunings = tune_pytorch(work)
+    theirs: dict[str, Callable[[], Any]] = {
+        "pytorch_train": work.pytorch_training(tunings["train"]),
+        "pytorch_plain": work.pytorch_inference(tunings["plain"], "plain"),
+        "pytorch_counterfactual": work.pytorch_inference(tunings["counterfactual"], "cfie"),
+    }
+
+    say("Compiling, and checking that the logits are equal")
+    compiled, differences = {}, {}
+    expected = theirs["pytorch_counterfactual"]()
+    for name, job in ours.items():
+        with compilations() as durations:
+            outputs = job()
+        compiled[name] = {"programs": len(durations), "seconds": sum(durations)}
+        if outputs is not None:
+            differences[name] = largest_difference(outputs, expected)
+    differences["pytorch_plain"] = largest_difference(theirs["pytorch_plain"](), expected)
+    if not all(value <= (1e-4 if jax.default_backend() == "cpu" else 3e-2) for value in differences.values()):
+        raise RuntimeError(f"the logits differ from PyTorch's, so the times would mean nothing: {differences}")
+    del expected, outputs
+    product, product_flops = large_product()
+    seconds(product)
+    seconds(theirs["pytorch_train"])
+
+    say(f"Timing {rounds} rounds")
+    every = ours | theirs | {"product": product}
+    order = ("product", "train", "pytorch_train", "pytorch_plain", "plain", "counterfactual")
+    times = in_rounds({name: every[name] for name in (*order, "pytorch_counterfactual", "general")}, rounds)
+
+    schedule = work.trainer.schedule
+    batches = [schedule.batch(step)[0] for step in range(steps)]
+    tokens = {"train": sum(int(batch.lengths.sum()) for batch in batches), "inference": int(work.sample.lengths.sum())}
+    flops = sum(training_flops(work.tagger.architecture.shapes(), batch) for batch in batches)
+    peak = product_flops / min(times.pop("product"))
+    ratios = {name: spread([a / b for a, b in zip(times[x], times[y], strict=True)]) for name, (x, y) in RATIOS.items()}
+    ratios["train_share_of_peak"] = spread([flops / each / peak for each in times["train"]])
+    epoch_slots = sum(width * len(rows) for width, rows in map(schedule.rows, range(schedule.steps_per_epoch)))
+    sample_slots = sum(len(rows) * shape.width for rows, shape in work.runner().plan(work.sample))
+    return {name: each["median"] for name, each in ratios.items()} | {
+        "spread": ratios,
+        "real_tokens_per_second": {
+            name: spread([tokens["train" if "train" in name else "inference"] / each for each in own])
+            for name, own in times.items()
+        },
+        "padding_share": {
+            "train_epoch": 1 - int(schedule.corpus.lengths.sum()) / epoch_slots,
+            "inference": 1 - tokens["inference"] / sample_slots,
+        },
+        "compilation": compiled,
+        "peak_memory_mb": step_memory(work, runners) | {"whole_process": _peak_resident_mb()},
+        "largest_logit_difference": differences,
+        "peak_gflops": peak / 1e9,
+        "pytorch_tuning": {name: dataclasses.asdict(tuning) for name, tuning in tunings.items()},
+        "workload": {"data": config.data.source, "seed": config.seed, "rounds": rounds, "real_tokens": tokens},
+        "machine": machine("torch") | {"torch_threads": torch.get_num_threads()},
+    }
+
+
+def _peak_resident_mb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", metavar="FILE", help="where to write every figure")
+    parser.add_argument("--rounds", type=int, default=5)
+    flags = parser.parse_args()
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs GPU memory too.
+    torch.set_float32_matmul_precision("high" if jax.default_backend() == "gpu" else "highest")  # As JAX's default.
+    try:
+        figures = measure(resolve("maven", {"data.source": "maven/subset"}), steps=32, stride=4, rounds=flags.rounds)
+    except CfieError as error:
+        parser.exit(2, f"error: {error}\n")
+    if flags.json:
+        write_json(flags.json, {"format": 1, "command": "python -m benchmarks.throughput"} | figures)
+    for name, each in figures["spread"].items():
+        print(f"{name:36}{each['median']:10.2f}   ({each['least']:.2f} to {each['most']:.2f})")
+    for name, each in figures["real_tokens_per_second"].items():
+        print(f"{name:36}{each['median']:10.0f}   real tokens/s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""Counterfactual information extraction for long-tailed data.
+
+The names in `__all__` are the public interface. Each is imported on first use, so that importing the
+package loads neither JAX nor spaCy.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from cfie_jax.version import __version__
+
+__all__ = [
+    "CfieError",
+    "Extractor",
+    "Record",
+    "Span",
+    "cfie_effect",
+    "load",
+    "load_config",
+    "read",
+    "total_direct_effect",
+    "train",
+]
+
+if TYPE_CHECKING:
+    from cfie_jax.config_files import load_config
+    from cfie_jax.corpus.readers import read
+    from cfie_jax.corpus.records import Record, Span
+    from cfie_jax.effects import cfie_effect, total_direct_effect
+    from cfie_jax.extractor import Extractor, load
+    from cfie_jax.messages import CfieError
+    from cfie_jax.pipeline import train
+
+_HOMES = {
+    "CfieError": "messages",
+    "Extractor": "extractor",
+    "Record": "corpus.records",
+    "Span": "corpus.records",
+    "cfie_effect": "effects",
+    "load": "extractor",
+    "load_config": "config_files",
+    "read": "corpus.readers",
+    "total_direct_effect": "effects",
+    "train": "pipeline",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

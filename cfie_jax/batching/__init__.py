@@ -1,0 +1,1 @@
+"""From parsed records to padded NumPy arrays."""

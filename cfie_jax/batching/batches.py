@@ -1,0 +1,109 @@
+"""The Batch: padded arrays of one bucket's fixed shape, laid out in equal shards, one for each device."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cfie_jax.batching.encoding import Sentences
+
+FILLER = -1
+"""Stands for a sentence in a row that holds none."""
+
+
+class Batch(NamedTuple):
+    """The model's inputs. Every array is split over the devices along its first axis.
+
+    Each shard lists its own distinct words, so that the work on a word is done once and on one device.
+    """
+
+    lengths: Any
+    """[batch]; 0 for a filler row."""
+    tokens: Any
+    """[batch, length]: positions among the shard's words."""
+    pos: Any
+    entity_tags: Any
+    deprels: Any
+    heads: Any
+    """[batch, length]; roots and padding point at themselves."""
+    words: Any
+    """[words]: rows of the corpus's pretrained vectors."""
+    tuned: Any
+    """[words]: rows of the trained table."""
+    chars: Any
+    """[chars]: the words' characters end to end, with a 0 after each word."""
+    char_words: Any
+    """[chars]: the word that each character belongs to; it never falls."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A bucket's shape. `words` and `chars` are the room in each shard."""
+
+    width: int
+    shards: int
+    words: int
+    chars: int
+
+    def covering(self, other: "Shape | None") -> "Shape":
+        if other is None:
+            return self
+        return Shape(self.width, self.shards, max(self.words, other.words), max(self.chars, other.chars))
+
+
+def into_rows(sentences: np.ndarray, batch_size: int, shards: int) -> np.ndarray:
+    """[batches, rows]: `batch_size` sentences to a batch, and filler up to a multiple of the shards."""
+    full = np.pad(sentences, (0, -len(sentences) % batch_size), constant_values=FILLER).reshape(-1, batch_size)
+    return np.pad(full, ((0, 0), (0, -batch_size % shards)), constant_values=FILLER)
+
+
+def token_positions(corpus: Sentences, rows: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each slot of these rows, its token in the flat arrays (0 for padding) and whether it is real."""
+    real = np.arange(width) < np.where(rows == FILLER, 0, corpus.lengths[rows])[..., None]
+    return np.where(real, corpus.starts[rows][..., None] + np.arange(width), 0), real
+
+
+def shape_for(corpus: Sentences, batches: np.ndarray, width: int, shards: int) -> Shape:
+    """The least shape that holds each of these batches, given as [batches, rows]."""
+    positions, real = token_positions(corpus, batches, width)
+    words = np.sort(np.where(real, corpus.words[positions], -1).reshape(len(batches) * shards, -1))
+    first = np.diff(words, prepend=-1) > 0
+    chars = (first * corpus.lexicon.char_counts[words]).sum(1)
+    return Shape(width, shards, _rounded(first.sum(1).max()), _rounded(chars.max()))
+
+
+def _rounded(size: int) -> int:
+    """Up to the next of 16 steps between powers of two, so that like corpora get the same shape."""
+    step = max(16, 1 << max(0, int(size).bit_length() - 5))
+    return -(-int(size) // step) * step
+
+
+def make_batch(corpus: Sentences, rows: np.ndarray, shape: Shape) -> Batch:
+    lexicon = corpus.lexicon
+    positions, real = token_positions(corpus, rows, shape.width)
+    tokens = np.zeros(real.shape, np.int32)
+    words = np.zeros((shape.shards, shape.words), np.int32)
+    chars = np.zeros((shape.shards, shape.chars), np.int32)
+    char_words = np.full((shape.shards, shape.chars), shape.words - 1, np.int32)
+    per_shard = len(rows) // shape.shards
+    for shard in range(shape.shards):
+        own = slice(shard * per_shard, (shard + 1) * per_shard)
+        distinct, tokens[own][real[own]] = np.unique(corpus.words[positions[own][real[own]]], return_inverse=True)
+        counts = lexicon.char_counts[distinct]
+        owners = np.repeat(np.arange(len(distinct)), counts)
+        shifts = lexicon.char_starts[distinct] - (np.cumsum(counts) - counts)
+        words[shard, : len(distinct)] = distinct
+        chars[shard, : len(owners)] = lexicon.chars[np.arange(len(owners)) + shifts[owners]]
+        char_words[shard, : len(owners)] = owners
+    return Batch(
+        lengths=real.sum(1, dtype=np.int32),
+        tokens=tokens,
+        pos=corpus.pos[positions] * real,
+        entity_tags=corpus.entity_tags[positions] * real,
+        deprels=corpus.deprels[positions] * real,
+        heads=np.where(real, corpus.heads[positions], np.arange(shape.width, dtype=np.int32)),
+        words=words.ravel(),
+        tuned=lexicon.tuned[words.ravel()],
+        chars=chars.ravel(),
+        char_words=char_words.ravel(),
+    )

@@ -1,0 +1,32 @@
+"""Length buckets: a few fixed widths, so that there are few programs to compile and little padding."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def choose_widths(lengths: Sequence[int], count: int) -> tuple[int, ...]:
+    """The at most `count` widths that pad these lengths least, by dynamic programming."""
+    sizes, frequencies = np.unique(lengths, return_counts=True)
+    below = np.concatenate([[0], np.cumsum(frequencies)])
+    # cost[i, j]: the slots of one bucket that holds sizes i to j.
+    cost = (below[None, 1:] - below[:-1, None]) * sizes[None, :].astype(float)
+    cost[np.tril_indices(len(sizes), -1)] = np.inf
+    best, firsts = cost[0], []
+    for _ in range(min(count, len(sizes)) - 1):
+        totals = np.concatenate([[0], best[:-1]])[:, None] + cost
+        firsts.append(totals.argmin(0))
+        best = totals.min(0)
+    lasts = [len(sizes) - 1]
+    for first in reversed(firsts):
+        if first[lasts[-1]] == 0:
+            break
+        lasts.append(first[lasts[-1]] - 1)
+    return tuple(int(sizes[last]) for last in reversed(lasts))
+
+
+def group_by_width(lengths: np.ndarray, widths: Sequence[int]) -> dict[int, np.ndarray]:
+    """The sentences of each bucket. Beyond the widest, the buckets are the powers of two."""
+    ladder = np.array([*widths, *(1 << power for power in range(20) if 1 << power > widths[-1])])
+    assigned = ladder[np.searchsorted(ladder, lengths)]
+    return {int(width): np.flatnonzero(assigned == width) for width in np.unique(assigned)}

@@ -1,0 +1,60 @@
+"""The training batches, as a pure function of the seed and the step: resuming needs no replay."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cfie_jax.batching.batches import Batch, Shape, into_rows, make_batch, shape_for, token_positions
+from cfie_jax.batching.buckets import group_by_width
+from cfie_jax.batching.encoding import Sentences
+from cfie_jax.config import TrainConfig
+
+
+class Schedule:
+    """Each epoch shuffles the sentences within their buckets, and then the batches.
+
+    The sentences of a batch do not depend on the number of shards.
+    """
+
+    def __init__(
+        self,
+        corpus: Sentences,
+        tags: np.ndarray,
+        widths: Sequence[int],
+        train: TrainConfig,
+        seed: int,
+        shards: int,
+    ) -> None:
+        self.corpus = corpus
+        self.tags = tags
+        self._groups = group_by_width(corpus.lengths, widths)
+        self._batch_size, self._seed, self._shards = train.batch_size, seed, shards
+        self._order: tuple[int, list[tuple[int, np.ndarray]]] = (-1, [])
+        self.steps_per_epoch = sum(-(-len(group) // train.batch_size) for group in self._groups.values())
+        # Room for the fullest batch of the whole run gives each bucket one shape, and so one compilation.
+        self.shapes: dict[int, Shape] = {}
+        for epoch in range(train.epochs):
+            for width, batches in self._shuffled(epoch).items():
+                self.shapes[width] = shape_for(corpus, batches, width, shards).covering(self.shapes.get(width))
+
+    def rows(self, step: int) -> tuple[int, np.ndarray]:
+        """The width of a step's batch, and the sentence in each of its rows."""
+        epoch, index = divmod(step, self.steps_per_epoch)
+        if self._order[0] != epoch:
+            batches = [(width, rows) for width, own in self._shuffled(epoch).items() for rows in own]
+            order = np.random.default_rng([self._seed, epoch, 1]).permutation(len(batches))
+            self._order = (epoch, [batches[position] for position in order])
+        return self._order[1][index]
+
+    def batch(self, step: int) -> tuple[Batch, np.ndarray]:
+        """A step's inputs and gold tags. Padding has the tag O, and the loss gives it no weight."""
+        width, rows = self.rows(step)
+        positions, real = token_positions(self.corpus, rows, width)
+        return make_batch(self.corpus, rows, self.shapes[width]), self.tags[positions] * real
+
+    def _shuffled(self, epoch: int) -> dict[int, np.ndarray]:
+        rng = np.random.default_rng([self._seed, epoch, 0])
+        return {
+            width: into_rows(rng.permutation(group), self._batch_size, self._shards)
+            for width, group in self._groups.items()
+        }

@@ -1,0 +1,92 @@
+"""What a model knows of its training data: words, characters, features, labels and their counts."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cfie_jax.config import ModelConfig, Scheme
+from cfie_jax.corpus.records import Record
+
+MAX_CHARS = 20
+"""The characters of a word that the model reads."""
+
+
+@dataclass(frozen=True)
+class TagSet:
+    """Tag 0 is O. Label k then has B, I (and under `bioes` E, S), from 1 + k * width on."""
+
+    labels: Sequence[str]
+    scheme: Scheme
+
+    @property
+    def width(self) -> int:
+        return 2 if self.scheme == "bio" else 4
+
+    @property
+    def size(self) -> int:
+        return 1 + self.width * len(self.labels)
+
+    def spell(self, label: int, length: int) -> list[int]:
+        """The tags of one span."""
+        begin = 1 + self.width * label
+        if self.scheme == "bio":
+            return [begin] + [begin + 1] * (length - 1)
+        return [begin + 3] if length == 1 else [begin, *[begin + 1] * (length - 2), begin + 2]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Each list is numbered from 1, and 0 stands for anything else. Labels are numbered from 0.
+
+    `words` are the lower-cased words that have a trained vector. `mentions` and `tokens` count each label.
+    """
+
+    words: Sequence[str]
+    chars: Sequence[str]
+    pos: Sequence[str]
+    entity_tags: Sequence[str]
+    deprels: Sequence[str]
+    labels: Sequence[str]
+    mentions: Sequence[int]
+    tokens: Sequence[int]
+
+    @classmethod
+    def build(cls, records: Sequence[Record], model: ModelConfig) -> "Vocabulary":
+        def column(name: str) -> list[str]:
+            return _frequent((value for record in records for value in getattr(record, name) or ()), 1)
+
+        words = [word for record in records for word in record.tokens]
+        mentions: Counter[str] = Counter()
+        tokens: Counter[str] = Counter()
+        for record in records:
+            for (start, end), label in {(span.token_range, span.label) for span in record.spans}:
+                mentions[label] += 1
+                tokens[label] += end - start
+        labels = sorted(mentions)
+        return cls(
+            words=_frequent(map(str.lower, words), model.tune_words_from) if model.tune_words_from else [],
+            chars=_frequent((char for word in words for char in word[:MAX_CHARS]), 2),
+            pos=column("pos"),
+            entity_tags=column("entity_tags"),
+            deprels=column("deprels"),
+            labels=labels,
+            mentions=[mentions[label] for label in labels],
+            tokens=[tokens[label] for label in labels],
+        )
+
+    def log_prior(self, tags: TagSet) -> np.ndarray:
+        """For each tag, the log of its label's count over the commonest label's. It is 0 for O."""
+        counts = np.maximum(self.mentions, 1)
+        return np.concatenate([[0], np.repeat(np.log(counts / counts.max()), tags.width)]).astype(np.float32)
+
+
+def numbered(known: Sequence[str], values: Iterable[str]) -> np.ndarray:
+    """Each value's number in a list of the Vocabulary."""
+    numbers = {value: number for number, value in enumerate(known, 1)}
+    return np.fromiter((numbers.get(value, 0) for value in values), np.int32)
+
+
+def _frequent(values: Iterable[str], least: int) -> list[str]:
+    return sorted(value for value, count in Counter(values).items() if count >= least)

@@ -1,0 +1,1 @@
+"""Counterfactual inference: masks, and the steps that apply them."""

@@ -1,0 +1,60 @@
+"""The general counterfactual step, for every encoder, edge, scope and site.
+
+The factual sentences and their masked copies form one stacked axis, which is vmapped in chunks. The stack
+is only ever a list of indices, so memory is bounded by one chunk; the loop runs for the copies there are.
+"""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int
+
+from cfie_jax.batching.batches import Batch
+from cfie_jax.causal.masks import first_alike, scope_masks
+from cfie_jax.config import MaskConfig
+from cfie_jax.layers.dropout import Noise
+from cfie_jax.model.edges import PerToken
+from cfie_jax.model.scm import SCM, tree_of
+
+
+def fused_pass(
+    model: SCM, batch: Batch, vectors: Array, mask: MaskConfig, chunk_tokens: int
+) -> tuple[PerToken, PerToken, PerToken]:
+    """S, X, and X*, whose row j comes from the copy with token j's mask."""
+    tree, quiet = tree_of(batch), Noise()
+    rows, length = batch.tokens.shape
+    inputs = model.inputs(batch, vectors, quiet)
+    s = model.encoder(inputs, batch.lengths, quiet)
+    masked_at = inputs if mask.site == "input" else model.edge.rows(s, tree)
+
+    def run_copy(row: Int[Array, ""], hidden: Bool[Array, " length"]) -> Array:
+        own = jax.tree.map(lambda each: each[row][None], tree)
+        values = jnp.where(hidden[:, None], 0, masked_at[row])[None]
+        if mask.site == "input":
+            values = model.edge.rows(model.encoder(values, own.lengths, quiet), own)
+        return model.edge.mix(values, own, quiet)[0]
+
+    # Entry 0 of each sentence's table is the empty mask: its factual pass, which unmasked tokens share.
+    masks = scope_masks(mask.scope, tree)
+    table = jnp.pad(masks, ((0, 0), (1, 0), (0, 0)))
+    entry = jnp.where(masks.any(-1), 1 + first_alike(masks), 0)
+    sentence = jnp.arange(rows)[:, None]
+    used = jnp.zeros((rows, length + 1), bool).at[sentence, entry].set(True).at[:, 0].set(True)
+    used &= batch.lengths[:, None] > 0
+    chunk = max(1, min(chunk_tokens // length, used.size))
+    stack = jnp.flatnonzero(used, size=used.size + chunk)
+    place = (jnp.cumsum(used) - 1).reshape(used.shape)
+    # Where in the stack each token finds its factual row, and its counterfactual one.
+    sources = (jnp.broadcast_to(place[:, :1], entry.shape), place[sentence, entry])
+
+    def run_chunk(index: Array, results: tuple[Array, ...]) -> tuple[Array, ...]:
+        copy_rows, entries = jnp.divmod(jax.lax.dynamic_slice_in_dim(stack, index * chunk, chunk), length + 1)
+        mixed = jax.vmap(run_copy)(copy_rows, table[copy_rows, entries])
+        return tuple(
+            jnp.where((source // chunk == index)[..., None], mixed[source % chunk, jnp.arange(length)], result)
+            for source, result in zip(sources, results, strict=True)
+        )
+
+    size = jax.eval_shape(run_copy, jnp.int32(0), table[0, 0]).shape[-1]
+    empty = jnp.zeros((rows, length, size), inputs.dtype)
+    factual, counterfactual = jax.lax.fori_loop(0, -(-used.sum() // chunk), run_chunk, (empty, empty))
+    return s, model.edge.finish(factual), model.edge.finish(counterfactual)

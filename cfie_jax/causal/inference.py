@@ -1,0 +1,140 @@
+"""Running a model over a corpus: one jitted step for each batch, which gives the logits that are asked for."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Array
+
+from cfie_jax.batching.batches import FILLER, Batch, Shape, into_rows, make_batch, shape_for, token_positions
+from cfie_jax.batching.buckets import group_by_width
+from cfie_jax.batching.encoding import Sentences
+from cfie_jax.causal import resumed
+from cfie_jax.causal.fused import fused_pass
+from cfie_jax.config import MaskConfig
+from cfie_jax.effects import COUNTERFACTUAL, Logits
+from cfie_jax.evaluation.decoding import Block
+from cfie_jax.layers.dropout import Noise
+from cfie_jax.mesh import COPIED, SPLIT, per_shard, place
+from cfie_jax.model.weights import Architecture, Weights
+
+FULL_WIDTH = 128
+"""Buckets wider than this get fewer rows, so that a batch's memory stays bounded."""
+BLOCK_TOKENS = 16_384
+"""The host takes logits in blocks of about this many tokens."""
+
+
+@dataclass(frozen=True)
+class Chunks:
+    """How much runs side by side: chains on the resumed path, and tokens of masked copies otherwise."""
+
+    chains: int
+    tokens: int
+
+
+CPU_CHUNKS = Chunks(chains=32, tokens=2048)
+ACCELERATOR_CHUNKS = Chunks(chains=512, tokens=32_768)
+
+
+def logits_step(
+    architecture: Architecture,
+    mask: MaskConfig,
+    wanted: Collection[str],
+    resume: bool,
+    chunks: Chunks,
+    weights: Weights,
+    vectors: Array,
+    batch: Batch,
+) -> Logits:
+    """One shard's logits. XLA drops the work that `wanted` does not need."""
+    model, quiet = architecture.bind(weights), Noise()
+    x_star = None
+    if not COUNTERFACTUAL.intersection(wanted):
+        s, x = model.factual(batch, vectors, quiet)
+    elif resume:
+        s, x, x_star = resumed.resumed_pass(model, batch, vectors, chunks.chains)
+    else:
+        s, x, x_star = fused_pass(model, batch, vectors, mask, chunks.tokens)
+    context = model.context(s, batch, quiet)
+    y, branches = model.outcome(x, context)
+    y_zero, _ = model.outcome(jnp.zeros_like(x[:1, :1]), context)
+    x_and_s, _ = model.outcome(x, {name: each for name, each in context.items() if name == "s"})
+    found = {"y": y, "x": branches["x"], "x_and_s": x_and_s, "y_zero": jnp.broadcast_to(y_zero, y.shape)}
+    if x_star is not None:
+        context = model.context(s, batch, quiet, mask.features) if mask.features else context
+        found["y_star"], branches = model.outcome(x_star, context)
+        found["x_star"] = branches["x"]
+    return Logits(**{name: found[name] for name in wanted})
+
+
+class Runner:
+    """Holds the compiled steps of one model. The resumed path is taken wherever it applies.
+
+    `general` forces the general step, which is the resumed path's oracle in tests and benchmarks.
+    """
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        mask: MaskConfig,
+        widths: Sequence[int],
+        batch_size: int,
+        mesh: Mesh,
+        general: bool = False,
+    ) -> None:
+        self.mesh = mesh
+        self.resumes = resumed.applies(architecture.config, mask) and not general
+        self._architecture, self._mask = architecture, mask
+        self._widths, self._batch_size = widths, batch_size
+        self._shapes: dict[int, Shape] = {}
+        self._steps: dict[frozenset[str], Any] = {}
+
+    def step(self, wanted: Collection[str]) -> Any:
+        """The jitted function from weights, vectors and a Batch to Logits."""
+        key = frozenset(wanted)
+        if key not in self._steps:
+            chunks = CPU_CHUNKS if self.mesh.devices.flat[0].platform == "cpu" else ACCELERATOR_CHUNKS
+            function = partial(logits_step, self._architecture, self._mask, sorted(key), self.resumes, chunks)
+            self._steps[key] = per_shard(function, self.mesh, (COPIED, COPIED, SPLIT), SPLIT)
+        return self._steps[key]
+
+    def plan(self, corpus: Sentences) -> list[tuple[np.ndarray, Shape]]:
+        """The rows and the shape of each batch. A shape only ever grows, so later corpora mostly reuse it."""
+        planned, shards = [], self.mesh.size
+        for width, group in group_by_width(corpus.lengths, self._widths).items():
+            rows = max(1, self._batch_size * FULL_WIDTH // max(width, FULL_WIDTH))
+            batches = into_rows(group, rows + -rows % shards, shards)
+            self._shapes[width] = shape_for(corpus, batches, width, shards).covering(self._shapes.get(width))
+            planned += [(each, self._shapes[width]) for each in batches]
+        return planned
+
+    def blocks(self, weights: Weights, corpus: Sentences, wanted: Collection[str]) -> Iterator[Block]:
+        """The logits of every sentence, once. The device works on a batch while the host reads the last."""
+        step, vectors = self.step(wanted), place(corpus.lexicon.vectors, self.mesh, COPIED)
+        weights = place(weights, self.mesh, COPIED)
+        waiting: list[tuple[np.ndarray, int, Logits]] = []
+        for rows, shape in self.plan(corpus):
+            logits = step(weights, vectors, place(make_batch(corpus, rows, shape), self.mesh, SPLIT))
+            if sum(len(each) * width for each, width, _ in waiting) >= BLOCK_TOKENS:
+                yield _to_host(corpus, waiting, wanted)
+                waiting = []
+            waiting.append((rows, shape.width, logits))
+        if waiting:
+            yield _to_host(corpus, waiting, wanted)
+
+
+def _to_host(corpus: Sentences, batches: list[tuple[np.ndarray, int, Logits]], wanted: Collection[str]) -> Block:
+    slots = [token_positions(corpus, rows, width) for rows, width, _ in batches]
+    logits = {}
+    for name in wanted:
+        padded = (np.asarray(getattr(each, name)) for _, _, each in batches)
+        logits[name] = np.concatenate([values[real] for values, (_, real) in zip(padded, slots, strict=True)])
+    return Block(
+        positions=np.concatenate([positions[real] for positions, real in slots]),
+        lengths=np.concatenate([corpus.lengths[rows[rows != FILLER]] for rows, _, _ in batches]),
+        logits=Logits(**logits),
+    )

@@ -1,0 +1,42 @@
+"""Which words each token's counterfactual masks, and which tokens can share a masked copy."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int
+
+from cfie_jax.config import Scope
+from cfie_jax.layers.gcn import adjacency
+from cfie_jax.model.edges import Tree
+
+Masks = Bool[Array, "batch length length"]
+"""[b, j, i] is true if word i is masked in the counterfactual of token j."""
+
+
+def scope_masks(scope: Scope, tree: Tree) -> Masks:
+    """The masks of a scope. A root has no parent, and padding neither masks nor is masked."""
+    positions = jnp.arange(tree.heads.shape[-1])
+    itself = positions[:, None] == positions
+    links = adjacency(tree.heads)
+    match scope:
+        case "token":
+            masks = itself
+        case "parent":
+            masks = (tree.heads[..., None] == positions) & ~itself
+        case "one_hop":
+            masks = (links > 0) & ~itself
+        case "token_and_one_hop":
+            masks = links > 0
+        case "two_hop":
+            masks = (links @ links > 0) & ~itself
+        case "null":
+            masks = jnp.ones_like(itself)
+        case _:
+            raise ValueError(f"a tagger has no mask for the scope {scope!r}")
+    real = positions < tree.lengths[:, None]
+    return masks & real[:, :, None] & real[:, None, :]
+
+
+def first_alike(masks: Masks) -> Int[Array, "batch length"]:
+    """For each token, the first token of its sentence that has the same mask."""
+    counts = masks.astype(jnp.float32)
+    sizes, shared = counts.sum(-1), counts @ counts.mT
+    return jnp.argmax((shared == sizes[:, :, None]) & (shared == sizes[:, None, :]), axis=-1)

@@ -1,0 +1,20 @@
+"""`cfie train`."""
+
+import argparse
+
+from cfie_jax.config_files import default_workdir, resolve
+from cfie_jax.messages import inform
+
+
+def run(flags: argparse.Namespace) -> None:
+    config = resolve(flags.config, flags.overrides)
+    workdir = flags.workdir or default_workdir(flags.config, flags.overrides)
+
+    # JAX takes seconds to import, and a mistake in the config need not wait for it.
+    from cfie_jax.pipeline import train
+    from cfie_jax.reporting.tables import print_scores
+
+    metrics = train(config, workdir)
+    split = "test" if "test" in metrics else "dev"
+    print_scores(split, metrics[split], metrics)
+    inform(f"The run is in {workdir}")

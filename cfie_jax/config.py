@@ -1,0 +1,239 @@
+"""Every setting and its default, as frozen dataclasses. docs/config.md says what each one means."""
+
+import dataclasses
+import math
+import types
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from cfie_jax.messages import CfieError, suggest
+
+Task = Literal["ner", "ed"]
+TagMode = Literal["lenient", "strict"]
+Scheme = Literal["bio", "bioes"]
+Scope = Literal["none", "token", "parent", "one_hop", "token_and_one_hop", "two_hop", "path", "null"]
+Metric = Literal["macro_f1", "micro_f1", "mean_f1"]
+RuleName = Literal["auto", "plain", "x_only", "x_and_s", "logit_adjusted", "tde_zero", "tde", "cfie"]
+
+
+@dataclass(frozen=True)
+class DataConfig:
+    source: str | None = None
+    dir: str | None = None
+    train: str | None = None
+    dev: str | None = None
+    test: str | None = None
+    augment: str | None = None
+    format: str | None = None
+    labels: str | None = None
+    tag_mode: TagMode = "lenient"
+    dev_share: float = 0.1
+    trees: Literal["spacy", "file"] = "spacy"
+    spacy_model: str = "en_core_web_lg"
+    vectors: str = "spacy"
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    word_size: int = 300
+    tune_words_from: int = 2
+    char_size: int = 100
+    char_hidden_size: int = 400
+    feature_size: int = 30
+    encoder: Literal["words", "bilstm"] = "words"
+    encoder_size: int = 200
+    encoder_layers: int = 1
+    bidirectional: bool = True
+    edge: Literal["none", "dglstm", "gcn"] = "dglstm"
+    edge_size: int = 200
+    edge_layers: int = 1
+    gcn_form: Literal["normalised", "paper"] = "normalised"
+    heads: tuple[Literal["x", "s", "pos", "ner"], ...] = ("x", "s", "pos")
+    fusion: Literal["sum", "gated"] = "sum"
+    scheme: Scheme = "bio"
+    word_dropout: float = 0.04
+    input_dropout: float = 0.3
+    hidden_dropout: float = 0.3
+
+
+@dataclass(frozen=True)
+class MaskConfig:
+    scope: Scope = "parent"
+    site: Literal["input", "edge"] = "edge"
+    features: tuple[Literal["pos", "ner"], ...] = ()
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    epochs: int = 30
+    batch_size: int = 32
+    eval_batch_size: int = 64
+    buckets: int = 6
+    learning_rate: float = 1e-3
+    schedule: Literal["cosine", "exponential"] = "cosine"
+    decay: float = 0.9
+    warmup_steps: int = 50
+    weight_decay: float = 0.0
+    clip: float = 5.0
+    branch_weight: float = 1.0
+    patience: int = 5
+    log_steps: int = 50
+    checkpoint_steps: int = 1000
+
+
+@dataclass(frozen=True)
+class RulesConfig:
+    rule: RuleName = "auto"
+    metric: Metric = "macro_f1"
+    alpha: float = 1.2
+    alphas: tuple[float, ...] = (0.6, 0.9, 1.0, 1.2, 1.5, 2.0)
+    taus: tuple[float, ...] = (0.0, 0.25, 0.5, 1.0)
+    offsets: tuple[float, ...] = (-5.0, -4.0, -3.0, -2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0, 3.0, 4.0, 6.0)
+
+
+@dataclass(frozen=True)
+class ScoreConfig:
+    few: int = 20
+    many: int = 200
+    count: Literal["mentions", "tokens"] = "mentions"
+    pooled: bool = False
+    test: bool = True
+
+
+@dataclass(frozen=True)
+class Config:
+    task: Task = "ner"
+    seed: int = 0
+    data: DataConfig = DataConfig()
+    model: ModelConfig = ModelConfig()
+    mask: MaskConfig = MaskConfig()
+    train: TrainConfig = TrainConfig()
+    rules: RulesConfig = RulesConfig()
+    score: ScoreConfig = ScoreConfig()
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted keys."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        nested = isinstance(value, Mapping)
+        flat |= flatten(value, f"{prefix}{name}.") if nested else {prefix + name: value}
+    return flat
+
+
+def _field_types(section: type, prefix: str = "") -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, kind in typing.get_type_hints(section).items():
+        nested = isinstance(kind, type) and dataclasses.is_dataclass(kind)
+        found |= _field_types(kind, f"{prefix}{name}.") if nested else {prefix + name: kind}
+    return found
+
+
+KEYS = _field_types(Config)
+"""The type of every setting, by dotted key."""
+
+
+def key_type(key: str) -> Any:
+    if key not in KEYS:
+        elsewhere = [known for known in KEYS if known.rpartition(".")[2] == key.rpartition(".")[2]]
+        hint = f"Did you mean {elsewhere[0]}?" if elsewhere else suggest(key, KEYS)
+        raise CfieError(f"There is no config key {key}. {hint}")
+    return KEYS[key]
+
+
+def freeze(values: Mapping[str, Any]) -> Config:
+    """Checks nested settings. Those left out take their defaults."""
+    sections: dict[str, dict[str, Any]] = {"": {}}
+    for key, value in flatten(values).items():
+        section, _, name = key.rpartition(".")
+        sections.setdefault(section, {})[name] = _typed(key, value, key_type(key))
+    config = Config(**sections.pop(""))
+    config = dataclasses.replace(
+        config, **{name: dataclasses.replace(getattr(config, name), **own) for name, own in sections.items()}
+    )
+    _check_ranges(flatten(dataclasses.asdict(config)))
+    _check_combination(config)
+    return config
+
+
+def _typed(key: str, value: Any, kind: Any) -> Any:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is types.UnionType:
+        return None if value is None else _typed(key, value, arguments[0])
+    if origin is Literal:
+        if value not in arguments:
+            raise CfieError(f"{key} cannot be {value!r}. {suggest(str(value), arguments)}")
+        return value
+    if origin is tuple:
+        if not isinstance(value, list | tuple):
+            raise CfieError(f"{key} must be a list, not {value!r}.")
+        return tuple(dict.fromkeys(_typed(key, item, arguments[0]) for item in value))
+    if kind is float and isinstance(value, int | float) and math.isfinite(value):
+        return float(value)
+    if kind is float or type(value) is not kind:
+        wanted = {int: "a whole number", float: "a finite number", bool: "true or false", str: "text"}[kind]
+        raise CfieError(f"{key} must be {wanted}, not {value!r}.")
+    return value
+
+
+_MAY_BE_ZERO = {
+    "seed",
+    "model.tune_words_from",
+    "model.char_size",
+    "train.warmup_steps",
+    "train.weight_decay",
+    "train.branch_weight",
+    "train.patience",
+    "score.few",
+}
+
+
+def _check_ranges(flat: Mapping[str, Any]) -> None:
+    for key, value in flat.items():
+        if KEYS[key] not in (int, float) or key == "rules.alpha":
+            continue
+        may_be_zero = key in _MAY_BE_ZERO or key.endswith("dropout")
+        if value < 0 or (value == 0 and not may_be_zero):
+            raise CfieError(f"{key} must be {'0 or more' if may_be_zero else 'above 0'}, not {value}.")
+        if key.endswith(("dropout", "share")) and value >= 1:
+            raise CfieError(f"{key} must be below 1, not {value}.")
+
+
+def _check_combination(config: Config) -> None:
+    model, mask = config.model, config.mask
+    own_word_masked = mask.scope in ("none", "token", "token_and_one_hop", "null")
+    context_reaches_x = model.edge != "none" or (model.encoder != "words" and mask.site == "input")
+    refusals = [
+        ("x" not in model.heads, "model.heads must include x: every rule reads it."),
+        (mask.scope == "path", "mask.scope=path needs the arguments of a relation, and a tagger has none."),
+        (
+            not own_word_masked and not context_reaches_x,
+            f"mask.scope={mask.scope} masks other words only, and with model.edge=none, model.encoder="
+            f"{model.encoder} and mask.site={mask.site} they cannot reach a word's X. Choose an edge, "
+            "an encoder with mask.site=input, or mask.scope=token or none.",
+        ),
+        (
+            not set(mask.features) <= set(model.heads),
+            f"mask.features is {list(mask.features)}, but model.heads has only {list(model.heads)}.",
+        ),
+        (
+            mask.scope == "none" and config.rules.rule in ("tde", "cfie"),
+            f"rules.rule={config.rules.rule} needs a counterfactual, and mask.scope is none.",
+        ),
+        (
+            config.rules.rule == "x_and_s" and "s" not in model.heads,
+            "rules.rule=x_and_s needs s among model.heads.",
+        ),
+        (
+            config.data.vectors == "none" and not model.tune_words_from,
+            "With data.vectors=none and model.tune_words_from=0, no word has a vector. Change either.",
+        ),
+        (config.score.few >= config.score.many, "score.few must be below score.many."),
+        (config.train.decay > 1, "train.decay must be at most 1."),
+        (config.seed >= 2**31, "seed must be below 2**31."),
+    ]
+    for refused, reason in refusals:
+        if refused:
+            raise CfieError(reason)

@@ -1,0 +1,77 @@
+"""Typed access to the fields of a JSON object, with errors that say where the object stands."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cfie_jax.corpus.text import json_objects
+from cfie_jax.messages import CfieError
+
+_KINDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false", dict: "an object"}
+
+
+@dataclass(frozen=True)
+class Fields:
+    values: dict[str, Any]
+    where: str
+
+    def error(self, problem: str) -> CfieError:
+        return CfieError(f"{self.where}: {problem}")
+
+    def has(self, key: str) -> bool:
+        return self.values.get(key) is not None
+
+    def get(self, key: str, kind: type) -> Any:
+        if not self.has(key):
+            raise self.error(f'"{key}" is missing.')
+        return self._checked(f'"{key}"', self.values[key], kind)
+
+    def optional(self, key: str, kind: type) -> Any:
+        return self.get(key, kind) if self.has(key) else None
+
+    def name(self, key: str) -> str | None:
+        """An identifier, which files give as text or as a number."""
+        return str(self.values[key]) if self.has(key) else None
+
+    def label(self, key: str) -> str:
+        label = self.get(key, str).strip()
+        if not label:
+            raise self.error(f'"{key}" is empty.')
+        return label
+
+    def items(self, key: str, kind: type, length: int | None = None) -> list[Any]:
+        items = self.values.get(key)
+        if not isinstance(items, list):
+            raise self.error(f'"{key}" must be a list.' if self.has(key) else f'"{key}" is missing.')
+        if length is not None and len(items) != length:
+            raise self.error(f'"{key}" has {len(items)} items, where {length} are needed.')
+        return [item if type(item) is kind else self._checked(f'each of "{key}"', item, kind) for item in items]
+
+    def column(self, key: str, kind: type, length: int) -> list[Any] | None:
+        """One value per token, if the object has them."""
+        return self.items(key, kind, length) if self.has(key) else None
+
+    def objects(self, key: str) -> list["Fields"]:
+        return [Fields(item, self.where) for item in self.items(key, dict)]
+
+    def check_range(self, start: int, end: int, length: int, unit: str) -> None:
+        if not 0 <= start < end <= length:
+            raise self.error(
+                f"the span [{start}, {end}) is empty or lies outside the {length} {unit}. "
+                "Positions count from 0 and ends are exclusive."
+            )
+
+    def _checked(self, what: str, value: Any, kind: type) -> Any:
+        if type(value) is kind or (kind is float and type(value) is int):
+            return value
+        if kind is int and type(value) is float and value.is_integer():
+            return int(value)
+        if kind is int and type(value) is str and len(value) < 10 and value.removeprefix("-").isdecimal():
+            return int(value)
+        raise self.error(f"{what} must be {_KINDS[kind]}, not {str(value)[:40]!r}.")
+
+
+def read_objects(text: str, path: Path) -> Iterator[Fields]:
+    """The objects of a JSON array or of JSON Lines."""
+    return (Fields(item, f"{path}, {place}") for place, item in json_objects(text, path))

@@ -1,0 +1,72 @@
+"""MAVEN: the official documents, and the sentence-level files of the subset."""
+
+from pathlib import Path
+from typing import Any
+
+from cfie_jax.corpus.readers.fields import Fields, read_objects
+from cfie_jax.corpus.records import Record, from_tokens
+from cfie_jax.corpus.tags import TagOptions
+
+
+def read_documents(text: str, path: Path, options: TagOptions) -> list[Record]:
+    """A record for each sentence. A document with candidates and no events is unlabelled.
+
+    The official scorer and submission need two more keys, kept in `extra`: `candidates`, every stretch
+    that the annotators judged, and `type_ids`, the official numbers of the sentence's event types.
+    """
+    return [record for document in read_objects(text, path) for record in _document(document)]
+
+
+def _document(document: Fields) -> list[Record]:
+    name = document.name("id") or document.get("id", str)
+    content = document.objects("content")
+    tokens = [sentence.items("tokens", str) for sentence in content]
+    spans: list[list[tuple[int, int, str]]] = [[] for _ in content]
+    extras: list[dict[str, Any]] = [{"candidates": [], "type_ids": {}} for _ in content]
+
+    def add_candidate(mention: Fields) -> tuple[int, int, int]:
+        sentence, (start, end) = mention.get("sent_id", int), mention.items("offset", int, 2)
+        if not 0 <= sentence < len(content):
+            raise document.error(f"sent_id is {sentence}, and the document has {len(content)} sentences.")
+        document.check_range(start, end, len(tokens[sentence]), "tokens")
+        extras[sentence]["candidates"].append({"id": mention.name("id"), "token_start": start, "token_end": end})
+        return sentence, start, end
+
+    events = document.objects("events") if document.has("events") else []
+    for event in events:
+        for mention in event.objects("mention"):
+            sentence, start, end = add_candidate(mention)
+            spans[sentence].append((start, end, event.label("type")))
+            if event.has("type_id"):
+                extras[sentence]["type_ids"][event.label("type")] = event.get("type_id", int)
+    for key in ("negative_triggers", "candidates"):
+        for mention in document.objects(key) if document.has(key) else []:
+            add_candidate(mention)
+    labelled = bool(events) or (document.has("events") and not document.has("candidates"))
+    return [
+        from_tokens(
+            f"{name}:{index}",
+            tokens[index],
+            spans[index],
+            sentence.optional("sentence", str),
+            doc_id=name,
+            labelled=labelled,
+            extra=extras[index],
+        )
+        for index, sentence in enumerate(content)
+    ]
+
+
+def read_sentences(text: str, path: Path, options: TagOptions) -> list[Record]:
+    """Objects of `id`, `tokens` and `events`, each event with `start`, `end` and `event_type`."""
+    records = []
+    for number, sentence in enumerate(read_objects(text, path), 1):
+        tokens = sentence.items("tokens", str)
+        spans = [
+            (event.get("start", int), event.get("end", int), event.label("event_type"))
+            for event in sentence.objects("events")
+        ]
+        for start, end, _ in spans:
+            sentence.check_range(start, end, len(tokens), "tokens")
+        records.append(from_tokens(sentence.name("id") or str(number), tokens, spans))
+    return records

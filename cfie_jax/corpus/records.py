@@ -1,0 +1,139 @@
+"""The Record: one text with its tokens, spans and syntax, and its form as a JSON object."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from cfie_jax.files import PathLike, replacing
+
+RECORD_FORMAT = 1
+"""A line without a `format` key has format 1."""
+
+COLUMNS = ("pos", "entity_tags", "heads", "deprels")
+"""The fields of a Record that hold one value per token."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """A labelled stretch of text. Ends are exclusive; `start` and `end` count code points.
+
+    The token positions are None until the record has tokens. `score` is set on predictions only.
+    """
+
+    start: int
+    end: int
+    token_start: int | None
+    token_end: int | None
+    text: str
+    label: str
+    score: float | None = None
+    extra: dict[str, Any] = field(default_factory=dict, hash=False)
+
+    @property
+    def token_range(self) -> tuple[int, int]:
+        if self.token_start is None or self.token_end is None:
+            raise ValueError("the span's record has no tokens yet")
+        return self.token_start, self.token_end
+
+    def to_json(self) -> dict[str, Any]:
+        return _set_fields(self) | self.extra
+
+
+@dataclass(frozen=True)
+class Record:
+    """One sentence or document. docs/formats.md describes each field.
+
+    `tokens` is empty for raw text that has not been split yet. `extra` keeps the keys that we do not use.
+    """
+
+    id: str
+    text: str
+    tokens: Sequence[str] = ()
+    spans: Sequence[Span] = ()
+    labelled: bool = True
+    doc_id: str | None = None
+    sentence_starts: Sequence[int] | None = None
+    pos: Sequence[str] | None = None
+    entity_tags: Sequence[str] | None = None
+    heads: Sequence[int] | None = None
+    deprels: Sequence[str] | None = None
+    parser: str | None = None
+    extra: dict[str, Any] = field(default_factory=dict, hash=False)
+
+    def sentences(self) -> list[tuple[int, int]]:
+        """The token range of each sentence."""
+        starts = list(self.sentence_starts or [0]) if self.tokens else []
+        return list(zip(starts, [*starts[1:], len(self.tokens)], strict=False))
+
+    def to_json(self) -> dict[str, Any]:
+        value = _set_fields(self) | {"spans": [span.to_json() for span in self.spans]}
+        if self.labelled:
+            del value["labelled"]
+        return value | {"relations": []} | self.extra
+
+
+def _set_fields(item: Span | Record) -> dict[str, Any]:
+    values = {each.name: getattr(item, each.name) for each in fields(item) if each.name != "extra"}
+    return {
+        name: list(value) if isinstance(value, tuple) else value for name, value in values.items() if value is not None
+    }
+
+
+def token_offsets(text: str, tokens: Sequence[str]) -> list[tuple[int, int]] | None:
+    """Where each token stands in the text, or None if the text is not these tokens and whitespace."""
+    offsets, position = [], 0
+    for token in tokens:
+        while not text.startswith(token, position):
+            if position >= len(text) or not text[position].isspace():
+                return None
+            position += 1
+        offsets.append((position, position + len(token)))
+        position += len(token)
+    return None if text[position:].strip() else offsets
+
+
+def spans_on_tokens(
+    text: str, tokens: Sequence[str], found: Iterable[tuple[int, int, str, float | None]]
+) -> list[Span]:
+    """Spans in text order, from `(token_start, token_end, label, score)`."""
+    ordered = sorted(found, key=lambda span: span[:3])
+    offsets = token_offsets(text, tokens) if ordered else []
+    if offsets is None:
+        raise ValueError("the tokens do not spell the text")
+    spans = []
+    for first, last, label, score in ordered:
+        start, end = offsets[first][0], offsets[last - 1][1]
+        spans.append(Span(start, end, first, last, text[start:end], label, score))
+    return spans
+
+
+def from_tokens(
+    id: str,
+    tokens: Sequence[str],
+    spans: Iterable[tuple[int, int, str]] = (),
+    text: str | None = None,
+    **others: Any,
+) -> Record:
+    """A record from tokens and `(token_start, token_end, label)`.
+
+    Its text is the tokens joined by spaces, unless `text` is given and they spell it.
+    """
+    if text is None or token_offsets(text, tokens) is None:
+        text = " ".join(tokens)
+    found = spans_on_tokens(text, tokens, ((*span, None) for span in spans))
+    return Record(id, text, list(tokens), found, **others)
+
+
+def json_lines(records: Iterable[Record]) -> Iterator[bytes]:
+    """Each record as a line of UTF-8. Characters that some tools take for line ends are escaped."""
+    for record in records:
+        line = json.dumps(record.to_json(), ensure_ascii=False)
+        line = re.sub("[\x85\u2028\u2029\ud800-\udfff]", lambda match: f"\\u{ord(match[0]):04x}", line)
+        yield line.encode() + b"\n"
+
+
+def write_records(path: PathLike, records: Iterable[Record]) -> None:
+    with replacing(path) as stream:
+        stream.writelines(json_lines(records))

@@ -1,0 +1,111 @@
+"""The rules: pure functions from logits to scores, on NumPy or JAX arrays.
+
+One forward pass serves every rule and every value of its parameters. The last axis holds the tags, and
+tag 0 is O.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+Array = TypeVar("Array", bound=Any)
+
+
+class Logits(NamedTuple):
+    """What the model says of each token. A field is None where it was not asked for."""
+
+    y: Any = None
+    """Y_x: all heads, fused."""
+    x: Any = None
+    """W_XY x: the X head alone."""
+    x_and_s: Any = None
+    """The X and S heads, fused without POS and NER."""
+    y_zero: Any = None
+    """Y under do(X = 0)."""
+    y_star: Any = None
+    """Y_x*: Y under do(X = x*), where x* comes from the masked sentence (Eq. 6)."""
+    x_star: Any = None
+    """W_XY x*."""
+
+
+READS = {
+    "plain": ("y",),
+    "x_only": ("x",),
+    "x_and_s": ("x_and_s",),
+    "logit_adjusted": ("y",),
+    "tde_zero": ("y", "y_zero"),
+    "tde": ("y", "y_star"),
+    "cfie": ("y", "y_star", "x_star"),
+}
+"""The logits that each rule reads, from the simplest rule to the costliest."""
+
+PARAMETERS = {
+    "plain": (),
+    "x_only": ("offset",),
+    "x_and_s": ("tau", "offset"),
+    "logit_adjusted": ("tau", "offset"),
+    "tde_zero": ("offset",),
+    "tde": ("offset",),
+    "cfie": ("alpha", "offset"),
+}
+"""What is tuned on dev. `plain` is the model as it was trained."""
+
+COUNTERFACTUAL = frozenset({"y_star", "x_star"})
+
+
+def total_direct_effect(y: Array, y_star: Array) -> Array:
+    """Eq. 7: TDE = Y_x - Y_x*."""
+    return y - y_star
+
+
+def cfie_effect(y: Array, y_star: Array, x_star: Array, alpha: float) -> Array:
+    """Eq. 8: Effect = Y_x - Y_x* + alpha W_XY x*.
+
+    Under sum fusion the other heads cancel, which leaves W_XY x + (alpha - 1) W_XY x*.
+    """
+    return total_direct_effect(y, y_star) + alpha * x_star
+
+
+def logit_adjusted(y: Array, log_prior: Any, tau: float) -> Array:
+    """Y_x - tau log(prior)."""
+    return y - tau * log_prior
+
+
+def offset_outside(scores: Array, offset: float) -> Array:
+    """Adds `offset` to the score of O: above 0 it trades recall for precision."""
+    return scores + np.float32(offset) * (np.arange(scores.shape[-1]) == 0)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A rule and the values of its parameters."""
+
+    name: str
+    alpha: float = 1.0
+    tau: float = 0.0
+    offset: float = 0.0
+
+    def __call__(self, logits: Logits, log_prior: Any) -> Any:
+        match self.name:
+            case "plain":
+                scores = logits.y
+            case "x_only":
+                scores = logits.x
+            case "x_and_s":
+                scores = logit_adjusted(logits.x_and_s, log_prior, self.tau)
+            case "logit_adjusted":
+                scores = logit_adjusted(logits.y, log_prior, self.tau)
+            case "tde_zero":
+                scores = total_direct_effect(logits.y, logits.y_zero)
+            case "tde":
+                scores = total_direct_effect(logits.y, logits.y_star)
+            case "cfie":
+                scores = cfie_effect(logits.y, logits.y_star, logits.x_star, self.alpha)
+            case _:
+                raise ValueError(f"unknown rule {self.name!r}")
+        return offset_outside(scores, self.offset) if self.offset else scores
+
+    def values(self) -> dict[str, float]:
+        """The parameters that this rule has."""
+        return {name: getattr(self, name) for name in PARAMETERS[self.name]}

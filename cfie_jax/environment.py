@@ -1,0 +1,22 @@
+"""The environment variables that the package reads."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_folder() -> Path:
+    """`CFIE_CACHE`: parses, vectors, spaCy pipelines and compiled programs."""
+    folder = os.environ.get("CFIE_CACHE") or platformdirs.user_cache_dir("cfie_jax")
+    return Path(folder).expanduser().absolute()
+
+
+def data_root() -> Path:
+    """`CFIE_DATA`: the public corpora, each in a folder of its own."""
+    return Path(os.environ.get("CFIE_DATA") or cache_folder() / "data").expanduser()
+
+
+def offline() -> bool:
+    """`CFIE_OFFLINE`: whether downloads are forbidden, other than through a conda client."""
+    return os.environ.get("CFIE_OFFLINE", "").lower() not in ("", "0", "false", "no")

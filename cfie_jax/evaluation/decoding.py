@@ -1,0 +1,116 @@
+"""From scores to spans: the best tag sequence among the valid ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from cfie_jax.batching.vocabulary import TagSet
+from cfie_jax.effects import Logits
+
+Spans = Int[np.ndarray, "spans 3"]
+"""Rows of start, exclusive end and label number."""
+
+NO_SPANS = np.zeros((0, 3), np.int64)
+_B, _I, _E, _S = range(4)
+
+
+@dataclass(frozen=True)
+class Block:
+    """The logits of some whole sentences, end to end without padding."""
+
+    positions: Int[np.ndarray, " tokens"]
+    """Each token's place in the corpus."""
+    lengths: Int[np.ndarray, " sentences"]
+    logits: Logits
+
+    def in_corpus(self, spans: Spans) -> Spans:
+        """Spans over this block's tokens, as spans over the corpus's."""
+        return np.stack([self.positions[spans[:, 0]], self.positions[spans[:, 1] - 1] + 1, spans[:, 2]], axis=1)
+
+
+class Decoder:
+    """Decodes one set of scores under any offset on O.
+
+    Where the best tag of each token already makes a valid sequence, that sequence is the best valid one.
+    Only the other sentences need the Viterbi search, which keeps a grid of offsets cheap.
+    """
+
+    def __init__(
+        self, scores: Float[np.ndarray, "tokens tags"], lengths: Int[np.ndarray, " sentences"], tags: TagSet
+    ) -> None:
+        self._scores, self._lengths, self._tags = scores, lengths, tags
+        self._starts = np.cumsum(lengths) - lengths
+        self._sentence = np.repeat(np.arange(len(lengths)), lengths)
+        best = scores[:, 1:].argmax(1)
+        self._label, self._prefix = np.divmod(best, tags.width)
+        self._margin = scores[np.arange(len(scores)), 1 + best] - scores[:, 0]
+
+    def spans(self, offset: float = 0.0) -> Spans:
+        inside, label, prefix = self._margin > offset, self._label, self._prefix
+        leaves_open = inside & (prefix <= _I)
+        continues = inside & ((prefix == _I) | (prefix == _E))
+        joined = np.concatenate([[False], leaves_open[:-1] & continues[1:] & (label[:-1] == label[1:]), [False]])
+        joined[self._starts] = False
+        wrong = continues & ~joined[:-1]
+        if self._tags.scheme == "bioes":
+            wrong |= leaves_open & ~joined[1:]
+        invalid = np.zeros(len(self._lengths), bool)
+        invalid[self._sentence[wrong]] = True
+
+        inside &= ~invalid[self._sentence]
+        starts, lasts = np.flatnonzero(inside & ~joined[:-1]), np.flatnonzero(inside & ~joined[1:])
+        greedy = np.stack([starts, lasts + 1, label[starts]], axis=1)
+        return np.concatenate([greedy, self._viterbi(np.flatnonzero(invalid), offset)])
+
+    def confidence(self, spans: Spans) -> list[float]:
+        """For each span, the geometric mean of its tags' softmax probabilities."""
+        result = []
+        for start, end, label in spans.tolist():
+            scores = self._scores[start:end]
+            own = scores[np.arange(end - start), self._tags.spell(label, end - start)]
+            result.append(float(np.exp((own - np.logaddexp.reduce(scores, axis=1)).mean())))
+        return result
+
+    def _viterbi(self, sentences: np.ndarray, offset: float) -> Spans:
+        """A path is either closed or inside a span of one label, so a step is linear in the tags."""
+        if not len(sentences):
+            return NO_SPANS
+        sentences = sentences[np.argsort(-self._lengths[sentences], kind="stable")]
+        starts, lengths = self._starts[sentences], self._lengths[sentences]
+        # Scores are kept relative to the best closed path, which is therefore 0.
+        opened = np.full((len(sentences), len(self._tags.labels)), -np.inf, np.float32)
+        opened_at = np.zeros(opened.shape, np.int32)
+        # For each token, the span that the best closed path ends with there; label -1 is O.
+        last_label, last_start = np.full(len(self._scores), -1), np.arange(len(self._scores))
+        for t in range(lengths[0]):
+            live = np.count_nonzero(lengths > t)
+            at, each = starts[:live] + t, np.arange(live)
+            scores = self._scores[at]
+            own = scores[:, 1:].reshape(live, -1, self._tags.width)
+            before, before_at, here = opened[:live], opened_at[:live], np.int32(t)
+            extended = before + own[..., _I]
+            opened, opened_at = (
+                np.maximum(extended, own[..., _B]),
+                np.where(extended > own[..., _B], before_at, here),
+            )
+            closing, closing_at = opened, opened_at
+            if self._tags.scheme == "bioes":
+                ended = before + own[..., _E]
+                closing, closing_at = (
+                    np.maximum(ended, own[..., _S]),
+                    np.where(ended > own[..., _S], before_at, here),
+                )
+            label = closing.argmax(1)
+            best, outside = closing[each, label], scores[:, 0] + np.float32(offset)
+            last_label[at] = np.where(best > outside, label, -1)
+            last_start[at] = np.where(best > outside, starts[:live] + closing_at[each, label], at)
+            opened = opened - np.maximum(best, outside)[:, None]
+
+        found, ends = [], starts + lengths
+        while len(ends):
+            steps = np.stack([last_start[ends - 1], ends, last_label[ends - 1]], axis=1)
+            found.append(steps[steps[:, 2] >= 0])
+            unfinished = steps[:, 0] > starts
+            starts, ends = starts[unfinished], steps[unfinished, 0]
+        return np.concatenate(found)

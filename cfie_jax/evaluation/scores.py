@@ -1,0 +1,107 @@
+"""Span scores, in percent. A span is right if its place and its label both are."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cfie_jax.batching.encoding import record_starts
+from cfie_jax.batching.vocabulary import Vocabulary
+from cfie_jax.config import Metric, ScoreConfig
+from cfie_jax.corpus.records import Record
+from cfie_jax.evaluation.decoding import Spans
+
+GROUPS = ("few", "medium", "many")
+
+
+def percent(part: Any, whole: Any) -> Any:
+    """0 where there is no whole."""
+    return 100 * np.asarray(part) / np.maximum(whole, 1)
+
+
+def precision_recall_f1(right: Any, predicted: Any, gold: Any) -> dict[str, Any]:
+    return {
+        "precision": percent(right, predicted),
+        "recall": percent(right, gold),
+        "f1": percent(2 * right, predicted + gold),
+    }
+
+
+class Scorer:
+    """Scores predictions against the gold of some records.
+
+    Positions count tokens through the whole corpus, so a span can only match within its own sentence.
+    Labels that training never saw are numbered after the model's, and are always missed.
+    """
+
+    def __init__(self, records: Sequence[Record], vocabulary: Vocabulary, config: ScoreConfig) -> None:
+        self.unseen = sorted({span.label for record in records for span in record.spans} - set(vocabulary.labels))
+        self._labels = [*vocabulary.labels, *self.unseen]
+        self._trained = np.array([*getattr(vocabulary, config.count), *[0] * len(self.unseen)])
+        few, many = self._trained <= config.few, self._trained >= config.many
+        self._groups = np.select([self._trained == 0, few, many], ["unseen", "few", "many"], "medium")
+        self._with_pooled = config.pooled
+
+        numbers = {label: number for number, label in enumerate(self._labels)}
+        offsets = list(zip(record_starts(records).tolist(), records, strict=False))
+        gold = {
+            (offset + span.token_range[0], offset + span.token_range[1], numbers[span.label])
+            for offset, record in offsets
+            for span in record.spans
+        }
+        self._gold = np.array(sorted(gold), np.int64).reshape(-1, 3)
+        self._sentence_starts = np.array([at + start for at, record in offsets for start, _ in record.sentences()])
+
+    def metric(self, predicted: Spans, name: Metric) -> float:
+        summary = self._summary(self._counts(predicted, self._gold))
+        macro, micro = summary["macro_f1"] or 0.0, summary["micro_f1"]
+        return {"macro_f1": macro, "micro_f1": micro, "mean_f1": (macro + micro) / 2}[name]
+
+    def report(self, predicted: Spans) -> dict[str, Any]:
+        """Everything that metrics.json says of one rule on one split."""
+        counts = self._counts(predicted, self._gold)
+        report = self._summary(counts)
+        per_label = precision_recall_f1(*counts)
+        report["classes"] = {
+            label: {name: float(values[number]) for name, values in per_label.items()}
+            | {
+                "support": int(counts[2, number]),
+                "predicted": int(counts[1, number]),
+                "train": int(self._trained[number]),
+                "group": str(self._groups[number]),
+            }
+            for number, label in enumerate(self._labels)
+            if counts[:, number].any()
+        }
+        if self._with_pooled:
+            pooled = self._counts(self._pool(predicted), self._pool(self._gold))
+            report["pooled"] = self._summary(pooled * (pooled[2] > 0))
+        return report
+
+    def _pool(self, spans: Spans) -> Spans:
+        """The authors' scorer knows a span by its place in the sentence, and forgets which sentence."""
+        sentence = np.searchsorted(self._sentence_starts, spans[:, 0], side="right") - 1
+        return np.unique(spans - self._sentence_starts[sentence, None].astype(int) * [1, 1, 0], axis=0)
+
+    def _counts(self, predicted: Spans, gold: Spans) -> np.ndarray:
+        """[3, labels]: right, predicted and gold."""
+        sizes = np.concatenate([predicted, gold]).max(0, initial=0) + 1
+        is_right = np.isin(*(np.ravel_multi_index(tuple(spans.T), tuple(sizes)) for spans in (predicted, gold)))
+        return np.stack(
+            [np.bincount(spans[:, 2], minlength=len(self._labels)) for spans in (predicted[is_right], predicted, gold)]
+        )
+
+    def _summary(self, counts: np.ndarray) -> dict[str, Any]:
+        """Micro figures count every span; means are over the labels in both the training data and the gold."""
+        per_label = precision_recall_f1(*counts)
+        scored = (counts[2] > 0) & (self._trained > 0)
+
+        def means(chosen: np.ndarray) -> dict[str, Any]:
+            names = {"mean_precision": "precision", "mean_recall": "recall", "macro_f1": "f1"}
+            found = {
+                key: float(per_label[name][chosen].mean()) if chosen.any() else None for key, name in names.items()
+            }
+            return found | {"types": int(chosen.sum())}
+
+        micro = {f"micro_{name}": float(value) for name, value in precision_recall_f1(*counts.sum(1)).items()}
+        return micro | means(scored) | {group: means(scored & (self._groups == group)) for group in GROUPS}

@@ -1,0 +1,66 @@
+"""Applying many rules to one stream of logits, and choosing among them on dev."""
+
+import dataclasses
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from cfie_jax.batching.vocabulary import TagSet
+from cfie_jax.config import Config, Metric, RulesConfig
+from cfie_jax.effects import COUNTERFACTUAL, PARAMETERS, READS, Rule
+from cfie_jax.evaluation.decoding import NO_SPANS, Block, Decoder, Spans
+from cfie_jax.evaluation.scores import Scorer
+
+
+def rule_names(config: Config) -> list[str]:
+    """The rules that mean something for this model."""
+    return [
+        name
+        for name, reads in READS.items()
+        if (config.mask.scope != "none" or COUNTERFACTUAL.isdisjoint(reads))
+        and (name != "x_and_s" or "s" in config.model.heads)
+    ]
+
+
+def candidates(name: str, config: RulesConfig) -> list[Rule]:
+    """A rule's grid, with the values nearest the untuned ones first, so that those win a tie."""
+    untuned = {"alpha": config.alpha, "tau": 0.0, "offset": 0.0}
+    listed = {"alpha": (config.alpha, *config.alphas), "tau": config.taus, "offset": config.offsets}
+    grids = [_nearest_first(listed[parameter], untuned[parameter]) for parameter in PARAMETERS[name]]
+    return [Rule(name, **dict(zip(PARAMETERS[name], values, strict=True))) for values in itertools.product(*grids)]
+
+
+def _nearest_first(values: Sequence[float], centre: float) -> list[float]:
+    return sorted(set(values) or {centre}, key=lambda value: (abs(value - centre), value))
+
+
+def logits_read_by(rules: Iterable[Rule]) -> set[str]:
+    return {field for rule in rules for field in READS[rule.name]}
+
+
+def apply_rules(
+    blocks: Iterable[Block], rules: Sequence[Rule], tags: TagSet, log_prior: np.ndarray
+) -> dict[Rule, Spans]:
+    """Each rule's spans. Only one block of logits is held at a time."""
+    families: dict[Rule, list[Rule]] = defaultdict(list)
+    for rule in rules:
+        families[dataclasses.replace(rule, offset=0.0)].append(rule)
+    found = {rule: [NO_SPANS] for rule in rules}
+    for block in blocks:
+        for without_offset, family in families.items():
+            decoder = Decoder(without_offset(block.logits, log_prior), block.lengths, tags)
+            for rule in family:
+                found[rule].append(block.in_corpus(decoder.spans(rule.offset)))
+    return {rule: np.concatenate(parts) for rule, parts in found.items()}
+
+
+def choose(found: Mapping[Rule, Spans], scorer: Scorer, metric: Metric) -> tuple[dict[str, Rule], str]:
+    """The best values of each rule, and the name of the best rule. The earlier one wins a tie."""
+    values = {rule: scorer.metric(spans, metric) for rule, spans in found.items()}
+    best: dict[str, Rule] = {}
+    for rule, value in values.items():
+        if rule.name not in best or value > values[best[rule.name]]:
+            best[rule.name] = rule
+    return best, max(best, key=lambda name: values[best[name]])

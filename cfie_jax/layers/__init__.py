@@ -1,0 +1,1 @@
+"""Neural layers that know nothing of the task."""

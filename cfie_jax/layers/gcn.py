@@ -1,0 +1,31 @@
+"""Graph convolution over a dependency tree."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+
+def adjacency(heads: Int[Array, "batch length"]) -> Float[Array, "batch length length"]:
+    """A: the undirected tree, with a loop on every word. Padding is joined to itself alone."""
+    positions = jnp.arange(heads.shape[-1])
+    is_parent = heads[..., :, None] == positions
+    return (is_parent | is_parent.mT | (positions[:, None] == positions)).astype(jnp.float32)
+
+
+class GraphConvolution(nnx.Module):
+    """Eq. 3: x_i' = sigmoid(sum_j A_ij W x_j + b).
+
+    The `normalised` form, which the authors' code uses, is ReLU(sum_j A_ij W x_j / sum_j A_ij + b).
+    """
+
+    def __init__(self, input_size: int, size: int, normalised: bool, rngs: nnx.Rngs) -> None:
+        self.linear = nnx.Linear(input_size, size, rngs=rngs)
+        self.normalised = normalised
+
+    def __call__(
+        self, x: Float[Array, "batch length input"], links: Float[Array, "batch length length"]
+    ) -> Float[Array, "batch length size"]:
+        if self.normalised:
+            return jax.nn.relu(self.linear(links @ x / links.sum(-1, keepdims=True)))
+        return jax.nn.sigmoid(self.linear(links @ x))

@@ -1,0 +1,118 @@
+"""The command line: flags in, one verb out."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from cfie_jax.messages import CfieError, logger, suggest
+from cfie_jax.version import __version__
+
+VERBS = {
+    "train": "prepare, train, tune the rules on dev, score and write a run folder; run again, it resumes",
+    "prepare": "the CPU stage alone: download, read, parse and cache",
+    "evaluate": "score a labelled file",
+    "predict": "write records with predicted spans, as JSON Lines",
+}
+_OVERRIDE = "--config."
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="cfie",
+        description="Counterfactual information extraction for long-tailed data. With no verb it trains.",
+        epilog="Try: cfie --config demo. For a verb's flags: cfie VERB --help.",
+    )
+    parser.add_argument("--version", action="version", version=f"cfie_jax {__version__}")
+    chooser = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
+    verbs = {
+        name: chooser.add_parser(name, help=text, description=text, allow_abbrev=False) for name, text in VERBS.items()
+    }
+    for verb in (verbs["train"], verbs["prepare"]):
+        verb.add_argument(
+            "--config",
+            required=True,
+            metavar="FILE[:variant,...]",
+            help="a config file, or a shipped config's name",
+        )
+        verb.epilog = "Any setting can be overridden: --config.train.epochs=5 --config.model.heads=x,s"
+    verbs["train"].add_argument("--workdir", metavar="DIR", help="the run folder (default: one under runs/)")
+
+    for verb in (verbs["evaluate"], verbs["predict"]):
+        verb.add_argument("--model", required=True, metavar="DIR", help="a run folder, or its model/")
+        verb.add_argument("--rule", metavar="R", help="a rule other than the model's own, such as plain or cfie")
+    verbs["evaluate"].add_argument("--input", required=True, metavar="PATH", help="a labelled file")
+    verbs["evaluate"].add_argument("--output", metavar="F", help="also write the scores, as in metrics.json")
+    verbs["evaluate"].add_argument(
+        "--pooled", action="store_true", help="also show the authors' scorer, which matches across sentences"
+    )
+    verbs["evaluate"].add_argument(
+        "--tag_mode", choices=("lenient", "strict"), help="whether a malformed run of gold tags is a span"
+    )
+    source = verbs["predict"].add_mutually_exclusive_group(required=True)
+    source.add_argument("--input", metavar="PATH", help="a corpus file, or raw text")
+    source.add_argument("--text", metavar="T", help="raw text, of any length")
+    verbs["predict"].add_argument("--output", metavar="F", help="where to write (default: stdout)")
+
+    for verb in verbs.values():
+        verb.add_argument("--format", help="the input's format (default: detected)")
+        verb.add_argument("--labels", help="names for integer tags: O,B-PER,I-PER, or a file of one a line")
+    return parser
+
+
+def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
+    """The flags, with the `--config.a.b=value` ones gathered in `overrides`."""
+    words, overrides = [], {}
+    remaining = iter(arguments)
+    for word in remaining:
+        if not word.startswith(_OVERRIDE):
+            words.append(word)
+            continue
+        key, equals, given = word.removeprefix(_OVERRIDE).partition("=")
+        value = given if equals else next(remaining, None)
+        if value is None or (not equals and value.startswith("--")):
+            raise CfieError(f"{word} needs a value: {word}=VALUE")
+        overrides[key] = value
+    if words and not words[0].startswith("-") and words[0] not in VERBS:
+        raise CfieError(f"There is no verb {words[0]!r}. {suggest(words[0], VERBS)}")
+    if words and words[0] not in (*VERBS, "-h", "--help", "--version"):
+        words.insert(0, "train")
+    if not words:
+        raise CfieError("Name a config, as in: cfie --config demo. For the other verbs: cfie --help")
+    flags = build_parser().parse_args(words)
+    if "config" in flags:
+        overrides |= {f"data.{name}": getattr(flags, name) for name in ("format", "labels") if getattr(flags, name)}
+    elif overrides:
+        raise CfieError(f"{flags.verb} takes its settings from the model, so --config.* does not apply.")
+    flags.overrides = overrides
+    return flags
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    handler, before = logging.StreamHandler(), (logger.level, logger.propagate)
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        flags = parse_arguments(sys.argv[1:] if arguments is None else arguments)
+        importlib.import_module(f"cfie_jax.commands.{flags.verb}").run(flags)
+    except BrokenPipeError:  # As after `| head`. Python would complain again when it flushes stdout.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (CfieError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(before[0])
+        logger.propagate = before[1]
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""The structural causal model and its parts."""

@@ -1,0 +1,97 @@
+"""The edge S -> X, which brings in the tree.
+
+An edge works in three stages, so that a counterfactual can step in between them: `rows` makes its input,
+which site `edge` masks; `mix` passes information between tokens; `finish` works on each token alone.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from cfie_jax.config import ModelConfig
+from cfie_jax.layers.dropout import Noise
+from cfie_jax.layers.gcn import GraphConvolution, adjacency
+from cfie_jax.layers.lstm import LSTM
+
+PerToken = Float[Array, "batch length _"]
+
+
+class Tree(NamedTuple):
+    lengths: Int[Array, " batch"]
+    heads: Int[Array, "batch length"]
+    deprels: Int[Array, "batch length"]
+
+
+class Edge(nnx.Module):
+    """The edge `none`, X = S, from which the others differ."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def rows(self, s: PerToken, tree: Tree) -> PerToken:
+        return s
+
+    def mix(self, rows: PerToken, tree: Tree, noise: Noise) -> PerToken:
+        return rows
+
+    def finish(self, mixed: PerToken) -> PerToken:
+        return mixed
+
+
+class DependencyLSTM(Edge):
+    """Eq. 4: X = Dense(BiLSTM(u)), with u_i = [S_i; S_parent(i); v_deprel(i)]. A root is its own parent."""
+
+    def __init__(self, config: ModelConfig, input_size: int, deprels: int, rngs: nnx.Rngs) -> None:
+        super().__init__(2 * config.edge_size)
+        self.dropout = config.hidden_dropout
+        self.deprels = feature_table(deprels, config.feature_size, rngs)
+        sizes = [2 * input_size + config.feature_size] + [self.size] * (config.edge_layers - 1)
+        self.layers = nnx.List([LSTM(size, config.edge_size, True, rngs) for size in sizes])
+        self.dense = nnx.Linear(self.size, self.size, rngs=rngs)
+
+    def rows(self, s: PerToken, tree: Tree) -> PerToken:
+        parents = s[jnp.arange(len(s))[:, None], tree.heads]
+        return jnp.concatenate([s, parents, look_up(self.deprels, tree.deprels)], axis=-1)
+
+    def mix(self, rows: PerToken, tree: Tree, noise: Noise) -> PerToken:
+        for layer in self.layers:
+            rows = noise.dropout(layer(rows, tree.lengths), self.dropout)
+        return rows
+
+    def finish(self, mixed: PerToken) -> PerToken:
+        return self.dense(mixed)
+
+
+class GCN(Edge):
+    """Eq. 3, once for each layer."""
+
+    def __init__(self, config: ModelConfig, input_size: int, rngs: nnx.Rngs) -> None:
+        super().__init__(config.edge_size)
+        self.dropout = config.hidden_dropout
+        sizes = [input_size] + [self.size] * (config.edge_layers - 1)
+        normalised = config.gcn_form == "normalised"
+        self.layers = nnx.List([GraphConvolution(size, self.size, normalised, rngs) for size in sizes])
+
+    def mix(self, rows: PerToken, tree: Tree, noise: Noise) -> PerToken:
+        links = adjacency(tree.heads)
+        for layer in self.layers:
+            rows = noise.dropout(layer(rows, links), self.dropout)
+        return rows
+
+
+def make_edge(config: ModelConfig, input_size: int, deprels: int, rngs: nnx.Rngs) -> Edge:
+    if config.edge == "dglstm":
+        return DependencyLSTM(config, input_size, deprels, rngs)
+    return GCN(config, input_size, rngs) if config.edge == "gcn" else Edge(input_size)
+
+
+def feature_table(count: int, size: int, rngs: nnx.Rngs) -> nnx.Param:
+    """Embeddings of `count` values, numbered from 1."""
+    return nnx.Param(nnx.initializers.normal(1.0)(rngs.params(), (count + 1, size)))
+
+
+def look_up(table: nnx.Param, ids: Int[Array, "batch length"]) -> PerToken:
+    """A value that training never saw has id 0 and gets zeros, not an untrained random vector."""
+    return jnp.where(ids[..., None] > 0, table[...][ids], 0)

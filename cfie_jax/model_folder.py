@@ -1,0 +1,109 @@
+"""The model folder: `model.json` and `weights.safetensors`. Pretrained vectors are named, not copied."""
+
+import dataclasses
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from etils import epath
+
+from cfie_jax.batching.vectors import Vectors, cached_vectors, load_vectors
+from cfie_jax.batching.vocabulary import TagSet, Vocabulary
+from cfie_jax.config import Config, freeze
+from cfie_jax.effects import Rule
+from cfie_jax.files import PathLike, absolute, read_versioned, write_bytes, write_json
+from cfie_jax.messages import CfieError, some
+from cfie_jax.model.weights import Architecture, Weights
+from cfie_jax.version import __version__
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Model:
+    """All that prediction needs."""
+
+    config: Config
+    vocabulary: Vocabulary
+    vectors: Vectors | None
+    widths: Sequence[int]
+    parsers: Sequence[str]
+    """Where the training trees came from."""
+    weights: Weights = dataclasses.field(default_factory=dict)
+    rules: dict[str, Rule] = dataclasses.field(default_factory=dict)
+    rule: str = "plain"
+
+    @property
+    def tags(self) -> TagSet:
+        return TagSet(self.vocabulary.labels, self.config.model.scheme)
+
+    def architecture(self) -> Architecture:
+        return Architecture(self.config.model, self.vocabulary, self.vectors.size if self.vectors else 0)
+
+
+def save_model(model: Model, folder: epath.Path) -> None:
+    weights = safetensors.numpy.save({name: np.ascontiguousarray(value) for name, value in model.weights.items()})
+    write_bytes(folder / "weights.safetensors", weights)
+    description = {
+        "format": FORMAT,
+        "version": __version__,
+        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        "vectors": model.vectors and {"key": model.vectors.key, "sha256": model.vectors.sha256},
+        "parsers": model.parsers,
+        "widths": model.widths,
+        "rule": model.rule,
+        "rules": {name: rule.values() for name, rule in model.rules.items()},
+        "config": dataclasses.asdict(model.config),
+        "vocabulary": dataclasses.asdict(model.vocabulary),
+    }
+    write_json(folder / "model.json", description)
+
+
+def load_model(path: PathLike) -> Model:
+    """Opens a run folder or its `model/`."""
+    root = absolute(path)
+    folder = next((each for each in (root / "model", root) if each.is_dir() and (each / "model.json").exists()), None)
+    if folder is None:
+        unfinished = root.is_dir() and (root / "checkpoints").exists()
+        remedy = "Its training has not finished: run that command again" if unfinished else "Give a run folder"
+        raise CfieError(f"{path} holds no model. {remedy}.")
+    stored = read_versioned(folder / "model.json", FORMAT)
+    try:
+        config = freeze(stored["config"])
+        model = Model(
+            config=config,
+            vocabulary=Vocabulary(**stored["vocabulary"]),
+            vectors=stored["vectors"] and _same_vectors(stored["vectors"], config),
+            widths=stored["widths"],
+            parsers=stored["parsers"],
+            weights=_read_weights(folder / "weights.safetensors", stored["weights_sha256"]),
+            rules={name: Rule(name, **values) for name, values in stored["rules"].items()},
+            rule=stored["rule"],
+        )
+    except (KeyError, TypeError) as error:
+        raise CfieError(f"{folder / 'model.json'} is damaged ({type(error).__name__}: {error}).") from error
+    expected = {(name, each.shape) for name, each in model.architecture().shapes().items()}
+    if misfits := expected ^ {(name, each.shape) for name, each in model.weights.items()}:
+        raise CfieError(f"The weights in {folder} do not fit its config: {some(sorted(dict(misfits)))}.")
+    return model
+
+
+def _read_weights(path: epath.Path, sha256: str) -> Weights:
+    content = path.read_bytes() if path.exists() else b""
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise CfieError(f"{path} is missing, damaged or another model's. Copy the model folder again.")
+    return safetensors.numpy.load(content)
+
+
+def _same_vectors(stored: dict[str, Any], config: Config) -> Vectors:
+    vectors = cached_vectors(stored["key"]) or load_vectors(config.data)
+    if vectors is None or vectors.sha256 != stored["sha256"]:
+        origin = config.data.spacy_model if config.data.vectors == "spacy" else config.data.vectors
+        raise CfieError(
+            f"The vectors of {origin} are not those that the model was trained with. Put the original ones "
+            f"back, or copy vectors/{stored['key']} from the CFIE_CACHE that trained it."
+        )
+    return vectors

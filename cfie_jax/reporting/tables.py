@@ -1,0 +1,68 @@
+"""The table of scores, for the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from cfie_jax.evaluation.scores import GROUPS
+
+Scores = Mapping[str, Mapping[str, Any]]
+"""The report of each rule on one split."""
+
+
+def print_scores(split: str, scores: Scores, metrics: Mapping[str, Any]) -> None:
+    """Prints every rule's row, and below them the figures of any other scorer that was used."""
+    chosen = metrics["rule"]
+    tables = [_groups(f"{split}: exact spans, in percent (tag mode {metrics['tag_mode']})", scores, metrics)]
+    if "pooled" in scores[chosen]:
+        title = f"{split}: the authors' POOLED scorer, which matches spans across sentences; not a true score"
+        tables.append(_groups(title, {name: each["pooled"] for name, each in scores.items()}, metrics))
+    if "official" in scores[chosen]:
+        columns = list(scores[chosen]["official"])
+        official = _table(
+            f"{split}: MAVEN's official scorer, on its candidates", [c.replace("_", "\n") for c in columns]
+        )
+        for name, each in scores.items():
+            official.add_row(_marked(name, chosen), *(_figure(each["official"][column]) for column in columns))
+        tables.append(official)
+
+    console = Console(markup=False, emoji=False, highlight=False, width=120)
+    for table in tables:
+        console.print(table)
+    sizes = ", ".join(f"{scores[chosen][group]['types']} {group.title()}" for group in GROUPS)
+    console.print(f"* the model's rule. MR: mean recall. MF1: macro-F1. Types: {sizes}.")
+
+
+def _groups(title: str, scores: Scores, metrics: Mapping[str, Any]) -> Table:
+    names = [*(group.title() for group in GROUPS), "Overall"]
+    table = _table(title, [*(f"{name}\nMR  MF1" for name in names), "Micro\nP   F1"])
+    table.add_column("\ntuned on dev")
+    for name, each in scores.items():
+        pairs = [(part["mean_recall"], part["macro_f1"]) for part in (*(each[group] for group in GROUPS), each)]
+        pairs.append((each["micro_precision"], each["micro_f1"]))
+        table.add_row(
+            _marked(name, metrics["rule"]),
+            *(f"{_figure(left)} {_figure(right):>4}" for left, right in pairs),
+            ", ".join(f"{key} {value:g}" for key, value in metrics["rules"][name].items()),
+            style="bold" if name == metrics["rule"] else None,
+        )
+    return table
+
+
+def _table(title: str, columns: list[str]) -> Table:
+    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, min_width=len(title))
+    table.add_column("\nrule")
+    for column in columns:
+        table.add_column(column, justify="right")
+    return table
+
+
+def _marked(name: str, chosen: str) -> str:
+    return f"{name} *" if name == chosen else name
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1f}"

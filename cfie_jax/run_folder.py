@@ -1,0 +1,90 @@
+"""The run folder: whose it is, and keeping any other run out of it."""
+
+import contextlib
+import dataclasses
+import hashlib
+import platform
+from collections.abc import Iterator
+from importlib import metadata
+from typing import Any
+
+import filelock
+from etils import epath
+
+from cfie_jax.config import Config, flatten, freeze
+from cfie_jax.corpus.records import json_lines
+from cfie_jax.corpus.splits import Splits
+from cfie_jax.files import is_remote, read_versioned, write_json
+from cfie_jax.messages import CfieError, some
+from cfie_jax.version import __version__
+
+FORMAT = 1
+
+_OURS = ("model", "checkpoints", "predictions", "submission", "log.jsonl", "metrics.json")
+_MAY_CHANGE = {
+    *(f"data.{name}" for name in ("source", "dir", "train", "dev", "test", "augment")),  # The hashes decide.
+    "train.log_steps",
+    "train.checkpoint_steps",
+    "train.eval_batch_size",
+    "score.test",
+}
+
+
+def data_hashes(splits: Splits) -> dict[str, str]:
+    """A hash of each split's records, whatever file they were in."""
+    hashes = {}
+    for name, records in splits.items():
+        hasher = hashlib.sha256()
+        for line in json_lines(records):
+            hasher.update(line)
+        hashes[name] = hasher.hexdigest()
+    return hashes
+
+
+def check(workdir: epath.Path, config: Config, hashes: dict[str, str]) -> None:
+    """Refuses a workdir that holds a run with other settings, or with other data among `hashes`."""
+    if workdir.exists() and not workdir.is_dir():
+        raise CfieError(f"The workdir {workdir} is a file.")
+    if not (workdir / "config.json").exists():
+        if taken := [name for name in _OURS if (workdir / name).exists()]:
+            raise CfieError(f"{workdir} has {some(taken)} but no config.json. Choose another --workdir.")
+        return
+    stored = read_versioned(workdir / "config.json", FORMAT)
+    if "config" not in stored or "data" not in stored:
+        raise CfieError(f"{workdir / 'config.json'} is not that of a run. Choose another --workdir.")
+    theirs, ours = (flatten(dataclasses.asdict(each)) for each in (freeze(stored["config"]), config))
+    differences = [
+        f"{key} is {theirs[key]} there and {ours[key]} here"
+        for key in ours
+        if key not in _MAY_CHANGE and theirs[key] != ours[key]
+    ]
+    names = sorted(hashes.keys() | stored["data"].keys()) if "vectors" in hashes else hashes
+    differences += [f"the {name} data differs" for name in names if hashes.get(name) != stored["data"].get(name)]
+    if differences:
+        raise CfieError(
+            f"{workdir} holds another config's run: {some(differences)}. Nothing was changed. Choose another --workdir."
+        )
+
+
+@contextlib.contextmanager
+def claim(workdir: epath.Path, config: Config, hashes: dict[str, str], devices: list[str]) -> Iterator[None]:
+    """Takes the workdir for this run, and on a local disk for this process."""
+    with contextlib.ExitStack() as stack:
+        workdir.mkdir(parents=True, exist_ok=True)
+        if not is_remote(workdir):
+            try:
+                stack.enter_context(filelock.FileLock(workdir / ".lock", blocking=False))
+            except filelock.Timeout as error:
+                raise CfieError(f"Another process is training in {workdir}.") from error
+        check(workdir, config, hashes)
+        description = {"config": dataclasses.asdict(config), "data": hashes, "devices": devices}
+        write_json(workdir / "config.json", {"format": FORMAT, "versions": _versions()} | description)
+        yield
+
+
+def _versions() -> dict[str, Any]:
+    versions = {"cfie_jax": __version__, "python": platform.python_version()}
+    for package in ("jax", "flax", "optax", "orbax-checkpoint", "numpy", "spacy"):
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions

@@ -1,0 +1,72 @@
+"""From records as they were read to records that a model can take."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from cfie_jax.config import Config
+from cfie_jax.corpus.records import COLUMNS, Record
+from cfie_jax.messages import some, warn
+from cfie_jax.syntax.parsing import Parse, parse
+from cfie_jax.syntax.pipelines import pipeline_key
+from cfie_jax.syntax.segmenting import segment
+from cfie_jax.syntax.trees import repair_record, repair_records
+
+MAX_SENTENCE = 2048
+"""Longer sentences are cut: the masks and the adjacency matrix grow with the square of the length."""
+
+UNKNOWN_PARSER = "a file"
+
+
+def annotate(records: Sequence[Record], config: Config, name: str, use_cache: bool = True) -> list[Record]:
+    """Gives every record tokens, a sound tree, and the tags that the model reads.
+
+    With `data.trees=spacy` all of them come from spaCy. With `file`, spaCy fills in only what is missing.
+    """
+    pipeline, own_trees = config.data.spacy_model, config.data.trees == "file"
+    result = segment(records, pipeline, name, use_cache)
+    if own_trees:
+        result = repair_records(result, name)
+    else:
+        result = [dataclasses.replace(record, **dict.fromkeys(COLUMNS)) for record in result]  # type: ignore[arg-type]
+    result = _cut_long_sentences(result, name)
+
+    tags = [column for head, column in (("pos", "pos"), ("ner", "entity_tags")) if head in config.model.heads]
+    lacking = [
+        index
+        for index, record in enumerate(result)
+        if record.tokens and any(getattr(record, column) is None for column in ("heads", *tags))
+    ]
+    sentences = [result[index].tokens[start:end] for index in lacking for start, end in result[index].sentences()]
+    parses = iter(parse(sentences, pipeline, use_cache))
+    for index in lacking:
+        result[index] = _filled(result[index], [next(parses) for _ in result[index].sentences()], pipeline)
+    return result
+
+
+def parsers_of(records: Sequence[Record]) -> list[str]:
+    """Where the records' trees came from."""
+    return sorted({record.parser or UNKNOWN_PARSER for record in records if record.tokens})
+
+
+def _filled(record: Record, parses: Sequence[Parse], pipeline: str) -> Record:
+    found: dict = {column: [value for each in parses for value in each[column]] for column in COLUMNS}
+    starts = (start for start, _ in record.sentences())
+    found["heads"] = [start + head for start, each in zip(starts, parses, strict=True) for head in each["heads"]]
+    missing = {column: found[column] for column in ("pos", "entity_tags") if getattr(record, column) is None}
+    if record.heads is None:
+        missing |= {"heads": found["heads"], "deprels": found["deprels"], "parser": pipeline_key(pipeline)}
+    return dataclasses.replace(record, **missing)
+
+
+def _cut_long_sentences(records: Sequence[Record], name: str) -> list[Record]:
+    result, cut = [], []
+    for record in records:
+        starts = [at for start, end in record.sentences() for at in range(start, end, MAX_SENTENCE)]
+        if len(starts) > len(record.sentences()):
+            cut.append(record.id)
+            record = dataclasses.replace(record, sentence_starts=starts)
+            record = record if record.heads is None else repair_record(record)
+        result.append(record)
+    if cut:
+        warn(f"{name}: sentences of over {MAX_SENTENCE} tokens are tagged in pieces: record {some(cut)}.")
+    return result

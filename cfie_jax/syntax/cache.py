@@ -1,0 +1,33 @@
+"""spaCy's results, kept by a hash of their input. Finding one needs no spaCy."""
+
+import gzip
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+from cfie_jax.environment import cache_folder
+from cfie_jax.files import digest, write_bytes
+from cfie_jax.messages import warn
+from cfie_jax.syntax.pipelines import pipeline_key
+
+FORMAT = 1
+
+
+def entry(kind: str, pipeline: str, content: Any) -> Path:
+    return cache_folder() / kind / pipeline_key(pipeline) / f"{digest([FORMAT, content])}.json.gz"
+
+
+def fetch(path: Path) -> Any:
+    """An entry's value, or None if it is absent or damaged."""
+    try:
+        return json.loads(gzip.decompress(path.read_bytes()))
+    except (OSError, EOFError, ValueError, zlib.error):
+        return None
+
+
+def store(path: Path, value: Any) -> None:
+    try:
+        write_bytes(path, gzip.compress(json.dumps(value).encode(), compresslevel=3))
+    except OSError as error:
+        warn(f"The cache in {path.parent} cannot be written ({error.strerror}), so this work will be repeated.")

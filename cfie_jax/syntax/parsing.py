@@ -1,0 +1,76 @@
+"""POS tags, entity tags and trees from spaCy, for sentences that are already split into words."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import joblib
+
+from cfie_jax.messages import CfieError, progress
+from cfie_jax.syntax import cache
+from cfie_jax.syntax.pipelines import load_pipeline, locate
+from cfie_jax.syntax.trees import repair
+
+Parse = dict[str, list[Any]]
+"""One sentence's columns, under the names that a Record gives them."""
+
+SENTENCES_PER_CHUNK = 1000
+TOKENS_PER_PROCESS = 50_000
+"""Loading a pipeline takes about as long as parsing this many tokens."""
+MAX_PROCESSES = 8
+
+
+def parse(sentences: Sequence[Sequence[str]], pipeline: str, use_cache: bool = True) -> list[Parse]:
+    """Parses in chunks. Each is cached as soon as it is done, so an interrupted parse carries on."""
+    chunks = [sentences[at : at + SENTENCES_PER_CHUNK] for at in range(0, len(sentences), SENTENCES_PER_CHUNK)]
+    entries = [cache.entry("parses", pipeline, chunk) for chunk in chunks]
+    results = [cache.fetch(entry) if use_cache else None for entry in entries]
+    missing = [index for index, result in enumerate(results) if result is None]
+    if missing:
+        folder = locate(pipeline)
+        with progress("parsing", sum(len(chunks[index]) for index in missing), " sentences") as bar:
+            for index, parsed in zip(missing, _parse_chunks([chunks[i] for i in missing], folder), strict=True):
+                results[index] = parsed
+                if use_cache:
+                    cache.store(entries[index], parsed)
+                bar.update(len(parsed))
+    return [each for result in results for each in result or ()]
+
+
+def readable(text: str) -> str:
+    """Text of the same length without lone surrogates, which spaCy cannot hash."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def _parse_chunks(chunks: Sequence[Sequence[Sequence[str]]], folder: Path) -> Iterator[list[Parse]]:
+    tokens = sum(len(words) for chunk in chunks for words in chunk)
+    processes = max(1, min(joblib.cpu_count(), MAX_PROCESSES, len(chunks), tokens // TOKENS_PER_PROCESS))
+    workers = joblib.Parallel(processes, return_as="generator", idle_worker_timeout=5)
+    return workers(joblib.delayed(_parse_chunk)(chunk, folder) for chunk in chunks)
+
+
+def _parse_chunk(sentences: Sequence[Sequence[str]], folder: Path) -> list[Parse]:
+    from spacy.tokens import Doc
+
+    nlp = load_pipeline(folder)
+    if "parser" not in nlp.pipe_names:
+        raise CfieError(f"The spaCy pipeline in {folder} has no dependency parser. Choose one that has.")
+    docs = (
+        # spaCy refuses empty words, and attaches blank ones without regard to sentence starts.
+        Doc(
+            nlp.vocab,
+            words=[readable(word) if word.strip() else "_" for word in words],
+            sent_starts=[True] + [False] * (len(words) - 1),
+        )
+        for words in sentences
+    )
+    return [
+        {
+            "pos": [token.tag_ or token.pos_ for token in doc],
+            "entity_tags": [token.ent_type_ or "O" for token in doc],
+            "heads": repair([token.head.i for token in doc]),
+            "deprels": [token.dep_ for token in doc],
+        }
+        for doc in nlp.pipe(docs, batch_size=64)
+    ]

@@ -1,0 +1,84 @@
+"""Finding a spaCy pipeline, and fetching it on first need. spaCy is imported only to load one."""
+
+import functools
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from cfie_jax.environment import cache_folder, offline
+from cfie_jax.files import file_digest
+from cfie_jax.messages import CfieError, inform
+
+
+def pipeline_key(name: str) -> str:
+    """What the cache calls a pipeline: its name, or for a folder a hash of its description."""
+    meta = Path(name).expanduser() / "meta.json"
+    if meta.is_file():
+        return f"{meta.parent.resolve().name}-{file_digest(meta)[:12]}"
+    if not re.fullmatch(r"[A-Za-z]\w*", name):
+        raise CfieError(f"data.spacy_model is {name!r}: neither a pipeline's name nor a folder with a meta.json.")
+    return name
+
+
+def locate(name: str) -> Path:
+    """The folder of a pipeline: given, installed, in our cache, from conda-forge, or from spaCy itself."""
+    if pipeline_key(name) != name:
+        return Path(name).expanduser()
+    spec = importlib.util.find_spec(name)
+    installed = _data_folder(Path(spec.origin).parent, name) if spec and spec.origin else None
+    cached = cache_folder() / "spacy" / name
+    if installed or cached.is_dir():
+        return installed or cached
+    cached.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cached.parent, prefix=".fetch-") as scratch:
+        failures = []
+        for index, (origin, command) in enumerate(_fetch_commands(name)):
+            inform(f"Fetching the spaCy pipeline {name} from {origin}")
+            prefix = Path(scratch, str(index))
+            done = subprocess.run([*command, str(prefix)], capture_output=True, text=True, stdin=subprocess.DEVNULL)
+            if done.returncode == 0 and (found := _data_folder(prefix, name)):
+                if not cached.is_dir():
+                    found.rename(cached)
+                return cached
+            reason = (done.stderr.strip() or done.stdout.strip() or "no output").splitlines()[-1]
+            failures.append(f"\nFetching it from {origin} failed: {reason.strip()[:200]}")
+    raise CfieError(
+        f"The spaCy pipeline {name} is not installed{' and CFIE_OFFLINE is set' if offline() else ''}. "
+        f"Install it with either of:\n  python -m spacy download {name}\n"
+        f"  conda install -c conda-forge spacy-model-{name}\n"
+        f"or give its folder as data.spacy_model.{''.join(failures)}"
+    )
+
+
+@functools.lru_cache(maxsize=2)
+def load_pipeline(folder: Path) -> Any:
+    import spacy
+
+    try:
+        return spacy.load(folder, exclude=["lemmatizer"])
+    except (OSError, ValueError) as error:
+        raise CfieError(f"spaCy cannot load the pipeline in {folder}: {error}") from error
+
+
+def _data_folder(root: Path, name: str) -> Path | None:
+    return next((path.parent for path in root.glob(f"**/{name}-*/config.cfg")), None)
+
+
+def _fetch_commands(name: str) -> list[tuple[str, list[str]]]:
+    """Commands that put the pipeline under a folder, which is to be their last argument."""
+    commands = []
+    client = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    if client:
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        package = f"spacy-model-{name.lower()}=3.8"
+        commands.append(("conda-forge", [client, "create", "--yes", "--no-deps", *channel, package, "--prefix"]))
+    if not offline():
+        download = [os.fspath(sys.executable), "-m", "spacy", "download", name]
+        commands.append(("spaCy", [*download, "--no-deps", "--target"]))
+    return commands

@@ -1,0 +1,105 @@
+"""Splitting raw text of any length into tokens and sentences."""
+
+import dataclasses
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from cfie_jax.corpus.records import Record
+from cfie_jax.messages import some, warn
+from cfie_jax.syntax import cache
+from cfie_jax.syntax.parsing import readable
+from cfie_jax.syntax.pipelines import load_pipeline, locate
+
+Token = tuple[int, int, bool]
+"""A token's start, its end, and whether it opens a sentence."""
+
+BLOCK_SIZE = 50_000
+"""The most characters that spaCy is given at once."""
+MAX_WORD = 500
+"""Longer runs without a space stay one token: spaCy's tokenizer takes quadratic time over them."""
+
+
+def segment(records: Sequence[Record], pipeline: str, name: str, use_cache: bool = True) -> list[Record]:
+    """Gives tokens and sentence starts to the records that have only text."""
+    raw = [index for index, record in enumerate(records) if not record.tokens and record.text.strip()]
+    result = list(records)
+    if not raw:
+        return result
+    texts = [records[index].text for index in raw]
+    entry = cache.entry("segments", pipeline, texts)
+    found = cache.fetch(entry) if use_cache else None
+    if found is None:
+        found = _split(texts, pipeline)
+        if use_cache:
+            cache.store(entry, found)
+    cut = []
+    for index, tokens in zip(raw, found, strict=True):
+        result[index] = _with_tokens(records[index], tokens)
+        if len(result[index].tokens) > len(tokens):
+            cut.append(records[index].id)
+    if cut:
+        warn(f"{name}: a span begins or ends inside a word, which was split there: record {some(cut)}.")
+    return result
+
+
+def _with_tokens(record: Record, tokens: Sequence[Token]) -> Record:
+    edges = sorted({edge for span in record.spans for edge in (span.start, span.end)})
+    pieces: list[Token] = []
+    for start, end, opens in tokens:
+        cuts = [start, *edges[bisect_left(edges, start + 1) : bisect_left(edges, end)], end]
+        pieces += [(left, right, opens and left == start) for left, right in pairwise(cuts)]
+    starts = [start for start, _, _ in pieces]
+    return dataclasses.replace(
+        record,
+        tokens=[record.text[start:end] for start, end, _ in pieces],
+        sentence_starts=[index for index, (_, _, opens) in enumerate(pieces) if opens],
+        spans=[
+            dataclasses.replace(
+                span, token_start=bisect_left(starts, span.start), token_end=bisect_left(starts, span.end)
+            )
+            for span in record.spans
+        ],
+        pos=None,
+        entity_tags=None,
+        heads=None,
+        deprels=None,
+    )
+
+
+def _split(texts: Sequence[str], pipeline: str) -> list[list[Token]]:
+    from spacy.pipeline import Sentencizer
+
+    nlp = load_pipeline(locate(pipeline))
+    splitter = nlp.get_pipe("senter") if "senter" in nlp.component_names else Sentencizer()
+    blocks = [(index, *block) for index, text in enumerate(texts) for block in _blocks(text)]
+    docs = (nlp.make_doc(_tokenizable(texts[index][start:end])) for index, start, end in blocks)
+    result: list[list[Token]] = [[] for _ in texts]
+    for (index, offset, _), doc in zip(blocks, splitter.pipe(docs, batch_size=16), strict=True):
+        opens = True
+        for token in doc:
+            opens = opens or bool(token.is_sent_start)
+            if not token.is_space:
+                result[index].append((offset + token.idx, offset + token.idx + len(token), opens))
+                opens = False
+    return result
+
+
+def _tokenizable(text: str) -> str:
+    """Text of the same length in which line breaks are spaces, and overlong words are plain."""
+    text = re.sub(r"\s", " ", readable(text))
+    return re.sub(rf"(?<!\S)\S{{{MAX_WORD},}}", lambda match: "x" * len(match[0]), text)
+
+
+def _blocks(text: str) -> Iterator[tuple[int, int]]:
+    """Paragraphs. One that is too long is cut after a full stop if it has one, or else at a space."""
+    breaks = [match.end() for match in re.finditer(r"\n[^\S\n]*\n|\r\r|\u2029", text)]
+    for start, end in pairwise([0, *breaks, len(text)]):
+        while end - start > BLOCK_SIZE:
+            limit = start + BLOCK_SIZE
+            found = (text.rfind(mark, start, limit) + len(mark) for mark in (". ", "\n", " "))
+            cut = next((at for at in found if at > start + BLOCK_SIZE // 2), limit)
+            yield start, cut
+            start = cut
+        yield start, end

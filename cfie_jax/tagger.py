@@ -1,0 +1,75 @@
+"""A model applied to parsed records: what training and the Python API share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from jax.sharding import Mesh
+
+from cfie_jax.batching.encoding import Sentences, encode
+from cfie_jax.causal.inference import Runner
+from cfie_jax.corpus.records import Record
+from cfie_jax.effects import READS, Rule
+from cfie_jax.evaluation import maven
+from cfie_jax.evaluation.decoding import NO_SPANS, Decoder, Spans
+from cfie_jax.evaluation.predictions import with_predictions
+from cfie_jax.evaluation.scores import Scorer
+from cfie_jax.evaluation.tuning import apply_rules, logits_read_by
+from cfie_jax.messages import some, warn
+from cfie_jax.model_folder import Model
+
+METRICS_FORMAT = 1
+
+
+class Tagger:
+    """Applies a model to records that are already parsed. Its `model` may be given other weights or rules."""
+
+    def __init__(self, model: Model, mesh: Mesh) -> None:
+        self.model = model
+        self.architecture = model.architecture()
+        config = model.config
+        self._runner = Runner(self.architecture, config.mask, model.widths, config.train.eval_batch_size, mesh)
+        self._log_prior = model.vocabulary.log_prior(model.tags)
+
+    def encode(self, records: Sequence[Record]) -> Sentences:
+        return encode(records, self.model.vocabulary, self.model.vectors)
+
+    def scorer(self, records: Sequence[Record], name: str) -> Scorer:
+        scorer = Scorer(records, self.model.vocabulary, self.model.config.score)
+        if scorer.unseen:
+            warn(f"{name} has label(s) unseen in training, which count as missed: {some(scorer.unseen, 10)}.")
+        return scorer
+
+    def spans(self, sentences: Sentences, rules: Sequence[Rule]) -> dict[Rule, Spans]:
+        """The spans of every rule, from one pass."""
+        blocks = self._runner.blocks(self.model.weights, sentences, logits_read_by(rules))
+        return apply_rules(blocks, rules, self.model.tags, self._log_prior)
+
+    def predict(self, records: Sequence[Record], rule: Rule) -> list[Record]:
+        spans, scores = [NO_SPANS], []
+        for block in self._runner.blocks(self.model.weights, self.encode(records), READS[rule.name]):
+            decoder = Decoder(rule(block.logits, self._log_prior), block.lengths, self.model.tags)
+            found = decoder.spans()
+            spans.append(block.in_corpus(found))
+            scores += decoder.confidence(found)
+        return with_predictions(records, np.concatenate(spans), self.model.tags.labels, scores)
+
+    def reports(self, records: Sequence[Record], scorer: Scorer, found: Mapping[Rule, Spans]) -> dict[str, Any]:
+        """Each rule's scores, under its name."""
+        reports = {rule.name: scorer.report(spans) for rule, spans in found.items()}
+        for rule, spans in found.items() if maven.has_candidates(records) else ():
+            predicted = with_predictions(records, spans, self.model.tags.labels)
+            reports[rule.name]["official"] = maven.official_scores(records, predicted)
+        return reports
+
+    def metrics(self, rule: str, **splits: Mapping[str, Any]) -> dict[str, Any]:
+        """The content of metrics.json, around the reports of some splits."""
+        config = self.model.config
+        return {
+            "format": METRICS_FORMAT,
+            "rule": rule,
+            "rules": {name: each.values() for name, each in self.model.rules.items()},
+            "tag_mode": config.data.tag_mode,
+            "groups": {"few": config.score.few, "many": config.score.many, "count": config.score.count},
+            **splits,
+        }

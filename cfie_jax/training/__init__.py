@@ -1,0 +1,1 @@
+"""The loss, the update, the loop and its checkpoints."""

@@ -1,0 +1,128 @@
+"""The training loop: steps, logging, dev scores, early stopping and resuming."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from etils import epath
+from jax.sharding import Mesh
+
+from cfie_jax.batching.batches import Batch
+from cfie_jax.batching.schedule import Schedule
+from cfie_jax.config import Config
+from cfie_jax.mesh import COPIED, SPLIT, place
+from cfie_jax.messages import CfieError, inform, progress, warn
+from cfie_jax.model.weights import Architecture, Weights
+from cfie_jax.training.checkpoints import Checkpoint
+from cfie_jax.training.log import Log
+from cfie_jax.training.step import TrainState, initial_state, make_optimiser, make_update
+
+
+@dataclass(frozen=True)
+class Best:
+    step: int
+    score: float
+
+
+class Trainer:
+    """Owns the state and the compiled update. Steps are only dispatched here; nothing waits for them."""
+
+    def __init__(self, architecture: Architecture, schedule: Schedule, config: Config, mesh: Mesh) -> None:
+        train = config.train
+        if train.batch_size % mesh.size:
+            warn(
+                f"train.batch_size is {train.batch_size}, which {mesh.size} devices do not divide. "
+                f"Each batch is padded with {-train.batch_size % mesh.size} empty row(s)."
+            )
+        if not 0 <= schedule.tags.min() <= schedule.tags.max() < architecture.shapes()["heads/x/bias"].size:
+            raise ValueError("a gold tag lies outside the model's tags")
+        self.schedule, self.mesh = schedule, mesh
+        optimiser = make_optimiser(train, schedule.steps_per_epoch)
+        self.state = initial_state(architecture.initialise(config.seed), optimiser, mesh)
+        self.update = make_update(architecture, optimiser, train.branch_weight, mesh)
+        self.step = 0
+        self._constants = place((np.uint32(config.seed), schedule.corpus.lexicon.vectors), mesh, COPIED)
+
+    def advance(self) -> tuple[jax.Array, int]:
+        """Takes a step. Gives its loss, still on the device, and the real tokens of its batch."""
+        batch, tags = self.schedule.batch(self.step)
+        self.state, loss = self.update(*self.arguments(batch, tags))
+        self.step += 1
+        return loss, int(batch.lengths.sum())
+
+    def arguments(self, batch: Batch, tags: np.ndarray) -> tuple:
+        return (self.state, *self._constants, *place((batch, tags), self.mesh, SPLIT))
+
+    def resume(self, checkpoint: Checkpoint) -> None:
+        self.state = checkpoint.restore(self.state)
+        self.step = int(self.state.step)
+
+
+def fit(
+    trainer: Trainer, config: Config, dev_score: Callable[[Weights], float], workdir: epath.Path
+) -> tuple[Weights, int]:
+    """Trains from wherever the workdir's checkpoints stand. Gives the best weights on dev, and their epoch."""
+    train, per_epoch = config.train, trainer.schedule.steps_per_epoch
+    with contextlib.ExitStack() as stack:
+        latest, kept = (
+            stack.enter_context(contextlib.closing(Checkpoint(workdir / "checkpoints" / name)))
+            for name in ("latest", "best")
+        )
+        if latest.step is not None:
+            trainer.resume(latest)
+            inform(f"Resuming from step {trainer.step}.")
+        # `best` is saved first, so after a crash it can be ahead of `latest` but never behind.
+        best = Best(0, -np.inf) if kept.step is None else Best(kept.step, kept.notes()["score"])
+        log, total = Log(workdir / "log.jsonl", trainer.step), train.epochs * per_epoch
+        bar = stack.enter_context(progress("training", total, " steps", initial=trainer.step, delay=0))
+
+        def out_of_patience() -> bool:
+            return 0 < train.patience * per_epoch <= trainer.step - best.step
+
+        shown: dict[str, float] = {}
+        while trainer.step < total and not out_of_patience():
+            intervals = (train.log_steps, train.checkpoint_steps, per_epoch)
+            steps = min(interval - trainer.step % interval for interval in intervals)
+            measured = _run(trainer, steps, bar.update)
+            ends_epoch = trainer.step % per_epoch == 0
+            saves = ends_epoch or trainer.step % train.checkpoint_steps == 0
+            if not np.isfinite(measured["loss"]) or (saves and not _all_finite(trainer.state)):
+                raise CfieError(
+                    f"Training diverged before step {trainer.step}: the loss or the weights are not finite. "
+                    "Nothing of that was saved. Lower train.learning_rate and use a new workdir."
+                )
+            if ends_epoch:
+                measured["dev"] = dev_score(trainer.state.weights)
+                if measured["dev"] >= best.score and trainer.step > best.step:
+                    best = Best(trainer.step, measured["dev"])
+                    kept.save(trainer.step, trainer.state.weights, score=best.score)
+            log.add(trainer.step, epoch=round(trainer.step / per_epoch, 3), **measured)
+            if saves:
+                latest.save(trainer.step, trainer.state)
+            shown |= {name: round(measured[name], 3) for name in ("loss", "dev") if name in measured}
+            bar.set_postfix(shown, epoch=-(-trainer.step // per_epoch), refresh=False)
+        bar.close()
+        if trainer.step < total:
+            inform(f"Stopped early: dev has not improved for {train.patience} epoch(s).")
+        return kept.restore(trainer.state.weights), best.step // per_epoch
+
+
+def _run(trainer: Trainer, steps: int, tick: Callable[[], object]) -> dict[str, float]:
+    """Takes some steps, and only then reads their losses from the device."""
+    started, losses, tokens = time.perf_counter(), [], 0
+    for _ in range(steps):
+        loss, count = trainer.advance()
+        losses.append(loss)
+        tokens += count
+        tick()
+    mean = float(np.mean(jax.device_get(losses)))
+    return {"loss": mean, "tokens_per_second": round(tokens / (time.perf_counter() - started))}
+
+
+@jax.jit
+def _all_finite(state: TrainState) -> jax.Array:
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(state)]).all()

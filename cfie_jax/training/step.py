@@ -1,0 +1,67 @@
+"""One update, compiled once for each bucket."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.sharding import Mesh
+from jaxtyping import Array
+
+from cfie_jax.batching.batches import Batch
+from cfie_jax.config import TrainConfig
+from cfie_jax.layers.dropout import Noise
+from cfie_jax.mesh import AXIS, COPIED, SPLIT, per_shard, place
+from cfie_jax.model.weights import Architecture, Weights
+from cfie_jax.training.losses import scm_loss
+
+
+class TrainState(NamedTuple):
+    """All that a run needs to go on. The batch and the dropout key follow from the seed and `step`."""
+
+    step: Array
+    weights: Weights
+    optimiser: optax.OptState
+
+
+def learning_rate(train: TrainConfig, steps_per_epoch: int) -> optax.Schedule:
+    """A linear warm-up, and then a cosine down to 0 or a decay after each epoch."""
+    total = train.epochs * steps_per_epoch
+    if train.schedule == "cosine":
+        decayed = optax.cosine_decay_schedule(train.learning_rate, total)
+    else:
+        decayed = optax.exponential_decay(train.learning_rate, steps_per_epoch, train.decay, staircase=True)
+    warmup = max(1, min(train.warmup_steps, total // 10))
+    return lambda step: decayed(step) * jnp.minimum(1, (step + 1) / warmup)
+
+
+def make_optimiser(train: TrainConfig, steps_per_epoch: int) -> optax.GradientTransformation:
+    adam = optax.adamw(learning_rate(train, steps_per_epoch), weight_decay=train.weight_decay)
+    return optax.named_chain(("clip", optax.clip_by_global_norm(train.clip)), ("adam", adam))
+
+
+def initial_state(weights: Weights, optimiser: optax.GradientTransformation, mesh: Mesh) -> TrainState:
+    return place(TrainState(jnp.zeros((), jnp.int32), weights, jax.jit(optimiser.init)(weights)), mesh, COPIED)
+
+
+def make_update(
+    architecture: Architecture, optimiser: optax.GradientTransformation, branch_weight: float, mesh: Mesh
+) -> Any:
+    """The jitted `(state, seed, vectors, batch, tags) -> (state, loss)`. It uses up the state it is given."""
+
+    def update(state: TrainState, seed: Array, vectors: Array, batch: Batch, tags: Array) -> tuple[TrainState, Array]:
+        rows = len(tags) * jax.lax.axis_index(AXIS) + jnp.arange(len(tags))
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.fold_in(jax.random.key(seed), state.step), rows)
+        real = jnp.arange(tags.shape[1]) < batch.lengths[:, None]
+        tokens = jnp.maximum(jax.lax.psum(real.sum(), AXIS), 1)
+
+        def share_of_loss(weights: Weights) -> Array:
+            y, branches = architecture.bind(weights)(batch, vectors, Noise(keys))
+            return jnp.where(real, scm_loss(y, branches, tags, branch_weight), 0).sum() / tokens
+
+        loss, gradients = jax.lax.psum(jax.value_and_grad(share_of_loss)(state.weights), AXIS)
+        changes, moments = optimiser.update(gradients, state.optimiser, state.weights)
+        weights: Any = optax.apply_updates(state.weights, changes)
+        return TrainState(state.step + 1, weights, moments), loss
+
+    return per_shard(update, mesh, (COPIED, COPIED, COPIED, SPLIT, SPLIT), COPIED, donate=(0,))
