@@ -7,7 +7,7 @@ package loads neither JAX nor spaCy.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from cfie_jax.version import __version__
+from cfie_jax.version import __version__ as __version__
 
 __all__ = [
     "CfieError",

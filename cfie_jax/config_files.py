@@ -20,7 +20,7 @@ from cfie_jax import config as settings
 from cfie_jax.files import PathLike, digest
 from cfie_jax.messages import CfieError, suggest
 
-ConfigLike = PathLike | config_dict.ConfigDict | settings.Config
+ConfigLike: typing.TypeAlias = PathLike | config_dict.ConfigDict | settings.Config
 
 
 def default_config() -> config_dict.ConfigDict:

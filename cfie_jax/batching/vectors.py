@@ -51,7 +51,7 @@ def load_vectors(data: DataConfig) -> Vectors | None:
         return found
     inform(f"Converting the vectors of {data.spacy_model if from_spacy else path} into the cache")
     rows, table = _spacy_vectors(data.spacy_model) if from_spacy else read_text_vectors(existing(path) or path)
-    sha256 = digest([rows, hashlib.sha256(np.ascontiguousarray(table)).hexdigest()])
+    sha256 = digest([rows, hashlib.sha256(np.ascontiguousarray(table).data).hexdigest()])
     with replacing(_folder(key) / "table.npy") as stream:
         np.save(stream, table, allow_pickle=False)
     write_json(_folder(key) / "words.json", {"sha256": sha256, "rows": rows}, indent=None)

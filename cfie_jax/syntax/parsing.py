@@ -61,7 +61,7 @@ def _parse_chunk(sentences: Sequence[Sequence[str]], folder: Path) -> list[Parse
         Doc(
             nlp.vocab,
             words=[readable(word) if word.strip() else "_" for word in words],
-            sent_starts=[True] + [False] * (len(words) - 1),
+            sent_starts=[index == 0 for index in range(len(words))],
         )
         for words in sentences
     )
