@@ -89,6 +89,7 @@ class RulesConfig:
     metric: Metric = "macro_f1"
     alpha: float = 1.2
     alphas: tuple[float, ...] = (0.6, 0.9, 1.0, 1.2, 1.5, 2.0)
+    s_shares: tuple[float, ...] = (0.25, 0.5, 0.7)
     taus: tuple[float, ...] = (0.0, 0.25, 0.5, 1.0)
     offsets: tuple[float, ...] = (-5.0, -4.0, -3.0, -2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0, 3.0, 4.0, 6.0)
 

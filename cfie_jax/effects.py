@@ -19,8 +19,8 @@ class Logits(NamedTuple):
     """Y_x: all heads, fused."""
     x: Any = None
     """W_XY x: the X head alone."""
-    x_and_s: Any = None
-    """The X and S heads, fused without POS and NER."""
+    s: Any = None
+    """W_SY s: the S head alone."""
     y_zero: Any = None
     """Y under do(X = 0)."""
     y_star: Any = None
@@ -32,7 +32,7 @@ class Logits(NamedTuple):
 READS = {
     "plain": ("y",),
     "x_only": ("x",),
-    "x_and_s": ("x_and_s",),
+    "x_and_s": ("x", "s"),
     "logit_adjusted": ("y",),
     "tde_zero": ("y", "y_zero"),
     "tde": ("y", "y_star"),
@@ -43,7 +43,7 @@ READS = {
 PARAMETERS = {
     "plain": (),
     "x_only": ("offset",),
-    "x_and_s": ("tau", "offset"),
+    "x_and_s": ("s_share", "tau", "offset"),
     "logit_adjusted": ("tau", "offset"),
     "tde_zero": ("offset",),
     "tde": ("offset",),
@@ -67,6 +67,11 @@ def cfie_effect(y: Array, y_star: Array, x_star: Array, alpha: float) -> Array:
     return total_direct_effect(y, y_star) + alpha * x_star
 
 
+def blend(x: Array, s: Array, s_share: float) -> Array:
+    """(1 - share) W_XY x + share W_SY s: the two heads that see the word, without POS and NER."""
+    return (1 - s_share) * x + s_share * s
+
+
 def logit_adjusted(y: Array, log_prior: Any, tau: float) -> Array:
     """Y_x - tau log(prior)."""
     return y - tau * log_prior
@@ -83,6 +88,7 @@ class Rule:
 
     name: str
     alpha: float = 1.0
+    s_share: float = 0.5
     tau: float = 0.0
     offset: float = 0.0
 
@@ -93,7 +99,7 @@ class Rule:
             case "x_only":
                 scores = logits.x
             case "x_and_s":
-                scores = logit_adjusted(logits.x_and_s, log_prior, self.tau)
+                scores = logit_adjusted(blend(logits.x, logits.s, self.s_share), log_prior, self.tau)
             case "logit_adjusted":
                 scores = logit_adjusted(logits.y, log_prior, self.tau)
             case "tde_zero":

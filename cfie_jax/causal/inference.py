@@ -62,8 +62,7 @@ def logits_step(
     context = model.context(s, batch, quiet)
     y, branches = model.outcome(x, context)
     y_zero, _ = model.outcome(jnp.zeros_like(x[:1, :1]), context)
-    x_and_s, _ = model.outcome(x, {name: each for name, each in context.items() if name == "s"})
-    found = {"y": y, "x": branches["x"], "x_and_s": x_and_s, "y_zero": jnp.broadcast_to(y_zero, y.shape)}
+    found = branches | {"y": y, "y_zero": jnp.broadcast_to(y_zero, y.shape)}
     if x_star is not None:
         context = model.context(s, batch, quiet, mask.features) if mask.features else context
         found["y_star"], branches = model.outcome(x_star, context)

@@ -26,8 +26,13 @@ def rule_names(config: Config) -> list[str]:
 
 def candidates(name: str, config: RulesConfig) -> list[Rule]:
     """A rule's grid, with the values nearest the untuned ones first, so that those win a tie."""
-    untuned = {"alpha": config.alpha, "tau": 0.0, "offset": 0.0}
-    listed = {"alpha": (config.alpha, *config.alphas), "tau": config.taus, "offset": config.offsets}
+    untuned = {"alpha": config.alpha, "s_share": 0.5, "tau": 0.0, "offset": 0.0}
+    listed = {
+        "alpha": (config.alpha, *config.alphas),
+        "s_share": config.s_shares,
+        "tau": config.taus,
+        "offset": config.offsets,
+    }
     grids = [_nearest_first(listed[parameter], untuned[parameter]) for parameter in PARAMETERS[name]]
     return [Rule(name, **dict(zip(PARAMETERS[name], values, strict=True))) for values in itertools.product(*grids)]
 

@@ -1,0 +1,69 @@
+"""Every test runs offline, on four simulated devices, with a cache of its own."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from cfie_jax import CfieError
+from cfie_jax.environment import cache_folder
+from cfie_jax.syntax.pipelines import locate
+
+USER_CACHE = os.environ.setdefault("CFIE_TEST_USER_CACHE", str(cache_folder()))
+CACHE = tempfile.mkdtemp(prefix="cfie-tests-")
+
+os.environ.pop("CFIE_DATA", None)
+os.environ.update(CFIE_OFFLINE="1", CFIE_CACHE=CACHE, JAX_NUM_CPU_DEVICES="4", NO_PROXY="127.0.0.1")
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
+# The models are tiny, so optimising their programs would take longer than running them.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
+
+def pytest_unconfigure():
+    shutil.rmtree(CACHE, ignore_errors=True)
+
+
+def unavailable(reason):
+    """Skips on a user's machine. In CI everything must be there."""
+    if os.environ.get("CFIE_REQUIRE_ALL_TESTS"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not (folder / "data").is_dir():
+        unavailable("needs the public corpora and reader cases in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def english():
+    """The name of a small spaCy pipeline. It is fetched into the user's cache, so that it is fetched once."""
+    name = "en_core_web_sm"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CFIE_CACHE", USER_CACHE)
+        try:
+            folder = locate(name)
+        except CfieError as error:
+            unavailable(str(error))
+    Path(CACHE, "spacy").mkdir(exist_ok=True)
+    Path(CACHE, "spacy", name).symlink_to(folder)
+    return name
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes a file under the test's folder, and gives its path."""
+
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write

@@ -1,0 +1,128 @@
+"""The jitted steps against the slow model, against each other, and across ways of batching."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+
+from benchmarks.measuring import compilations
+from cfie_jax.batching.batches import make_batch
+from cfie_jax.batching.encoding import encode
+from cfie_jax.causal import inference
+from cfie_jax.causal.inference import Chunks, Runner
+from cfie_jax.effects import READS, Logits
+from cfie_jax.mesh import make_mesh
+from tests.builders import in_corpus_order, random_model, random_records, random_vectors, tiny_config
+from tests.slow_model import SlowModel
+
+SCOPES = ["token", "parent", "one_hop", "token_and_one_hop", "two_hop", "null"]
+RECORDS = random_records([1, 2, 9, 5, 7, 3, 8, 9, 4, 6, 5, 2, 7])
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    """Several chunks to a batch, the last of them part full, and several blocks to a corpus."""
+    for name in ("CPU_CHUNKS", "ACCELERATOR_CHUNKS"):
+        monkeypatch.setattr(inference, name, Chunks(chains=5, tokens=64))
+    monkeypatch.setattr(inference, "BLOCK_TOKENS", 70)
+
+
+def run(config, records=RECORDS, widths=(9,), rows=8, devices=1, general=False):
+    architecture, weights, sentences = random_model(config, records)
+    runner = Runner(architecture, config.mask, widths, rows, make_mesh(jax.devices("cpu")[:devices]), general)
+    return in_corpus_order(runner.blocks(weights, sentences, Logits._fields), Logits._fields)
+
+
+def assert_same(found, expected):
+    for name in found:
+        np.testing.assert_allclose(found[name], expected[name], atol=3e-5, rtol=1e-4, err_msg=name)
+
+
+def assert_matches_slow_model(config):
+    architecture, weights, _ = random_model(config, RECORDS)
+    slow = SlowModel(config, architecture.vocabulary, weights, random_vectors())
+    expected = [slow.logits(record) for record in RECORDS]
+    found = run(config)
+    assert_same(found, {name: np.concatenate([each[name] for each in expected]) for name in found})
+    assert np.abs(found["x"] - found["x_star"]).max() > 1e-3
+
+
+@pytest.mark.parametrize("site", ["input", "edge"])
+@pytest.mark.parametrize("scope", SCOPES)
+def test_every_scope_at_both_sites_equals_one_masked_pass_per_token(scope, site):
+    assert_matches_slow_model(tiny_config(mask__scope=scope, mask__site=site, model__char_size=0))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"model__encoder": "bilstm", "mask__scope": "one_hop", "mask__site": "input"},
+        {"model__encoder": "bilstm", "model__encoder_layers": 2, "model__bidirectional": False},
+        {"model__encoder": "bilstm", "model__edge": "none", "mask__site": "input"},
+        {"model__edge": "gcn", "model__edge_layers": 2, "mask__scope": "two_hop"},
+        {"model__edge": "gcn", "model__gcn_form": "paper", "mask__scope": "null", "mask__site": "input"},
+        {"model__edge_layers": 2, "model__scheme": "bioes", "model__heads": ("x", "s")},
+        {"model__fusion": "gated", "mask__features": ("pos", "ner")},
+    ],
+    ids=lambda changes: ",".join(f"{key}={value}" for key, value in changes.items()) or "default",
+)
+def test_every_part_of_the_model_equals_its_equation(changes):
+    assert_matches_slow_model(tiny_config(**changes))
+
+
+def test_resumed_path_equals_general_step_on_random_trees():
+    records = random_records(np.random.default_rng(3).integers(1, 31, 150), seed=3)
+    for heads in ([0, *range(29)], [*range(1, 30), 29], [0] * 30, [29] * 30, [-1, 1, 1, -1, *[2] * 26]):
+        records.append(dataclasses.replace(random_records([30])[0], heads=heads))
+    config = tiny_config(model__encoder="bilstm")
+    assert_same(run(config, records, widths=(30,)), run(config, records, widths=(30,), general=True))
+
+
+@pytest.mark.parametrize(
+    ("changes", "resumes"),
+    [
+        ({}, True),
+        ({"model__encoder": "bilstm"}, True),
+        ({"model__edge_layers": 2}, False),
+        ({"model__edge": "gcn"}, False),
+        ({"mask__site": "input"}, False),
+        ({"mask__scope": "one_hop"}, False),
+    ],
+)
+def test_resumed_path_is_chosen_where_it_is_exact(changes, resumes):
+    config = tiny_config(**changes)
+    assert Runner(random_model(config, RECORDS)[0], config.mask, (9,), 8, make_mesh()).resumes == resumes
+
+
+@pytest.mark.parametrize("general", [False, True])
+def test_logits_do_not_depend_on_padding_batch_size_or_device_count(general):
+    config = tiny_config(model__encoder="bilstm")
+    expected = run(config, widths=(16,), general=general)
+    assert_same(run(config, widths=(64,), rows=3, general=general), expected)
+    assert_same(run(config, widths=(4, 9), rows=6, devices=4, general=general), expected)
+
+
+def test_fewer_sentences_than_devices_and_one_wider_than_any_bucket():
+    config, records = tiny_config(), random_records([21])
+    assert_same(run(config, records, widths=(9,), devices=4), run(config, records, widths=(21,)))
+
+
+def test_each_bucket_compiles_once_and_nothing_crosses_devices():
+    config = tiny_config()
+    architecture, weights, sentences = random_model(config, random_records([3, 9] * 20))
+    runner = Runner(architecture, config.mask, (3, 9), 4, make_mesh())
+    with compilations() as durations:
+        for _ in range(2):
+            list(runner.blocks(weights, sentences, READS["cfie"]))
+    assert len(durations) == 2
+    batch = make_batch(sentences, *runner.plan(sentences)[0])
+    program = runner.step(READS["cfie"]).lower(weights, sentences.lexicon.vectors, batch).compile().as_text()
+    assert not any(word in program for word in ("all-gather", "all-reduce", "all-to-all"))
+
+
+def test_gold_labels_leave_no_trace_in_the_inputs():
+    vocabulary = random_model(tiny_config(), RECORDS)[0].vocabulary
+    blank = [dataclasses.replace(record, spans=()) for record in RECORDS]
+    np.testing.assert_equal(*(dataclasses.asdict(encode(each, vocabulary, None)) for each in (RECORDS, blank)))
