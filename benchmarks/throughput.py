@@ -21,6 +21,7 @@ from benchmarks.flops import large_product, training_flops
 from benchmarks.measuring import Job, compilations, in_rounds, machine, seconds, spread
 from benchmarks.pytorch_tagger import Tuning
 from benchmarks.workload import Workload, largest_difference
+from cfie_jax.allocator import keep_freed_memory
 from cfie_jax.batching.batches import make_batch
 from cfie_jax.causal.inference import Runner
 from cfie_jax.config import Config
@@ -155,6 +156,7 @@ def main() -> None:
     parser.add_argument("--json", metavar="FILE", help="where to write every figure")
     parser.add_argument("--rounds", type=int, default=5)
     flags = parser.parse_args()
+    keep_freed_memory()  # As the command line does. PyTorch gains from it too.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs GPU memory too.
     torch.set_float32_matmul_precision("high" if jax.default_backend() == "gpu" else "highest")  # As JAX's default.
     try:

@@ -70,7 +70,7 @@ class TrainConfig:
     epochs: int = 30
     batch_size: int = 32
     eval_batch_size: int = 64
-    buckets: int = 6
+    buckets: int = 10
     learning_rate: float = 1e-3
     schedule: Literal["cosine", "exponential"] = "cosine"
     decay: float = 0.9

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from cfie_jax.allocator import keep_freed_memory
 from cfie_jax.messages import CfieError, logger, suggest
 from cfie_jax.version import __version__
 
@@ -97,6 +98,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.propagate = False
     try:
         flags = parse_arguments(sys.argv[1:] if arguments is None else arguments)
+        keep_freed_memory()
         importlib.import_module(f"cfie_jax.commands.{flags.verb}").run(flags)
     except BrokenPipeError:  # As after `| head`. Python would complain again when it flushes stdout.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,6 +1,7 @@
 """One run: prepare, train, tune the rules on dev, score, and write the run folder."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,6 +30,9 @@ from cfie_jax.preparation import Corpus, prepare
 from cfie_jax.syntax.annotate import parsers_of
 from cfie_jax.tagger import Tagger
 from cfie_jax.training.loop import Trainer, fit
+
+BATCHES_PER_BUCKET = 16
+"""A small corpus gets fewer buckets: compiling one would cost more than its padding saves."""
 
 
 def train(config: ConfigLike, workdir: PathLike) -> dict[str, Any]:
@@ -67,7 +71,8 @@ def train(config: ConfigLike, workdir: PathLike) -> dict[str, Any]:
 def untrained_model(corpus: Corpus, config: Config) -> Model:
     records = corpus.splits["train"]
     lengths = [end - start for record in records for start, end in record.sentences()]
-    widths = choose_widths(lengths, config.train.buckets)
+    worth_compiling = math.ceil(len(lengths) / (BATCHES_PER_BUCKET * config.train.batch_size))
+    widths = choose_widths(lengths, min(config.train.buckets, worth_compiling))
     return Model(config, Vocabulary.build(records, config.model), corpus.vectors, widths, parsers_of(records))
 
 

@@ -27,8 +27,9 @@ def get_config() -> ConfigDict:
 
 def subset(config: ConfigDict) -> None:
     config.data.source = "maven/subset"
-    config.model.update(scheme="bio")
-    config.train.update(epochs=10, learning_rate=3e-3, schedule="cosine")
+    config.model.update(scheme="bio", hidden_dropout=0.2)
+    config.train.update(epochs=10, learning_rate=4e-3, schedule="cosine", patience=0)
+    config.rules.metric = "mean_f1"
     config.score.update(few=20, many=200, count="mentions")
 
 

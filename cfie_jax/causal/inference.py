@@ -1,5 +1,6 @@
 """Running a model over a corpus: one jitted step for each batch, which gives the logits that are asked for."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -89,7 +90,7 @@ class Runner:
         self.resumes = resumed.applies(architecture.config, mask) and not general
         self._architecture, self._mask = architecture, mask
         self._widths, self._batch_size = widths, batch_size
-        self._shapes: dict[int, Shape] = {}
+        self._shapes: dict[tuple[int, int], Shape] = {}
         self._steps: dict[frozenset[str], Any] = {}
 
     def step(self, wanted: Collection[str]) -> Any:
@@ -105,11 +106,19 @@ class Runner:
         """The rows and the shape of each batch. A shape only ever grows, so later corpora mostly reuse it."""
         planned, shards = [], self.mesh.size
         for width, group in group_by_width(corpus.lengths, self._widths).items():
-            rows = max(1, self._batch_size * FULL_WIDTH // max(width, FULL_WIDTH))
-            batches = into_rows(group, rows + -rows % shards, shards)
-            self._shapes[width] = shape_for(corpus, batches, width, shards).covering(self._shapes.get(width))
-            planned += [(each, self._shapes[width]) for each in batches]
+            rows = self._rows(width, len(group))
+            batches = into_rows(group, rows, shards)
+            shape = shape_for(corpus, batches, width, shards).covering(self._shapes.get((width, rows)))
+            self._shapes[width, rows] = shape
+            planned += [(each, shape) for each in batches]
         return planned
+
+    def _rows(self, width: int, sentences: int) -> int:
+        """The rows that split a bucket's sentences evenly, unless a shape within a factor of 2 is compiled."""
+        most = max(1, self._batch_size * FULL_WIDTH // max(width, FULL_WIDTH))
+        even = math.ceil(sentences / math.ceil(sentences / most))
+        even += -even % self.mesh.size
+        return next((rows for known, rows in self._shapes if known == width and even / 2 <= rows <= 2 * even), even)
 
     def blocks(self, weights: Weights, corpus: Sentences, wanted: Collection[str]) -> Iterator[Block]:
         """The logits of every sentence, once. The device works on a batch while the host reads the last."""
@@ -128,10 +137,13 @@ class Runner:
 
 def _to_host(corpus: Sentences, batches: list[tuple[np.ndarray, int, Logits]], wanted: Collection[str]) -> Block:
     slots = [token_positions(corpus, rows, width) for rows, width, _ in batches]
-    logits = {}
+    ends, logits = np.cumsum([real.sum() for _, real in slots]), {}
     for name in wanted:
-        padded = (np.asarray(getattr(each, name)) for _, _, each in batches)
-        logits[name] = np.concatenate([values[real] for values, (_, real) in zip(padded, slots, strict=True)])
+        padded = [np.asarray(getattr(each, name)) for _, _, each in batches]
+        logits[name] = np.empty((ends[-1], padded[0].shape[-1]), padded[0].dtype)
+        for values, (_, real), part in zip(padded, slots, np.split(logits[name], ends[:-1]), strict=True):
+            # Any mode but the default lets `take` write straight into the block.
+            values.reshape(real.size, -1).take(np.flatnonzero(real), axis=0, out=part, mode="clip")
     return Block(
         positions=np.concatenate([positions[real] for positions, real in slots]),
         lengths=np.concatenate([corpus.lengths[rows[rows != FILLER]] for rows, _, _ in batches]),

@@ -38,7 +38,7 @@ def _resume(
     """One direction's outputs, where each token that follows its parent has been computed without it."""
     length, rows = heads.shape
     slots, sign = length * rows, -1 if direction.reverse else 1
-    projected, h, c = (each.reshape(slots, -1) for each in trace)  # Slot t * rows + b; a step is sign * rows.
+    projected, h, c, gates = (each.reshape(slots, -1) for each in trace)  # Slot t * rows + b.
     kernel, bias = direction.kernel[...], direction.bias[...]
 
     parents = (heads * rows + jnp.arange(rows)).ravel()
@@ -49,8 +49,7 @@ def _resume(
     def run_chunk(index: Array, outputs: Array) -> Array:
         masked = jax.lax.dynamic_slice_in_dim(order, index * chunk, chunk)
         before = masked - sign * rows
-        exists = ((before >= 0) & (before < slots))[:, None]
-        start_h, start_c = (jnp.where(exists, _take(each, before), 0) for each in (h, c))
+        start_c = jnp.where(((before >= 0) & (before < slots))[:, None], _take(c, before), 0)
 
         def step(distance: Array, carried: tuple[State, Array]) -> tuple[State, Array]:
             state, outputs = carried
@@ -59,7 +58,8 @@ def _resume(
             is_child = (at >= 0) & (_take(parents, at) == masked)
             return state, outputs.at[jnp.where(is_child, at, slots)].set(state[0], mode="drop")
 
-        skipped = activate(bias + start_h @ kernel, start_c)
+        # The factual gates less the input's part are those of a zero input, so this step needs no product.
+        skipped = activate(_take(gates, masked) - _take(projected, masked) + bias, start_c)
         return jax.lax.fori_loop(1, reach[masked[0]] + 1, step, (skipped, outputs))[1]
 
     chunks = -(-jnp.count_nonzero(reach) // chunk)

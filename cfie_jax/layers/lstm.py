@@ -19,6 +19,8 @@ class Trace(NamedTuple):
     """W u_t + b."""
     h: Float[Array, "length batch size"]
     c: Float[Array, "length batch size"]
+    gates: Float[Array, "length batch gates"]
+    """W u_t + b + U h_(t-1). No gradient flows through them."""
 
 
 def activate(gates: Float[Array, "batch gates"], c: Float[Array, "batch size"]) -> State:
@@ -50,17 +52,17 @@ def recur(
     kernel: Float[Array, "size gates"],
     real: Bool[Array, "length batch 1"],
     reverse: bool,
-) -> tuple[Float[Array, "length batch size"], Float[Array, "length batch size"]]:
-    """One direction's outputs and cells. Its gradient for `kernel` is one product after the scan."""
-    return _scan(projected, kernel, real, reverse)[:2]
+) -> tuple[Array, Array, Array]:
+    """One direction's outputs, cells and gates. Its gradient for `kernel` is one product after the scan."""
+    return _scan(projected, kernel, real, reverse)
 
 
-def _recur_forward(projected: Array, kernel: Array, real: Array, reverse: bool) -> tuple[State, tuple]:
+def _recur_forward(projected: Array, kernel: Array, real: Array, reverse: bool) -> tuple[tuple, tuple]:
     h, c, gates = _scan(projected, kernel, real, reverse)
-    return (h, c), (h, c, gates, kernel, real)
+    return (h, c, gates), (h, c, gates, kernel, real)
 
 
-def _recur_backward(reverse: bool, saved: tuple, cotangents: State) -> tuple[Array, Array, None]:
+def _recur_backward(reverse: bool, saved: tuple, cotangents: tuple) -> tuple[Array, Array, None]:
     h, c, gates, kernel, real = saved
     transposed = jax.lax.optimization_barrier(kernel.T)
 
@@ -71,7 +73,7 @@ def _recur_backward(reverse: bool, saved: tuple, cotangents: State) -> tuple[Arr
         return (d_gates @ transposed, d_c), d_gates
 
     zeros = jnp.zeros_like(h[0])
-    inputs = (gates, previous(c, reverse), real, cotangents)
+    inputs = (gates, previous(c, reverse), real, cotangents[:2])
     d_gates = jax.lax.scan(step, (zeros, zeros), inputs, reverse=not reverse)[1]
     return d_gates, _flat(previous(h, reverse)).T @ _flat(d_gates), None
 
