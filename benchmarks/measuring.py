@@ -37,12 +37,12 @@ def spread(values: Sequence[float]) -> dict[str, float]:
 
 
 @contextlib.contextmanager
-def compilations() -> Iterator[list[float]]:
-    """Collects the seconds that XLA takes over each program that it compiles."""
+def compilations(name: str = "") -> Iterator[list[float]]:
+    """Collects the seconds that XLA takes over each program that it compiles, if it has `name` in its name."""
     durations: list[float] = []
 
-    def listen(event: str, duration_secs: float, **_: Any) -> None:
-        if event.endswith("backend_compile_duration"):
+    def listen(event: str, duration_secs: float, **details: Any) -> None:
+        if event.endswith("backend_compile_duration") and name in details.get("fun_name", ""):
             durations.append(duration_secs)
 
     jax.monitoring.register_event_duration_secs_listener(listen)

@@ -1,0 +1,49 @@
+"""The PyTorch yardstick is our model. Nothing here is timed."""
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks import throughput
+from benchmarks.pytorch_tagger import PyTorchTagger, PyTorchTrainer, Tuning
+from benchmarks.workload import Workload, largest_difference
+from tests.builders import tiny_config, write_corpus
+from tests.test_training import NO_DROPOUT
+
+pytestmark = pytest.mark.xdist_group("benchmarks")
+
+
+@pytest.fixture(scope="module")
+def config(tmp_path_factory):
+    folder = write_corpus(tmp_path_factory.mktemp("data"))
+    (folder / "glove.txt").write_text("the 1 2 3\nAda 0 1 0\n")
+    constant_rate = {"train__warmup_steps": 0, "train__schedule": "exponential"}
+    return tiny_config(data__dir=str(folder), data__vectors=str(folder / "glove.txt"), **constant_rate, **NO_DROPOUT)
+
+
+@pytest.fixture(scope="module")
+def work(config):
+    return Workload(config, steps=3, stride=1)
+
+
+@pytest.mark.parametrize("tuning", [Tuning(False, True, 5), Tuning(True, False, 100)], ids=repr)
+def test_pytorch_gives_our_logits(work, tuning):
+    for rule in ("plain", "cfie"):
+        assert (
+            largest_difference(work.our_inference(work.runner(), rule), work.pytorch_inference(tuning, rule)()) < 1e-5
+        )
+
+
+def test_pytorch_takes_our_training_steps(work, config):
+    theirs = PyTorchTrainer(PyTorchTagger(config.model, work.weights, Tuning()), config.train)
+    schedule = work.trainer.schedule
+    vectors = torch.as_tensor(schedule.corpus.lexicon.vectors)
+    expected = [float(theirs.step(*schedule.batch(step), vectors)) for step in range(4)]
+    np.testing.assert_allclose([work.trainer.advance()[0] for _ in range(4)], expected, rtol=1e-3)
+
+
+def test_the_benchmark_reports_its_figures(config):
+    figures = throughput.measure(config, steps=2, stride=1, rounds=1)
+    assert all(figures[name] > 0 for name in (*throughput.RATIOS, "train_share_of_peak"))
+    assert 0 <= figures["padding_share"]["inference"] < 1
+    assert figures["peak_memory_mb"].keys() >= {"train", "plain", "counterfactual", "general"}

@@ -1,0 +1,70 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from cfie_jax import CfieError, load_config
+from cfie_jax.config import KEYS
+from cfie_jax.config_files import default_workdir, resolve, shipped_configs
+from tests.builders import random_model, random_records
+
+SHIPPED = [
+    f"{name}:{variant}"
+    for name, path in shipped_configs().items()
+    for variant in ("", *runpy.run_path(str(path))["VARIANTS"])
+]
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_every_shipped_config_builds_a_model(name):
+    config = resolve(name)
+    _, weights, _ = random_model(config, random_records([9] * 5))
+    assert {f"heads/{head}/kernel" for head in config.model.heads} <= weights.keys()
+
+
+def test_variants_apply_in_order_and_overrides_last():
+    overrides = {"train.epochs": "2", "model.heads": "x,s", "score.pooled": "true", "data.dir": "some/where"}
+    config = resolve("configs/maven.py:subset,paper", overrides)
+    assert (config.data.source, config.data.dir, config.score.pooled) == ("maven/subset", "some/where", True)
+    assert (config.model.encoder, config.mask.scope, config.mask.site) == ("bilstm", "one_hop", "input")
+    assert (config.train.epochs, config.model.heads) == (2, ("x", "s"))
+
+
+def test_overrides_get_a_workdir_of_their_own():
+    assert default_workdir("configs/maven.py:subset", {}) == Path("runs/maven-subset")
+    assert default_workdir("maven", {"seed": "1"}) != default_workdir("maven", {"seed": "2"})
+
+
+@pytest.mark.parametrize(
+    ("name", "overrides", "message"),
+    [
+        ("mavn", {}, "Did you mean maven"),
+        ("maven:subst", {}, "Did you mean subset"),
+        ("ner", {"train.epoch": "1"}, "Did you mean train.epochs"),
+        ("ner", {"epochs": "1"}, "Did you mean train.epochs"),
+        ("ner", {"train.epochs": "1.5"}, "whole number"),
+        ("ner", {"train.batch_size": "0"}, "above 0"),
+        ("ner", {"train.learning_rate": "nan"}, "finite"),
+        ("ner", {"model.input_dropout": "1"}, "below 1"),
+        ("ner", {"model.edge": "gnc"}, "gcn"),
+        ("ner", {"model.edge": "none"}, "cannot reach"),
+        ("ner", {"mask.scope": "path"}, "arguments of a relation"),
+        ("ner", {"mask.scope": "none", "rules.rule": "cfie"}, "needs a counterfactual"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_remedy(name, overrides, message):
+    with pytest.raises(CfieError, match=message):
+        resolve(name, overrides)
+
+
+def test_a_fault_in_a_config_file_is_named_by_line(write):
+    path = write("my.py", "import cfie_jax\ndef get_config():\n    cfie_jax.load_config().train.epoch = 1\n")
+    with pytest.raises(CfieError, match=r"my\.py, line 3"):
+        load_config(path)
+
+
+def test_the_reference_lists_exactly_the_keys_there_are():
+    rows = re.findall(r"^\| (`[^|]+) \|", (Path(__file__).parents[1] / "docs/config.md").read_text(), re.MULTILINE)
+    listed = {key for row in rows for key in re.findall(r"`([a-z_.]+)`", row)}
+    assert {key for key in listed if "." in key or key in KEYS} == set(KEYS)

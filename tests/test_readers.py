@@ -1,0 +1,172 @@
+import contextlib
+import dataclasses
+import gzip
+import json
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from cfie_jax import CfieError, read
+from cfie_jax.corpus.readers import READERS
+from cfie_jax.corpus.records import from_tokens, write_records
+from tests.builders import random_records, spans_of
+
+CONLL = "Ada B-PER\nLind I-PER\nleft O\n\nZoë B-PER\nof O\nSorn B-LOC\n"
+SPANS = [[("Ada Lind", "PER")], [("Zoë", "PER"), ("Sorn", "LOC")]]
+CASES = [
+    "conll-bio-span-opens-with-i",
+    "conll-bom-crlf",
+    "conll-docstart-no-blank-line",
+    "conll-hash-tokens",
+    "conll-io-labels-without-prefix",
+    "conll-lower-case-bioes-prefixes",
+    "conll-whitespace-tokens",
+    "conll2003-four-columns-iob1",
+    "empty-file",
+    "inception-conll2003-export",
+    "maven-official-document",
+]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CONLL.encode(),
+        gzip.compress(CONLL.encode(), mtime=0),
+        CONLL.encode("utf-8-sig"),
+        CONLL.encode("utf-16"),
+        CONLL.encode("cp1252"),
+        CONLL.replace("\n", "\r\n").encode(),
+        CONLL.replace("\n", "\r").encode(),
+        CONLL.replace(" ", "\t").encode(),
+        CONLL.replace(" ", "  NN  ").encode(),
+        CONLL.replace("\n\n", "\n-DOCSTART- O\n").encode(),
+        CONLL.replace("I-", "L-").replace("ë B-", "ë U-").replace("B-LOC", "u-LOC").encode(),
+        CONLL.replace("B-", "").replace("I-", "").encode(),
+    ],
+    ids=["plain", "gzip", "bom", "utf16", "cp1252", "crlf", "cr", "tabs", "columns", "marker", "bilou", "io"],
+)
+def test_conll_reads_the_same_however_it_was_saved(write, content):
+    assert spans_of(read(write("train.conll", content), "ner")) == SPANS
+
+
+def test_a_gzipped_twin_stands_in_for_a_file_and_the_format_is_detected(write, tmp_path):
+    write("train.txt.gz", gzip.compress(CONLL.encode()))
+    assert spans_of(read(tmp_path / "train.txt", "ner")) == SPANS
+
+
+@pytest.mark.parametrize(("mode", "spans"), [("lenient", [("c d", "X")]), ("strict", [])])
+def test_a_malformed_run_is_a_span_only_when_lenient_and_is_reported_by_line(write, caplog, mode, spans):
+    records = read(write("a.conll", "a B-X\nb I-X\n\nc I-X\nd I-X\n"), "ner", tag_mode=mode)
+    assert spans_of(records) == [[("a b", "X")], spans]
+    assert all(part in caplog.text for part in ("warning", "1 malformed", mode, "line 4"))
+
+
+def test_integer_tags_need_names(write):
+    path = write("a.conll", "Ada 1\nLind 2\nleft 0\n")
+    with pytest.raises(CfieError, match="--labels"):
+        read(path, "ner")
+    for labels in ("O,B-PER,I-PER", ["O", "B-PER", "I-PER"], str(write("names", "O\nB-PER\nI-PER\n"))):
+        assert spans_of(read(path, "ner", labels=labels)) == SPANS[:1]
+
+
+def test_atis_folder(write):
+    write("train/seq.out", "O B-city I-city\nO\n")
+    records = read(write("train/seq.in", "to new york\nhello\n").parent, "ner")
+    assert spans_of(records) == [[("new york", "city")], []]
+    with pytest.raises(CfieError, match=r"seq.out, line 1: 2 tags for 3 words"):
+        read(write("train/seq.out", "O B-city\nO\n").parent, "ner")
+
+
+def test_the_authors_answers_become_spans_and_never_a_feature(write):
+    item = {"token": ["to", "rome"], "stanford_ner": ["O", "S-city"], "stanford_head": ["2", "0"]}
+    [record] = read(write("train.json", json.dumps([item])), "ner")
+    assert (spans_of([record]), record.heads, record.entity_tags) == ([[("rome", "city")]], [1, 1], None)
+
+
+def test_a_maven_document_with_candidates_alone_is_unlabelled(write):
+    document = {"id": "d", "content": [{"tokens": ["It", "fell"]}]}
+    mention = {"id": "m", "sent_id": 0, "offset": [1, 2]}
+    kinds = [{"candidates": [mention]}, {"events": []}, {"events": [{"type": "Fall", "mention": [mention]}]}]
+    records = read(write("a.jsonl", "\n".join(json.dumps(document | kind) for kind in kinds)), "ed")
+    assert [record.labelled for record in records] == [False, True, True]
+    assert spans_of(records) == [[], [], [("fell", "Fall")]]
+
+
+def test_records_come_back_as_they_were_written(tmp_path):
+    odd = from_tokens("odd", ["😀", "a\u2028b", "\ud800"], [(1, 2, "X")], doc_id="d", extra={"note": [1]})
+    records = [*random_records([3, 8]), odd, dataclasses.replace(odd, spans=[], labelled=False)]
+    write_records(tmp_path / "a.jsonl", records)
+    assert [each.to_json() for each in read(tmp_path / "a.jsonl", "ner")] == [each.to_json() for each in records]
+
+
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        ('{"text": "cut', "not valid JSON"),
+        ('{"id": 1}', 'needs "text" or "tokens"'),
+        ('{"text": "a", "format": 2}', "Upgrade"),
+        ('{"text": "a b", "tokens": ["a", "c"]}', "do not spell"),
+        ('{"tokens": ["a"], "heads": [0, 0]}', '"heads" has 2 items'),
+        ('{"text": "ab", "spans": [{"start": 0, "end": 3, "label": "X"}]}', "outside the 2 characters"),
+        ('{"text": "ab", "spans": [{"start": 0, "end": 1, "text": "b", "label": "X"}]}', "offsets give 'a'"),
+        ('{"text": "ab", "spans": [{"start": 0, "end": 1}]}', '"label" is missing'),
+        ('{"tokens": ["ab"], "spans": [{"start": 0, "end": 1, "label": "X"}]}', "inside one of"),
+    ],
+)
+def test_a_bad_record_is_named_by_file_and_line(write, line, problem):
+    with pytest.raises(CfieError, match=rf"a\.jsonl, line 2: .*{problem}"):
+        read(write("a.jsonl", f'{{"text": "fine"}}\n{line}\n'), "ner")
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [(b"", "empty"), (b"a\0b", "NUL"), (b"\x1f\x8bcut", "cannot be read"), (b"a O\nb O\nc\n", "line 3")],
+)
+def test_a_bad_file_is_refused(write, content, problem):
+    with pytest.raises(CfieError, match=problem):
+        read(write("a.conll", content), "ner")
+
+
+KEYS = "id text tokens token spans events content mention sent_id offset start end label type event_type heads"
+JSON = st.recursive(
+    st.none() | st.integers(-2, 3) | st.floats() | st.sampled_from(["", "a", "a b", "B-X", "1"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=5),
+)
+
+
+@settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+@given(content=st.binary(max_size=40) | st.text("aO1B-I \t\n", max_size=40) | JSON.map(json.dumps))
+def test_whatever_is_read_has_sound_spans_and_only_our_error_escapes(write, content):
+    for format in (None, *READERS):
+        with contextlib.suppress(CfieError):
+            for record in read(write("fuzz", content), "ner", format=format):
+                assert all(span.text == record.text[span.start : span.end] for span in record.spans)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_shared_case(shared, caplog, name):
+    expected = json.loads((shared / "cases" / name / "expected.json").read_text())
+    path = shared / "cases" / name / expected["input"]
+    if "error_mentions" in expected:
+        with pytest.raises(CfieError) as error:
+            read(path, expected["task"])
+        assert all(word.lower() in str(error.value).lower() for word in expected["error_mentions"])
+        return
+    found = [[" ".join(text.split()), label] for own in spans_of(read(path, expected["task"])) for text, label in own]
+    assert found == expected["spans"]
+    assert "warning" in caplog.text or not expected.get("warns")
+
+
+@pytest.mark.parametrize(
+    ("path", "records", "spans"),
+    [
+        ("maven/subset/train.json", 6478, 15657),
+        ("atis/seq/test", 893, 2837),
+        ("atis/cfie/test.json", 893, 2774),
+    ],
+)
+def test_public_corpora_have_their_known_counts(shared, path, records, spans):
+    found = read(shared / "data" / path, "ner")
+    assert (len(found), sum(len(record.spans) for record in found)) == (records, spans)

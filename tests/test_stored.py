@@ -1,0 +1,54 @@
+"""What earlier releases stored must open whole. An archive in `stored/` is never made again.
+
+To add one for a new format: python -m tests.test_stored tests/stored/format-N
+"""
+
+import contextlib
+import json
+import shutil
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import cfie_jax
+from cfie_jax.config import freeze
+from tests.builders import tiny_config, write_corpus
+
+STORED = Path(__file__).parent / "stored"
+
+
+def without_scores(records):
+    return [[(span.start, span.end, span.label) for span in record.spans] for record in records]
+
+
+@pytest.mark.parametrize("name", ["format-1"])
+def test_a_stored_run_predicts_scores_and_resumes(name, tmp_path, monkeypatch):
+    with tarfile.open(STORED / f"{name}.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    metrics = json.loads(Path("run/metrics.json").read_text())
+    expected = cfie_jax.read("run/predictions/test.jsonl", "ner")
+
+    found = cfie_jax.load("run")(cfie_jax.read("test.jsonl", "ner"))
+    assert without_scores(found) == without_scores(expected)
+    scores = [[span.score for record in records for span in record.spans] for records in (found, expected)]
+    assert scores[0] and scores[0] == pytest.approx(scores[1], abs=2e-4)
+
+    shutil.rmtree("run/model")
+    log = Path("run/log.jsonl").read_text()
+    again = cfie_jax.train(freeze(json.loads(Path("run/config.json").read_text())["config"]), "run")
+    assert again["test"]["plain"].items() >= metrics["test"]["plain"].items()
+    assert Path("run/log.jsonl").read_text() == log
+
+
+if __name__ == "__main__":
+    target = Path(sys.argv[1]).absolute()
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        write_corpus(Path())
+        Path("glove.txt").write_text("the 1 2 3\nAda 0 1 0\nSorn -1 0 2\n")
+        config = tiny_config(data__dir=".", data__vectors="glove.txt", train__epochs=6, rules__rule="cfie")
+        cfie_jax.train(config, "run")
+        shutil.make_archive(str(target), "gztar")

@@ -1,0 +1,106 @@
+import dataclasses
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cfie_jax import CfieError, Record, Span
+from cfie_jax.corpus.records import from_tokens
+from cfie_jax.syntax import parsing, segmenting
+from cfie_jax.syntax.annotate import MAX_SENTENCE, annotate
+from cfie_jax.syntax.pipelines import locate
+from cfie_jax.syntax.trees import repair, repair_records
+from tests.builders import random_records, tiny_config
+
+
+@pytest.mark.parametrize(
+    ("heads", "mended"),
+    [
+        ([1, 1, 1], [1, 1, 1]),
+        ([0, 0, 2, 2], [0, 0, 0, 2]),
+        ([1, 0, 2], [2, 0, 2]),
+        ([7, 1, -1], [1, 1, -1]),
+    ],
+    ids=["sound", "several roots", "cycle", "out of range"],
+)
+def test_repairs(heads, mended):
+    assert repair(heads) == mended
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.lists(st.integers(-2, 9), max_size=9))
+def test_any_heads_become_one_tree(heads):
+    mended = repair(heads)
+    ancestors = {word for word, head in enumerate(heads) if head != -1}
+    for _ in heads:
+        ancestors = {mended[word] for word in ancestors}
+    assert len(ancestors) <= 1 and all(mended[root] == root for root in ancestors)
+    assert repair(mended) == mended
+
+
+def test_repairs_are_counted_in_one_warning(caplog):
+    records = [*random_records([5] * 3), from_tokens("bad", list("abc"), heads=[1, 0, 2])]
+    assert repair_records(records, "train")[:3] == records[:3]
+    assert "repaired 1 tree(s)" in caplog.text and "record bad" in caplog.text
+
+
+def test_trees_counted_from_the_other_base_are_refused():
+    shifted = [
+        dataclasses.replace(each, heads=[0 if head == word else head + 1 for word, head in enumerate(each.heads)])
+        for each in random_records([7] * 20)
+    ]
+    with pytest.raises(CfieError, match="wrong base"):
+        repair_records(shifted, "train")
+
+
+def test_spacy_keeps_the_given_words_as_one_sentence(english):
+    words = ["okay", "well", ".", "I", "left", ".", "Show", "me", "", "\u00a0", "flights", "to", "St.Louis's"]
+    given = from_tokens("s", words, heads=[0] * len(words), entity_tags=["GOLD"] * len(words))
+    [record] = annotate([given], tiny_config(data__trees="spacy", data__spacy_model=english), "train")
+    assert (record.tokens, record.parser) == (words, english)
+    assert [head == word for word, head in enumerate(record.heads)] == [label == "ROOT" for label in record.deprels]
+    assert record.deprels.count("ROOT") == 1 and "GOLD" not in record.entity_tags
+
+
+def test_a_files_trees_are_kept_and_only_missing_tags_filled_in(english):
+    given = from_tokens("s", ["Dogs", "bark"], heads=[0, 0], deprels=["top", "under"])
+    [record] = annotate([given], tiny_config(data__spacy_model=english), "train")
+    assert (record.heads, record.deprels, len(record.pos)) == ([0, 0], ["top", "under"], 2)
+
+
+def test_several_processes_give_the_same_parses_and_the_cache_then_needs_no_pipeline(english, monkeypatch):
+    sentences = [record.tokens for record in random_records([6] * 12)]
+    monkeypatch.setattr(parsing, "SENTENCES_PER_CHUNK", 5)
+    expected = parsing.parse(sentences, english, use_cache=False)
+    monkeypatch.setattr(parsing, "TOKENS_PER_PROCESS", 30)
+    assert parsing.parse(sentences, english) == expected
+    monkeypatch.delattr(parsing, "locate")
+    assert parsing.parse(sentences, english) == expected
+
+
+def test_raw_text_keeps_its_offsets_across_blocks(english, monkeypatch):
+    monkeypatch.setattr(segmenting, "BLOCK_SIZE", 60)
+    text = "😀 A title\r\n\r\n" + "The mill   burned down on Monday. " * 9 + "\n\nThe end"
+    [record] = segmenting.segment([Record("1", text)], english, "input", use_cache=False)
+    assert "".join(record.tokens) == "".join(text.split())
+    assert len(record.sentences()) == 11
+
+
+def test_a_span_inside_a_word_splits_the_word(english, caplog):
+    given = Record("1", "a megacity fell", spans=[Span(6, 10, None, None, "city", "LOC")])
+    [record] = segmenting.segment([given], english, "train")
+    assert (record.tokens, record.spans[0].token_range) == (["a", "mega", "city", "fell"], (2, 3))
+    assert "inside a word" in caplog.text
+
+
+def test_an_overlong_sentence_is_cut_and_loses_no_token(caplog):
+    [record] = annotate(random_records([MAX_SENTENCE + 5]), tiny_config(), "train")
+    assert record.sentences() == [(0, MAX_SENTENCE), (MAX_SENTENCE, MAX_SENTENCE + 5)]
+    assert all(start <= head < end for start, end in record.sentences() for head in record.heads[start:end])
+    assert "tagged in pieces" in caplog.text
+
+
+def test_a_missing_pipeline_gets_the_commands_that_install_it(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(CfieError, match=r"(?s)spacy download xx_absent.*conda install"):
+        locate("xx_absent")

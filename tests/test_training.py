@@ -1,0 +1,159 @@
+"""The update, the loop and its checkpoints."""
+
+import json
+import os
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from etils import epath
+
+from benchmarks.measuring import compilations
+from cfie_jax import CfieError
+from cfie_jax.batching.batches import FILLER, make_batch
+from cfie_jax.batching.encoding import gold_tags
+from cfie_jax.batching.schedule import Schedule
+from cfie_jax.batching.vocabulary import TagSet
+from cfie_jax.layers import lstm
+from cfie_jax.layers.dropout import Noise
+from cfie_jax.mesh import COPIED, make_mesh, place
+from cfie_jax.training.checkpoints import Checkpoint
+from cfie_jax.training.loop import Trainer, fit
+from cfie_jax.training.step import learning_rate
+from tests.builders import random_model, random_records, random_vectors, tiny_config
+from tests.slow_model import SlowModel
+
+RECORDS = random_records([3, 9, 4, 8, 2, 7] * 4)
+SMALL = {"model__char_size": 0, "model__heads": ("x", "s")}
+NO_DROPOUT = {f"model__{name}_dropout": 0.0 for name in ("word", "input", "hidden")}
+
+
+def make_trainer(config, devices=1, widths=(9,), spoil_tags=0):
+    architecture, _, sentences = random_model(config, RECORDS)
+    tags = gold_tags(RECORDS, TagSet(architecture.vocabulary.labels, config.model.scheme)) + spoil_tags
+    schedule = Schedule(sentences, tags, widths, config.train, config.seed, devices)
+    return Trainer(architecture, schedule, config, make_mesh(jax.devices("cpu")[:devices]))
+
+
+def losses(trainer, steps):
+    return [float(trainer.advance()[0]) for _ in range(steps)]
+
+
+def copied(tree):
+    return jax.tree.map(np.array, tree)
+
+
+def test_the_loss_is_equation_2_over_the_real_tokens():
+    config = tiny_config(train__batch_size=32, train__branch_weight=0.7, **NO_DROPOUT)
+    trainer, (architecture, weights, _) = make_trainer(config, devices=4), random_model(config, RECORDS)
+    trainer.state = trainer.state._replace(weights=place(weights, trainer.mesh, COPIED))
+    slow = SlowModel(config, architecture.vocabulary, weights, random_vectors())
+    expected = slow.loss(RECORDS, trainer.schedule.tags, 0.7)
+    assert losses(trainer, 1) == pytest.approx([expected], rel=1e-5)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_the_lstms_own_backward_pass_equals_autodiff(reverse):
+    rng = np.random.default_rng(0)
+    projected, kernel, weight = (jnp.float32(rng.normal(size=shape)) for shape in ((5, 3, 8), (2, 8), (2, 5, 3, 2)))
+    real = (np.arange(5)[:, None] < [5, 2, 0])[..., None]
+
+    def gradients(function):
+        return jax.grad(lambda *both: (weight * jnp.stack(function(*both, real, reverse)[:2])).sum(), (0, 1))
+
+    for ours, plain in zip(*(gradients(each)(projected, kernel) for each in (lstm.recur, lstm._scan)), strict=True):
+        np.testing.assert_allclose(ours, plain, atol=1e-5)
+
+
+@pytest.mark.parametrize("changes", [{"model__fusion": "gated"}, {"model__encoder": "bilstm", "model__edge": "gcn"}])
+def test_one_step_moves_every_parameter_and_filler_rows_keep_them_finite(changes):
+    trainer = make_trainer(tiny_config(**changes))
+    before = copied(trainer.state.weights)
+    trainer.advance()
+    assert [name for name, value in trainer.state.weights.items() if (value == before[name]).all()] == []
+    filler = make_batch(trainer.schedule.corpus, np.full(8, FILLER), trainer.schedule.shapes[9])
+    state, loss = trainer.update(*trainer.arguments(filler, np.zeros((8, 9), np.int32)))
+    assert loss == 0 and all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state))
+
+
+def test_losses_do_not_depend_on_the_device_count_and_an_uneven_batch_is_padded(caplog):
+    config = tiny_config(train__batch_size=6)
+    assert losses(make_trainer(config, 4), 6) == pytest.approx(losses(make_trainer(config, 1), 6), rel=1e-4)
+    assert "train.batch_size is 6, which 4 devices do not divide" in caplog.text
+
+
+def test_each_bucket_compiles_once_and_a_checkpoint_restores_on_other_devices(tmp_path):
+    config, checkpoint = tiny_config(**SMALL), Checkpoint(epath.Path(tmp_path))
+    first, second = make_trainer(config, 4, (4, 9)), make_trainer(config, 1, (4, 9))
+    with compilations("update") as durations:
+        losses(first, 5)
+        checkpoint.save(5, first.state)
+        expected = losses(first, 4)
+        first.resume(checkpoint)
+        assert losses(first, 4) == expected
+    assert len(durations) == 2
+    assert not any(jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) for leaf in jax.tree.leaves(first.state))
+    second.resume(checkpoint)
+    assert losses(second, 4) == pytest.approx(expected, rel=1e-4)
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights_and_log(tmp_path):
+    config = tiny_config(train__checkpoint_steps=2, train__log_steps=1, **SMALL)
+
+    def run(name, stop_at=None):
+        trainer = make_trainer(config)
+
+        def dev_score(_):
+            if trainer.step == stop_at:
+                raise KeyboardInterrupt
+            return trainer.step
+
+        weights, _ = fit(trainer, config, dev_score, epath.Path(tmp_path / name))
+        lines = map(json.loads, (tmp_path / name / "log.jsonl").read_text().splitlines())
+        return copied(weights), [(line["step"], line["loss"]) for line in lines]
+
+    with pytest.raises(KeyboardInterrupt):
+        run("cut", stop_at=6)
+    assert os.listdir(tmp_path / "cut/checkpoints/latest") == ["4"]
+    np.testing.assert_equal(run("cut"), run("whole"))
+
+
+def test_early_stopping_gives_the_best_epochs_weights(tmp_path):
+    config, seen = tiny_config(train__epochs=9, train__patience=2, **SMALL), []
+
+    def dev_score(weights):
+        seen.append(copied(weights))
+        return [1.0, 5.0, 4.0, 3.0][len(seen) - 1]
+
+    weights, epoch = fit(make_trainer(config), config, dev_score, epath.Path(tmp_path))
+    assert (len(seen), epoch) == (4, 2)
+    np.testing.assert_equal(copied(weights), seen[1])
+
+
+def test_a_non_finite_loss_stops_the_run_before_it_is_saved(tmp_path):
+    config = tiny_config(**SMALL)
+    trainer = make_trainer(config)
+    trainer.state.weights["heads/x/bias"] *= np.nan
+    with pytest.raises(CfieError, match="diverged"):
+        fit(trainer, config, lambda _: 0.0, epath.Path(tmp_path))
+    assert not list(tmp_path.glob("checkpoints/*/*"))
+
+
+def test_a_tag_out_of_range_is_caught_on_the_host():
+    with pytest.raises(ValueError, match="outside the model's tags"):
+        make_trainer(tiny_config(**SMALL), spoil_tags=7)
+
+
+def test_learning_rate_warms_up_and_then_decays():
+    settings = {"train__epochs": 10, "train__learning_rate": 1.0, "train__warmup_steps": 4}
+    stepped = learning_rate(tiny_config(train__schedule="exponential", **settings).train, 10)
+    assert [float(stepped(step)) for step in (0, 3, 9, 10, 25)] == pytest.approx([0.25, 1, 1, 0.9, 0.81])
+    assert float(learning_rate(tiny_config(**settings).train, 10)(50)) == pytest.approx(0.5)
+
+
+def test_dropout_has_its_rate_keeps_the_mean_and_draws_afresh():
+    noise, ones = Noise(jax.random.split(jax.random.key(0), 2)), jnp.ones((2, 101, 101))
+    first, second = noise.dropout(ones, 0.3), noise.dropout(ones, 0.3)
+    assert (float((first == 0).mean()), float(first.mean())) == pytest.approx((0.3, 1), abs=0.02)
+    assert (first != second).any() and (first[0] != first[1]).any()
