@@ -88,10 +88,10 @@ class RulesConfig:
     rule: RuleName = "auto"
     metric: Metric = "macro_f1"
     alpha: float = 1.2
-    alphas: tuple[float, ...] = (0.6, 0.9, 1.0, 1.2, 1.5, 2.0)
-    s_shares: tuple[float, ...] = (0.25, 0.5, 0.7)
+    alphas: tuple[float, ...] = (0.6, 0.9, 1.0, 1.2, 1.5, 2.0, 3.0)
+    s_shares: tuple[float, ...] = (0.25, 0.5, 0.7, 0.85)
     taus: tuple[float, ...] = (0.0, 0.25, 0.5, 1.0)
-    offsets: tuple[float, ...] = (-5.0, -4.0, -3.0, -2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0, 3.0, 4.0, 6.0)
+    offsets: tuple[float, ...] = (-6.0, -5.0, -4.0, -3.0, -2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0, 3.0, 4.0, 6.0, 8.0)
 
 
 @dataclass(frozen=True)
