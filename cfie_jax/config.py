@@ -87,6 +87,7 @@ class TrainConfig:
 class RulesConfig:
     rule: RuleName = "auto"
     metric: Metric = "macro_f1"
+    confidence: float = 0.9
     alpha: float = 1.2
     alphas: tuple[float, ...] = (0.6, 0.9, 1.0, 1.2, 1.5, 2.0, 3.0)
     s_shares: tuple[float, ...] = (0.25, 0.5, 0.7, 0.85)
@@ -187,6 +188,7 @@ _MAY_BE_ZERO = {
     "train.weight_decay",
     "train.branch_weight",
     "train.patience",
+    "rules.confidence",
     "score.few",
 }
 
@@ -198,7 +200,7 @@ def _check_ranges(flat: Mapping[str, Any]) -> None:
         may_be_zero = key in _MAY_BE_ZERO or key.endswith("dropout")
         if value < 0 or (value == 0 and not may_be_zero):
             raise CfieError(f"{key} must be {'0 or more' if may_be_zero else 'above 0'}, not {value}.")
-        if key.endswith(("dropout", "share")) and value >= 1:
+        if key.endswith(("dropout", "share", "confidence")) and value >= 1:
             raise CfieError(f"{key} must be below 1, not {value}.")
 
 

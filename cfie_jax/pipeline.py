@@ -87,7 +87,8 @@ def _fit(
     tagger: Tagger, records: Sequence[Record], dev: Sentences, scorer: Scorer, mesh: Mesh, folder: epath.Path
 ) -> int:
     """Leaves the tagger with the best weights, and gives their epoch."""
-    config, cheap = tagger.model.config, Rule("x_only")
+    config = tagger.model.config
+    cheap = Rule("x_only" if config.train.branch_weight else "plain")  # The X head needs its own loss to stand alone.
     inform(
         f"Training on {len(records)} records with {len(tagger.model.tags.labels)} labels, "
         f"on {mesh.size} {mesh.devices.flat[0].platform} device(s), in {folder}"
@@ -107,7 +108,7 @@ def _tune(tagger: Tagger, records: Sequence[Record], dev: Sentences, scorer: Sco
     inform("Tuning the rules on dev")
     config = tagger.model.config
     found = tagger.spans(dev, [rule for name in rule_names(config) for rule in candidates(name, config.rules)])
-    rules, best = choose(found, scorer, config.rules.metric)
+    rules, best = choose(found, scorer, config.rules)
     chosen = best if config.rules.rule == "auto" else config.rules.rule
     tagger.model = dataclasses.replace(tagger.model, rules=rules, rule=chosen)
     return tagger.reports(records, scorer, {rule: found[rule] for rule in rules.values()})

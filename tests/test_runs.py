@@ -57,7 +57,7 @@ def test_a_run_learns_and_writes_its_folder(run, test_file):
     metrics = json.loads((run / "metrics.json").read_text())
     assert metrics["format"] == 1 and list(metrics["test"]) == list(metrics["dev"]) == list(READS)
     assert metrics["test"][metrics["rule"]]["micro_f1"] > 80
-    assert metrics["dev"][metrics["rule"]]["macro_f1"] == max(each["macro_f1"] for each in metrics["dev"].values())
+    assert metrics["dev"][metrics["rule"]]["macro_f1"] >= metrics["dev"]["x_only"]["macro_f1"]
     predicted = cfie_jax.read(run / "predictions/test.jsonl", "ner")
     assert [each.id for each in predicted] == [each.id for each in cfie_jax.read(test_file, "ner")]
     assert all(0 < span.score <= 1 for each in predicted for span in each.spans)

@@ -25,14 +25,18 @@ def sentence(*spans):
     return from_tokens("s", ["w"] * 6, spans)
 
 
-def report(gold, predicted, train=None, **settings):
-    vocabulary = Vocabulary.build(train or gold, ModelConfig())
+def as_spans(predicted, vocabulary):
     rows = [
         (offset + span.token_start, offset + span.token_end, vocabulary.labels.index(span.label))
         for offset, record in zip(record_starts(predicted), predicted, strict=False)
         for span in record.spans
     ]
-    return Scorer(gold, vocabulary, ScoreConfig(**settings)).report(np.array(rows, int).reshape(-1, 3))
+    return np.array(rows, int).reshape(-1, 3)
+
+
+def report(gold, predicted, train=None, **settings):
+    vocabulary = Vocabulary.build(train or gold, ModelConfig())
+    return Scorer(gold, vocabulary, ScoreConfig(**settings)).report(as_spans(predicted, vocabulary))
 
 
 def bio(record):
@@ -91,13 +95,24 @@ def test_no_predictions_score_zero():
     assert report([sentence((0, 1, "A"))], [sentence()], pooled=True)["micro_f1"] == 0
 
 
-def test_tuning_keeps_each_rules_best_values_and_gives_ties_to_the_simpler_rule():
-    gold = [sentence((0, 1, "A"))]
-    scorer, right = Scorer(gold, Vocabulary.build(gold, ModelConfig()), ScoreConfig()), np.array([[0, 1, 0]])
-    found = {Rule("plain"): NO_SPANS, Rule("x_only"): NO_SPANS, Rule("x_only", offset=1): right, Rule("cfie"): right}
-    rules, best = choose(found, scorer, "macro_f1")
-    assert (best, rules["x_only"].offset) == ("x_only", 1)
+@pytest.mark.parametrize(("mended", "confidence", "moves"), [(1, 0.9, False), (1, 0.0, True), (6, 0.9, True)])
+def test_tuning_leaves_its_defaults_only_for_a_gain_that_is_not_noise(mended, confidence, moves):
+    gold = [sentence((0, 1, "A"))] * 20
+    scorer = Scorer(gold, Vocabulary.build(gold, ModelConfig()), ScoreConfig())
+    better = np.array([[6 * i, 6 * i + 1, 0] for i in range(10 + mended)])
+    found = {Rule("plain"): NO_SPANS, Rule("x_only"): better[:10], Rule("cfie"): better[:10], Rule("cfie", 2): better}
+    rules, best = choose(found, scorer, RulesConfig(confidence=confidence))
+    assert (best, rules["cfie"].alpha) == (("cfie", 2) if moves else ("x_only", 1))
     assert candidates("cfie", RulesConfig(alpha=1.7))[0] == Rule("cfie", alpha=1.7)
+
+
+def test_a_bootstrap_draw_scores_as_the_redrawn_sentences_do():
+    gold, noise = random_records([9] * 12), random_records([9] * 12, 1)
+    vocabulary, predicted = Vocabulary.build(gold, ModelConfig()), gold[:6] + noise[6:]
+    drawn = Scorer(gold, vocabulary, ScoreConfig()).resampled(as_spans(predicted, vocabulary), 3)
+    for draw, times in enumerate(np.random.default_rng(0).multinomial(12, np.full(12, 1 / 12), 3)):
+        expected = report(*([each[i] for i in np.repeat(range(12), times)] for each in (gold, predicted)), gold)
+        assert all(drawn[name][draw] == pytest.approx(expected[name]) for name in ("macro_f1", "micro_f1"))
 
 
 def test_official_maven_scores_equal_scikit_learn_over_168_types():

@@ -27,6 +27,15 @@ def precision_recall_f1(right: Any, predicted: Any, gold: Any) -> dict[str, Any]
     }
 
 
+def _right(predicted: Spans, gold: Spans) -> Spans:
+    sizes = np.concatenate([predicted, gold]).max(0, initial=0) + 1
+    return predicted[np.isin(*(np.ravel_multi_index(tuple(spans.T), tuple(sizes)) for spans in (predicted, gold)))]
+
+
+def _metrics(macro: Any, micro: Any) -> dict[str, Any]:
+    return {"macro_f1": macro, "micro_f1": micro, "mean_f1": (macro + micro) / 2}
+
+
 class Scorer:
     """Scores predictions against the gold of some records.
 
@@ -54,8 +63,21 @@ class Scorer:
 
     def metric(self, predicted: Spans, name: Metric) -> float:
         summary = self._summary(self._counts(predicted, self._gold))
-        macro, micro = summary["macro_f1"] or 0.0, summary["micro_f1"]
-        return {"macro_f1": macro, "micro_f1": micro, "mean_f1": (macro + micro) / 2}[name]
+        return _metrics(summary["macro_f1"] or 0.0, summary["micro_f1"])[name]
+
+    def resampled(self, predicted: Spans, draws: int) -> dict[str, np.ndarray]:
+        """Each metric on bootstrap draws of the sentences. The draws are always the same, so they pair up."""
+        sentences, labels = len(self._sentence_starts), len(self._labels)
+        times = np.random.default_rng(0).multinomial(sentences, np.full(sentences, 1 / sentences), draws)
+
+        def counts(spans: Spans) -> np.ndarray:
+            cells = np.bincount(self._sentence_of(spans) * labels + spans[:, 2], minlength=sentences * labels)
+            return times.astype(float) @ cells.reshape(sentences, labels).astype(float)
+
+        right, found, gold = map(counts, (_right(predicted, self._gold), predicted, self._gold))
+        f1, scored = percent(2 * right, found + gold), (gold > 0) & (self._trained > 0)
+        macro = (f1 * scored).sum(1) / np.maximum(scored.sum(1), 1)
+        return _metrics(macro, percent(2 * right.sum(1), (found + gold).sum(1)))
 
     def report(self, predicted: Spans) -> dict[str, Any]:
         """Everything that metrics.json says of one rule on one split."""
@@ -80,16 +102,15 @@ class Scorer:
 
     def _pool(self, spans: Spans) -> Spans:
         """The authors' scorer knows a span by its place in the sentence, and forgets which sentence."""
-        sentence = np.searchsorted(self._sentence_starts, spans[:, 0], side="right") - 1
-        return np.unique(spans - self._sentence_starts[sentence, None].astype(int) * [1, 1, 0], axis=0)
+        return np.unique(spans - self._sentence_starts[self._sentence_of(spans), None].astype(int) * [1, 1, 0], axis=0)
+
+    def _sentence_of(self, spans: Spans) -> np.ndarray:
+        return np.searchsorted(self._sentence_starts, spans[:, 0], side="right") - 1
 
     def _counts(self, predicted: Spans, gold: Spans) -> np.ndarray:
         """[3, labels]: right, predicted and gold."""
-        sizes = np.concatenate([predicted, gold]).max(0, initial=0) + 1
-        is_right = np.isin(*(np.ravel_multi_index(tuple(spans.T), tuple(sizes)) for spans in (predicted, gold)))
-        return np.stack(
-            [np.bincount(spans[:, 2], minlength=len(self._labels)) for spans in (predicted[is_right], predicted, gold)]
-        )
+        kinds = (_right(predicted, gold), predicted, gold)
+        return np.stack([np.bincount(spans[:, 2], minlength=len(self._labels)) for spans in kinds])
 
     def _summary(self, counts: np.ndarray) -> dict[str, Any]:
         """Micro figures count every span; means are over the labels in both the training data and the gold."""

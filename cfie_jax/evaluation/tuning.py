@@ -8,10 +8,12 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from cfie_jax.batching.vocabulary import TagSet
-from cfie_jax.config import Config, Metric, RulesConfig
+from cfie_jax.config import Config, RulesConfig
 from cfie_jax.effects import COUNTERFACTUAL, PARAMETERS, READS, Rule
 from cfie_jax.evaluation.decoding import NO_SPANS, Block, Decoder, Spans
 from cfie_jax.evaluation.scores import Scorer
+
+DRAWS = 400
 
 
 def rule_names(config: Config) -> list[str]:
@@ -61,11 +63,24 @@ def apply_rules(
     return {rule: np.concatenate(parts) for rule, parts in found.items()}
 
 
-def choose(found: Mapping[Rule, Spans], scorer: Scorer, metric: Metric) -> tuple[dict[str, Rule], str]:
-    """The best values of each rule, and the name of the best rule. The earlier one wins a tie."""
-    values = {rule: scorer.metric(spans, metric) for rule, spans in found.items()}
-    best: dict[str, Rule] = {}
-    for rule, value in values.items():
-        if rule.name not in best or value > values[best[rule.name]]:
-            best[rule.name] = rule
-    return best, max(best, key=lambda name: values[best[name]])
+def choose(found: Mapping[Rule, Spans], scorer: Scorer, config: RulesConfig) -> tuple[dict[str, Rule], str]:
+    """The values of each rule, and the name of the rule for `auto`.
+
+    The best on dev is taken only if it beats the default in enough bootstrap draws, so that a few sentences
+    cannot decide. The default values are a rule's first ones, and the default rule is `x_only`.
+    """
+    values = {rule: scorer.metric(spans, config.metric) for rule, spans in found.items()}
+
+    def best_of(rules: Sequence[Rule], default: Rule) -> Rule:
+        best = max([default, *rules], key=values.__getitem__)
+        if best is default:
+            return default
+        ours, theirs = (scorer.resampled(found[rule], DRAWS)[config.metric] for rule in (best, default))
+        return best if np.mean(ours > theirs) >= config.confidence else default
+
+    grids: dict[str, list[Rule]] = defaultdict(list)
+    for rule in found:
+        grids[rule.name].append(rule)
+    tuned = {name: best_of(grid, grid[0]) for name, grid in grids.items()}
+    rules = list(tuned.values())
+    return tuned, best_of(rules, tuned.get("x_only", rules[0])).name
