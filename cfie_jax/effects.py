@@ -69,7 +69,7 @@ def cfie_effect(y: Array, y_star: Array, x_star: Array, alpha: float) -> Array:
 
 def blend(x: Array, s: Array, s_share: float) -> Array:
     """(1 - share) W_XY x + share W_SY s: the two heads that see the word, without POS and NER."""
-    return (1 - s_share) * x + s_share * s
+    return x * (1 - s_share) + s * s_share
 
 
 def logit_adjusted(y: Array, log_prior: Any, tau: float) -> Array:
