@@ -129,6 +129,13 @@ def test_a_bad_file_is_refused(write, content, problem):
         read(write("a.conll", content), "ner")
 
 
+def test_a_table_is_never_taken_for_raw_text(write):
+    path = write("a.csv", CONLL.replace(" ", ","))
+    with pytest.raises(CfieError, match="is a table"):
+        read(path, "ner")
+    assert len(read(path, "ner", format="lines")) == 6
+
+
 KEYS = "id text tokens token spans events content mention sent_id offset start end label type event_type heads"
 JSON = st.recursive(
     st.none() | st.integers(-2, 3) | st.floats() | st.sampled_from(["", "a", "a b", "B-X", "1"]),

@@ -51,4 +51,6 @@ if __name__ == "__main__":
         Path("glove.txt").write_text("the 1 2 3\nAda 0 1 0\nSorn -1 0 2\n")
         config = tiny_config(data__dir=".", data__vectors="glove.txt", train__epochs=6, rules__rule="cfie")
         cfie_jax.train(config, "run")
+        for marker in Path().rglob("commit_success.txt"):
+            marker.write_text("")  # Orbax notes the absolute path there, and reads only that the file exists.
         shutil.make_archive(str(target), "gztar")

@@ -79,4 +79,9 @@ def detect(text: str, path: Path) -> str:
         return "atis_authors" if "stanford_ner" in first else "records"
     if "conll" in name.suffix or name.suffix in (".iob", ".iob2", ".bio") or conll.has_tags(text):
         return "conll"
+    if name.suffix in (".csv", ".tsv"):  # As raw text, a table's labels would be taken for words.
+        raise CfieError(
+            f"{path} is a table whose rows do not end in a tag after a tab or a space. Save it so, "
+            "or name its format: conll for other labels in the last column, lines for raw text."
+        )
     return "lines"
