@@ -37,7 +37,7 @@ def to_tensors(batch: Batch, device: torch.device) -> Batch:
     tensors = {
         name: torch.as_tensor(value[: cuts[name]] if name in cuts else value[:rows, :width]).to(device, torch.long)
         for name, value in batch._asdict().items()
-        if name != "lengths"
+        if name != "lengths" and value is not None
     }
     return Batch(lengths=torch.as_tensor(batch.lengths[:rows]).long(), **tensors)
 

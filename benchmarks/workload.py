@@ -35,7 +35,7 @@ class Workload:
         corpus = prepare(load_splits(config), config)
         self.config, self.steps, self.mesh = config, steps, make_mesh(jax.devices()[:1])
         self.tagger = Tagger(untrained_model(corpus, config), self.mesh)
-        self.trainer = make_trainer(self.tagger, corpus.splits["train"], self.mesh)
+        self.trainer = make_trainer(self.tagger, corpus, self.mesh)
         self.weights = place(self.tagger.architecture.initialise(config.seed), self.mesh, COPIED)
         self.device = torch.device("cuda" if jax.default_backend() == "gpu" else "cpu")
 

@@ -15,7 +15,7 @@ TagMode = Literal["lenient", "strict"]
 Scheme = Literal["bio", "bioes"]
 Scope = Literal["none", "token", "parent", "one_hop", "token_and_one_hop", "two_hop", "path", "null"]
 Metric = Literal["macro_f1", "micro_f1", "mean_f1"]
-RuleName = Literal["auto", "plain", "x_only", "x_and_s", "logit_adjusted", "tde_zero", "tde", "cfie"]
+RuleName = Literal["plain", "offset_only", "x_only", "x_and_s", "logit_adjusted", "tde_zero", "tde", "cfie"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class DataConfig:
     augment: str | None = None
     format: str | None = None
     labels: str | None = None
+    descriptions: str | None = None
     tag_mode: TagMode = "lenient"
     dev_share: float = 0.1
     trees: Literal["spacy", "file"] = "spacy"
@@ -42,20 +43,35 @@ class ModelConfig:
     char_size: int = 100
     char_hidden_size: int = 400
     feature_size: int = 30
-    encoder: Literal["words", "bilstm"] = "words"
+    encoder: Literal["words", "bilstm", "bert", "word_list"] = "words"
     encoder_size: int = 200
     encoder_layers: int = 1
     bidirectional: bool = True
-    edge: Literal["none", "dglstm", "gcn"] = "dglstm"
+    bert: str = "google-bert/bert-base-cased"
+    bert_frozen: bool = False
+    bert_layers: tuple[int, ...] = (-1,)
+    bert_keeps_words: bool = False
+    edge: Literal["none", "dglstm", "gcn", "mlp"] = "dglstm"
     edge_size: int = 200
     edge_layers: int = 1
     gcn_form: Literal["normalised", "paper"] = "normalised"
     heads: tuple[Literal["x", "s", "pos", "ner"], ...] = ("x", "s", "pos")
     fusion: Literal["sum", "gated"] = "sum"
+    label_names: bool = False
+    crf: bool = False
     scheme: Scheme = "bio"
     word_dropout: float = 0.04
     input_dropout: float = 0.3
     hidden_dropout: float = 0.3
+
+    @property
+    def reads_words(self) -> bool:
+        """Whether word vectors and characters are among the inputs."""
+        return self.encoder != "bert" or self.bert_keeps_words
+
+    @property
+    def tunes_bert(self) -> bool:
+        return self.encoder == "bert" and not self.bert_frozen
 
 
 @dataclass(frozen=True)
@@ -72,12 +88,16 @@ class TrainConfig:
     eval_batch_size: int = 64
     buckets: int = 10
     learning_rate: float = 1e-3
+    bert_learning_rate: float = 5e-5
     schedule: Literal["cosine", "exponential"] = "cosine"
     decay: float = 0.9
     warmup_steps: int = 50
     weight_decay: float = 0.0
     clip: float = 5.0
     branch_weight: float = 1.0
+    loss: Literal["cross_entropy", "focal", "balanced_softmax"] = "cross_entropy"
+    focal_gamma: float = 2.0
+    second_stage: Literal["none", "crt", "lws", "tau_norm"] = "none"
     patience: int = 5
     log_steps: int = 50
     checkpoint_steps: int = 1000
@@ -85,7 +105,8 @@ class TrainConfig:
 
 @dataclass(frozen=True)
 class RulesConfig:
-    rule: RuleName = "auto"
+    rule: Literal["auto", RuleName] = "auto"
+    tried: tuple[RuleName, ...] = ()
     metric: Metric = "macro_f1"
     confidence: float = 0.9
     alpha: float = 1.2
@@ -102,6 +123,13 @@ class ScoreConfig:
     count: Literal["mentions", "tokens"] = "mentions"
     pooled: bool = False
     test: bool = True
+    sample: int = 0
+
+
+@dataclass(frozen=True)
+class CompareConfig:
+    systems: tuple[str, ...] = ()
+    seeds: int = 3
 
 
 @dataclass(frozen=True)
@@ -114,6 +142,7 @@ class Config:
     train: TrainConfig = TrainConfig()
     rules: RulesConfig = RulesConfig()
     score: ScoreConfig = ScoreConfig()
+    compare: CompareConfig = CompareConfig()
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -190,6 +219,8 @@ _MAY_BE_ZERO = {
     "train.patience",
     "rules.confidence",
     "score.few",
+    "score.sample",
+    "train.focal_gamma",
 }
 
 
@@ -207,13 +238,17 @@ def _check_ranges(flat: Mapping[str, Any]) -> None:
 def _check_combination(config: Config) -> None:
     model, mask = config.model, config.mask
     own_word_masked = mask.scope in ("none", "token", "token_and_one_hop", "null")
-    context_reaches_x = model.edge != "none" or (model.encoder != "words" and mask.site == "input")
+    context_reaches_x = model.edge in ("dglstm", "gcn") or (
+        model.encoder in ("bilstm", "bert") and mask.site == "input"
+    )
+    rules = {config.rules.rule, *config.rules.tried}
+    one_plain_head = model.heads == ("x",) and model.fusion == "sum" and not model.label_names
     refusals = [
         ("x" not in model.heads, "model.heads must include x: every rule reads it."),
         (mask.scope == "path", "mask.scope=path needs the arguments of a relation, and a tagger has none."),
         (
             not own_word_masked and not context_reaches_x,
-            f"mask.scope={mask.scope} masks other words only, and with model.edge=none, model.encoder="
+            f"mask.scope={mask.scope} masks other words only, and with model.edge={model.edge}, model.encoder="
             f"{model.encoder} and mask.site={mask.site} they cannot reach a word's X. Choose an edge, "
             "an encoder with mask.site=input, or mask.scope=token or none.",
         ),
@@ -222,15 +257,43 @@ def _check_combination(config: Config) -> None:
             f"mask.features is {list(mask.features)}, but model.heads has only {list(model.heads)}.",
         ),
         (
-            mask.scope == "none" and config.rules.rule in ("tde", "cfie"),
-            f"rules.rule={config.rules.rule} needs a counterfactual, and mask.scope is none.",
+            mask.scope == "none" and bool(rules & {"tde", "cfie"}),
+            "Each of the rules tde and cfie needs a counterfactual, and mask.scope is none.",
         ),
         (
-            config.rules.rule == "x_and_s" and "s" not in model.heads,
-            "rules.rule=x_and_s needs s among model.heads.",
+            "x_and_s" in rules and "s" not in model.heads,
+            "The rule x_and_s needs s among model.heads.",
         ),
         (
-            config.data.vectors == "none" and not model.tune_words_from,
+            model.crf and (model.heads != ("x",) or mask.scope != "none" or config.train.loss != "cross_entropy"),
+            "model.crf scores whole sequences, so it needs model.heads=x, mask.scope=none and the default train.loss.",
+        ),
+        (
+            config.train.second_stage != "none" and (model.crf or not one_plain_head),
+            "train.second_stage changes one linear layer, so it needs model.heads=x, sum fusion, no CRF and no "
+            "label names.",
+        ),
+        (
+            model.encoder == "word_list"
+            and not (
+                one_plain_head
+                and not model.crf
+                and model.edge == "none"
+                and not model.char_size
+                and config.data.vectors == "none"
+            ),
+            "model.encoder=word_list counts words and has no other parts. Choose it with the variant word_list.",
+        ),
+        (
+            model.label_names and config.data.vectors == "none",
+            "model.label_names looks the names up in the word vectors, and data.vectors is none.",
+        ),
+        (
+            config.data.descriptions is not None and not model.label_names,
+            "data.descriptions is read only with model.label_names=true.",
+        ),
+        (
+            model.reads_words and config.data.vectors == "none" and not model.tune_words_from,
             "With data.vectors=none and model.tune_words_from=0, no word has a vector. Change either.",
         ),
         (config.score.few >= config.score.many, "score.few must be below score.many."),

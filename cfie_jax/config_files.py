@@ -10,7 +10,7 @@ import runpy
 import traceback
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,12 +32,6 @@ def default_config() -> config_dict.ConfigDict:
             del config[section][name]
             config[section][name] = config_dict.placeholder(typing.get_args(kind)[0])
     return config.lock()
-
-
-def paper_form(config: config_dict.ConfigDict) -> None:
-    """The variant `paper`: CFIE as the paper's text has it, where the defaults follow the authors' code."""
-    config.model.encoder = "bilstm"
-    config.mask.update(scope="one_hop", site="input")
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -84,6 +78,12 @@ def resolve(config: ConfigLike, overrides: Mapping[str, str] | None = None) -> s
         values = (config if isinstance(config, config_dict.ConfigDict) else load_config(config)).to_dict()
     parsed = {key: _parse(text, settings.key_type(key)) for key, text in (overrides or {}).items()}
     return settings.freeze(settings.flatten(values) | parsed)
+
+
+def with_variants(name: PathLike, variants: Sequence[str]) -> str:
+    """A config's name with more variants after its own."""
+    path, own = _locate(name)
+    return f"{path}:{','.join([*own, *variants])}"
 
 
 def default_workdir(name: PathLike, overrides: Mapping[str, str]) -> Path:

@@ -27,10 +27,13 @@ class Logits(NamedTuple):
     """Y_x*: Y under do(X = x*), where x* comes from the masked sentence (Eq. 6)."""
     x_star: Any = None
     """W_XY x*."""
+    features: Any = None
+    """X itself, for a second stage that trains the last layer again."""
 
 
 READS = {
     "plain": ("y",),
+    "offset_only": ("y",),
     "x_only": ("x",),
     "x_and_s": ("x", "s"),
     "logit_adjusted": ("y",),
@@ -42,6 +45,7 @@ READS = {
 
 PARAMETERS = {
     "plain": (),
+    "offset_only": ("offset",),
     "x_only": ("offset",),
     "x_and_s": ("s_share", "tau", "offset"),
     "logit_adjusted": ("tau", "offset"),
@@ -94,7 +98,7 @@ class Rule:
 
     def __call__(self, logits: Logits, log_prior: Any) -> Any:
         match self.name:
-            case "plain":
+            case "plain" | "offset_only":
                 scores = logits.y
             case "x_only":
                 scores = logits.x

@@ -7,7 +7,7 @@ import platformdirs
 
 
 def cache_folder() -> Path:
-    """`CFIE_CACHE`: parses, vectors, spaCy pipelines and compiled programs."""
+    """`CFIE_CACHE`: parses, vectors, spaCy pipelines, encoders, their output and compiled programs."""
     folder = os.environ.get("CFIE_CACHE") or platformdirs.user_cache_dir("cfie_jax")
     return Path(folder).expanduser().absolute()
 
@@ -18,5 +18,5 @@ def data_root() -> Path:
 
 
 def offline() -> bool:
-    """`CFIE_OFFLINE`: whether downloads are forbidden, other than through a conda client."""
+    """`CFIE_OFFLINE`: whether downloads are forbidden, other than from the model hub or through a conda client."""
     return os.environ.get("CFIE_OFFLINE", "").lower() not in ("", "0", "false", "no")

@@ -43,7 +43,7 @@ class Extractor:
             dataclasses.replace(record, spans=())
             for record in _as_records([texts] if isinstance(texts, str | Record) else texts)
         ]
-        return self._tagger.predict(self._parsed(records, "the input", use_cache=False), chosen)
+        return self._tagger.predict(self._parsed(records, "the input", use_cache=False), chosen, use_cache=False)
 
     def evaluate(self, records: Iterable[Record], rule: str | None = None) -> dict[str, Any]:
         """Scores labelled records under one rule, or under all of them. Gives the form of metrics.json."""

@@ -14,6 +14,7 @@ from cfie_jax.version import __version__
 VERBS = {
     "train": "prepare, train, tune the rules on dev, score and write a run folder; run again, it resumes",
     "prepare": "the CPU stage alone: download, read, parse and cache",
+    "compare": "run several systems and seeds, and write one table; finished runs are skipped",
     "evaluate": "score a labelled file",
     "predict": "write records with predicted spans, as JSON Lines",
 }
@@ -31,7 +32,7 @@ def build_parser() -> argparse.ArgumentParser:
     verbs = {
         name: chooser.add_parser(name, help=text, description=text, allow_abbrev=False) for name, text in VERBS.items()
     }
-    for verb in (verbs["train"], verbs["prepare"]):
+    for verb in (verbs["train"], verbs["prepare"], verbs["compare"]):
         verb.add_argument(
             "--config",
             required=True,
@@ -39,7 +40,8 @@ def build_parser() -> argparse.ArgumentParser:
             help="a config file, or a shipped config's name",
         )
         verb.epilog = "Any setting can be overridden: --config.train.epochs=5 --config.model.heads=x,s"
-    verbs["train"].add_argument("--workdir", metavar="DIR", help="the run folder (default: one under runs/)")
+    for verb in (verbs["train"], verbs["compare"]):
+        verb.add_argument("--workdir", metavar="DIR", help="where to write (default: a folder under runs/)")
 
     for verb in (verbs["evaluate"], verbs["predict"]):
         verb.add_argument("--model", required=True, metavar="DIR", help="a run folder, or its model/")

@@ -1,4 +1,4 @@
-"""The model folder: `model.json` and `weights.safetensors`. Pretrained vectors are named, not copied."""
+"""The model folder: `model.json` and `weights.safetensors`. What is frozen is named, not copied."""
 
 import dataclasses
 import hashlib
@@ -10,6 +10,7 @@ import numpy as np
 import safetensors.numpy
 from etils import epath
 
+from cfie_jax.batching.pretrained import Pretrained, open_pretrained
 from cfie_jax.batching.vectors import Vectors, cached_vectors, load_vectors
 from cfie_jax.batching.vocabulary import TagSet, Vocabulary
 from cfie_jax.config import Config, freeze
@@ -29,6 +30,7 @@ class Model:
     config: Config
     vocabulary: Vocabulary
     vectors: Vectors | None
+    encoder: Pretrained | None
     widths: Sequence[int]
     parsers: Sequence[str]
     """Where the training trees came from."""
@@ -41,7 +43,8 @@ class Model:
         return TagSet(self.vocabulary.labels, self.config.model.scheme)
 
     def architecture(self) -> Architecture:
-        return Architecture(self.config.model, self.vocabulary, self.vectors.size if self.vectors else 0)
+        spec = self.encoder.spec if self.encoder else None
+        return Architecture(self.config.model, self.vocabulary, self.vectors.size if self.vectors else 0, spec)
 
 
 def save_model(model: Model, folder: epath.Path) -> None:
@@ -52,6 +55,7 @@ def save_model(model: Model, folder: epath.Path) -> None:
         "version": __version__,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "vectors": model.vectors and {"key": model.vectors.key, "sha256": model.vectors.sha256},
+        "encoder": model.encoder and {"sha256": model.encoder.sha256},
         "parsers": model.parsers,
         "widths": model.widths,
         "rule": model.rule,
@@ -77,6 +81,7 @@ def load_model(path: PathLike) -> Model:
             config=config,
             vocabulary=Vocabulary(**stored["vocabulary"]),
             vectors=stored["vectors"] and _same_vectors(stored["vectors"], config),
+            encoder=_same_encoder(stored["encoder"], config) if config.model.encoder == "bert" else None,
             widths=stored["widths"],
             parsers=stored["parsers"],
             weights=_read_weights(folder / "weights.safetensors", stored["weights_sha256"]),
@@ -96,6 +101,15 @@ def _read_weights(path: epath.Path, sha256: str) -> Weights:
     if hashlib.sha256(content).hexdigest() != sha256:
         raise CfieError(f"{path} is missing, damaged or another model's. Copy the model folder again.")
     return safetensors.numpy.load(content)
+
+
+def _same_encoder(stored: dict[str, Any], config: Config) -> Pretrained:
+    encoder = open_pretrained(config.model.bert)
+    if encoder.sha256 != stored["sha256"]:
+        raise CfieError(
+            f"The encoder in {encoder.folder} is not the one that the model was trained with. Put the original back."
+        )
+    return encoder
 
 
 def _same_vectors(stored: dict[str, Any], config: Config) -> Vectors:

@@ -1,5 +1,6 @@
 """One run: prepare, train, tune the rules on dev, score, and write the run folder."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Sequence
@@ -10,26 +11,30 @@ from jax.sharding import Mesh
 
 from cfie_jax import run_folder
 from cfie_jax.batching.buckets import choose_widths
-from cfie_jax.batching.encoding import Sentences, gold_tags
+from cfie_jax.batching.encoding import Sentences, encode, gold_tags
+from cfie_jax.batching.label_names import name_vectors
 from cfie_jax.batching.schedule import Schedule
 from cfie_jax.batching.vocabulary import Vocabulary
-from cfie_jax.config import Config
+from cfie_jax.config import Config, MaskConfig, RulesConfig
 from cfie_jax.config_files import ConfigLike, resolve
 from cfie_jax.corpus.records import Record, write_records
-from cfie_jax.corpus.splits import load_splits
+from cfie_jax.corpus.splits import load_splits, sample
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation import maven
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import candidates, choose, rule_names
 from cfie_jax.files import PathLike, absolute, write_bytes, write_json
+from cfie_jax.layers.bert_weights import read_bert
 from cfie_jax.mesh import keep_compilations, make_mesh
 from cfie_jax.messages import inform
-from cfie_jax.model.weights import Weights
+from cfie_jax.model.weights import BERT, NAMES, Weights
 from cfie_jax.model_folder import Model, save_model
 from cfie_jax.preparation import Corpus, prepare
+from cfie_jax.rebalancing import rebalance
 from cfie_jax.syntax.annotate import parsers_of
 from cfie_jax.tagger import Tagger
 from cfie_jax.training.loop import Trainer, fit
+from cfie_jax.training.word_list import counted_weights
 
 BATCHES_PER_BUCKET = 16
 """A small corpus gets fewer buckets: compiling one would cost more than its padding saves."""
@@ -42,64 +47,100 @@ def train(config: ConfigLike, workdir: PathLike) -> dict[str, Any]:
         config: `FILE[:variant,...]`, a shipped config's name, or a ConfigDict from `load_config`.
         workdir: the run folder. One that holds another config's run is refused.
     """
-    settings, folder = resolve(config), absolute(workdir)
-    run_folder.check(folder, settings, {})
-    splits = load_splits(settings)
+    return run(resolve(config), absolute(workdir))
+
+
+def run(config: Config, folder: epath.Path, trained_in: epath.Path | None = None) -> dict[str, Any]:
+    """`trained_in` holds the checkpoints and the log, where runs that differ only after training share them."""
+    run_folder.check(folder, config, {})
+    splits = load_splits(config)
     hashes = run_folder.data_hashes(splits)
-    run_folder.check(folder, settings, hashes)
-    corpus = prepare(splits, settings)
-    hashes["vectors"] = corpus.vectors.sha256 if corpus.vectors else "none"
+    run_folder.check(folder, config, hashes)
+    corpus = prepare(splits, config)
+    hashes |= corpus.hashes()
 
     keep_compilations()
     mesh = make_mesh()
-    with run_folder.claim(folder, settings, hashes, [device.device_kind for device in mesh.devices.flat]):
-        tagger = Tagger(untrained_model(corpus, settings), mesh)
+    devices = [device.device_kind for device in mesh.devices.flat]
+    with contextlib.ExitStack() as claims:
+        claims.enter_context(run_folder.claim(folder, config, hashes, devices))
+        if trained_in is not None:
+            claims.enter_context(run_folder.claim(trained_in, training_form(config), hashes, devices))
+        tagger = Tagger(untrained_model(corpus, config), mesh)
         dev = corpus.splits["dev"]
         sentences, scorer = tagger.encode(dev), tagger.scorer(dev, "dev")
-        epoch = _fit(tagger, corpus.splits["train"], sentences, scorer, mesh, folder)
+        notes: dict[str, Any] = {"best_epoch": _fit(tagger, corpus, sentences, scorer, mesh, trained_in or folder)}
+        if config.train.second_stage != "none":
+            notes["second_stage"] = rebalance(tagger, corpus.splits["train"], sentences, scorer)
+        if config.score.sample:
+            dev, notes["sample"] = sample(dev, config.score.sample), config.score.sample
+            sentences, scorer = tagger.encode(dev), tagger.scorer(dev, "dev")
         reports = {"dev": _tune(tagger, dev, sentences, scorer)}
         save_model(tagger.model, folder / "model")
-        if settings.score.test and "test" in corpus.splits:
-            reports["test"] = _score(tagger, corpus.splits["test"], folder)
-        metrics = tagger.metrics(tagger.model.rule, **reports) | {"best_epoch": epoch}
+        if config.score.test and "test" in corpus.splits:
+            reports["test"] = _score(tagger, sample(corpus.splits["test"], config.score.sample), folder)
+        metrics = tagger.metrics(tagger.model.rule, **reports) | notes
         write_json(folder / "metrics.json", metrics)
-        if settings.score.test and "unlabelled" in corpus.splits:
+        if config.score.test and "unlabelled" in corpus.splits:
             _submit(tagger, corpus, folder)
     return metrics
 
 
+def training_form(config: Config) -> Config:
+    """The config without the settings that matter only after training."""
+    return Config(
+        task=config.task,
+        seed=config.seed,
+        data=config.data,
+        model=config.model,
+        mask=MaskConfig(scope="none"),
+        train=dataclasses.replace(config.train, second_stage="none"),
+        rules=RulesConfig(metric=config.rules.metric),
+    )
+
+
 def untrained_model(corpus: Corpus, config: Config) -> Model:
     records = corpus.splits["train"]
-    lengths = [end - start for record in records for start, end in record.sentences()]
-    worth_compiling = math.ceil(len(lengths) / (BATCHES_PER_BUCKET * config.train.batch_size))
-    widths = choose_widths(lengths, min(config.train.buckets, worth_compiling))
-    return Model(config, Vocabulary.build(records, config.model), corpus.vectors, widths, parsers_of(records))
+    vocabulary = Vocabulary.build(records, config.model)
+    sizes = encode(records, vocabulary, None, corpus.encoder if config.model.tunes_bert else None).sizes
+    worth_compiling = math.ceil(len(sizes) / (BATCHES_PER_BUCKET * config.train.batch_size))
+    widths = choose_widths(sizes.tolist(), min(config.train.buckets, worth_compiling))
+    return Model(config, vocabulary, corpus.vectors, corpus.encoder, widths, parsers_of(records))
 
 
-def make_trainer(tagger: Tagger, records: Sequence[Record], mesh: Mesh) -> Trainer:
-    model, config = tagger.model, tagger.model.config
-    tags = gold_tags(records, model.tags)
-    schedule = Schedule(tagger.encode(records), tags, model.widths, config.train, config.seed, mesh.size)
-    return Trainer(tagger.architecture, schedule, config, mesh)
+def make_trainer(tagger: Tagger, corpus: Corpus, mesh: Mesh) -> Trainer:
+    model, config, records = tagger.model, tagger.model.config, corpus.splits["train"]
+    given = {}
+    if model.encoder and config.model.tunes_bert:
+        depth = max(model.encoder.spec.chosen(config.model.bert_layers))
+        given = {BERT + name: each for name, each in read_bert(model.encoder, depth).items()}
+    if model.vectors and config.model.label_names:
+        given[NAMES] = name_vectors(model.tags, model.vectors, corpus.descriptions)
+    sentences, tags = tagger.encode(records).leanest(), gold_tags(records, model.tags)
+    schedule = Schedule(sentences, tags, model.widths, config.train, config.seed, mesh.size)
+    return Trainer(tagger.architecture, schedule, config, mesh, given)
 
 
-def _fit(
-    tagger: Tagger, records: Sequence[Record], dev: Sentences, scorer: Scorer, mesh: Mesh, folder: epath.Path
-) -> int:
+def _fit(tagger: Tagger, corpus: Corpus, dev: Sentences, scorer: Scorer, mesh: Mesh, folder: epath.Path) -> int:
     """Leaves the tagger with the best weights, and gives their epoch."""
-    config = tagger.model.config
-    cheap = Rule("x_only" if config.train.branch_weight else "plain")  # The X head needs its own loss to stand alone.
+    model, config, records = tagger.model, tagger.model.config, corpus.splits["train"]
+    # Without a loss of its own the X head cannot stand alone, but a CRF's is far cheaper than its search.
+    cheap = Rule("x_only" if config.train.branch_weight or config.model.crf else "plain")
     inform(
-        f"Training on {len(records)} records with {len(tagger.model.tags.labels)} labels, "
+        f"Training on {len(records)} records with {len(model.tags.labels)} labels, "
         f"on {mesh.size} {mesh.devices.flat[0].platform} device(s), in {folder}"
     )
 
     def dev_score(weights: Weights) -> float:
-        tagger.model = dataclasses.replace(tagger.model, weights=weights)
+        tagger.model = dataclasses.replace(model, weights=weights)
         return scorer.metric(tagger.spans(dev, [cheap])[cheap], config.rules.metric)
 
-    weights, epoch = fit(make_trainer(tagger, records, mesh), config, dev_score, folder)
-    tagger.model = dataclasses.replace(tagger.model, weights=weights)
+    if config.model.encoder == "word_list":
+        sizes = (len(model.vocabulary.words), model.tags.size)
+        weights, epoch = counted_weights(tagger.encode(records), gold_tags(records, model.tags), *sizes), 0
+    else:
+        weights, epoch = fit(make_trainer(tagger, corpus, mesh), config, dev_score, folder)
+    tagger.model = dataclasses.replace(model, weights=weights)
     return epoch
 
 

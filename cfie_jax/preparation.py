@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+from cfie_jax.batching.label_names import read_descriptions
+from cfie_jax.batching.pretrained import Pretrained, open_pretrained
 from cfie_jax.batching.vectors import Vectors, load_vectors
 from cfie_jax.config import Config
 from cfie_jax.corpus.splits import Splits
+from cfie_jax.files import digest
 from cfie_jax.messages import CfieError
 from cfie_jax.syntax.annotate import annotate
 
@@ -13,10 +16,23 @@ from cfie_jax.syntax.annotate import annotate
 class Corpus:
     splits: Splits
     vectors: Vectors | None
+    encoder: Pretrained | None
+    descriptions: dict[str, str]
+
+    def hashes(self) -> dict[str, str]:
+        """A hash of each input other than the splits."""
+        found = {"vectors": self.vectors.sha256 if self.vectors else "none"}
+        found |= {"encoder": self.encoder.sha256} if self.encoder else {}
+        return found | ({"descriptions": digest(self.descriptions)} if self.descriptions else {})
 
 
 def prepare(splits: Splits, config: Config) -> Corpus:
     if config.data.trees == "file" and all(record.heads is None for record in splits["train"]):
         raise CfieError("data.trees is file, but the training data has no trees. Set data.trees=spacy.")
-    vectors = load_vectors(config.data)
-    return Corpus({name: annotate(records, config, name) for name, records in splits.items()}, vectors)
+    model, descriptions = config.model, read_descriptions(config.data.descriptions)
+    encoder = open_pretrained(model.bert) if model.encoder == "bert" else None
+    if encoder:
+        encoder.spec.chosen(model.bert_layers)  # A fault in either is reported before the parsing.
+    vectors = load_vectors(config.data) if model.reads_words or model.label_names else None
+    parsed = {name: annotate(records, config, name) for name, records in splits.items()}
+    return Corpus(parsed, vectors, encoder, descriptions)

@@ -22,11 +22,15 @@ FORMAT = 1
 
 _OURS = ("model", "checkpoints", "predictions", "submission", "log.jsonl", "metrics.json")
 _MAY_CHANGE = {
-    *(f"data.{name}" for name in ("source", "dir", "train", "dev", "test", "augment")),  # The hashes decide.
+    *(
+        f"data.{name}" for name in ("source", "dir", "train", "dev", "test", "augment", "descriptions")
+    ),  # The hashes decide.
     "train.log_steps",
     "train.checkpoint_steps",
     "train.eval_batch_size",
     "score.test",
+    "compare.systems",
+    "compare.seeds",
 }
 
 
@@ -41,6 +45,16 @@ def data_hashes(splits: Splits) -> dict[str, str]:
     return hashes
 
 
+def identity(config: Config) -> dict[str, Any]:
+    """What tells a run from any other on its data. Defaults are left out, so that new keys do not change it."""
+    defaults = _fixed_settings(Config())
+    return {key: value for key, value in _fixed_settings(config).items() if value != defaults[key]}
+
+
+def _fixed_settings(config: Config) -> dict[str, Any]:
+    return {key: value for key, value in flatten(dataclasses.asdict(config)).items() if key not in _MAY_CHANGE}
+
+
 def check(workdir: epath.Path, config: Config, hashes: dict[str, str]) -> None:
     """Refuses a workdir that holds a run with other settings, or with other data among `hashes`."""
     if workdir.exists() and not workdir.is_dir():
@@ -52,12 +66,8 @@ def check(workdir: epath.Path, config: Config, hashes: dict[str, str]) -> None:
     stored = read_versioned(workdir / "config.json", FORMAT)
     if "config" not in stored or "data" not in stored:
         raise CfieError(f"{workdir / 'config.json'} is not that of a run. Choose another --workdir.")
-    theirs, ours = (flatten(dataclasses.asdict(each)) for each in (freeze(stored["config"]), config))
-    differences = [
-        f"{key} is {theirs[key]} there and {ours[key]} here"
-        for key in ours
-        if key not in _MAY_CHANGE and theirs[key] != ours[key]
-    ]
+    theirs, ours = _fixed_settings(freeze(stored["config"])), _fixed_settings(config)
+    differences = [f"{key} is {theirs[key]} there and {ours[key]} here" for key in ours if theirs[key] != ours[key]]
     names = sorted(hashes.keys() | stored["data"].keys()) if "vectors" in hashes else hashes
     differences += [f"the {name} data differs" for name in names if hashes.get(name) != stored["data"].get(name)]
     if differences:

@@ -1,6 +1,7 @@
 """A model applied to parsed records: what training and the Python API share."""
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,16 @@ from jax.sharding import Mesh
 from cfie_jax.batching.encoding import Sentences, encode
 from cfie_jax.causal.inference import Runner
 from cfie_jax.corpus.records import Record
-from cfie_jax.effects import READS, Rule
+from cfie_jax.effects import COUNTERFACTUAL, READS, Rule
 from cfie_jax.evaluation import maven
-from cfie_jax.evaluation.decoding import NO_SPANS, Decoder, Spans
+from cfie_jax.evaluation.decoding import NO_SPANS, Block, Decoder, Spans
 from cfie_jax.evaluation.predictions import with_predictions
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import apply_rules, logits_read_by
 from cfie_jax.messages import some, warn
+from cfie_jax.model.weights import BERT
 from cfie_jax.model_folder import Model
+from cfie_jax.word_states import FrozenEncoder
 
 METRICS_FORMAT = 1
 
@@ -28,11 +31,27 @@ class Tagger:
         self.model = model
         self.architecture = model.architecture()
         config = model.config
-        self._runner = Runner(self.architecture, config.mask, model.widths, config.train.eval_batch_size, mesh)
+        self._runner, self._masking_runner = (
+            Runner(architecture, config.mask, model.widths, config.train.eval_batch_size, mesh)
+            for architecture in (self.architecture, dataclasses.replace(self.architecture, runs_frozen_bert=True))
+        )
+        self._frozen = None
+        if model.encoder and config.model.bert_frozen:
+            self._frozen = FrozenEncoder(model.encoder, config.model.bert_layers, mesh)
         self._log_prior = model.vocabulary.log_prior(model.tags)
 
-    def encode(self, records: Sequence[Record]) -> Sentences:
-        return encode(records, self.model.vocabulary, self.model.vectors)
+    def encode(self, records: Sequence[Record], use_cache: bool = True) -> Sentences:
+        sentences = encode(records, self.model.vocabulary, self.model.vectors, self.model.encoder)
+        if self._frozen is None:
+            return sentences
+        return dataclasses.replace(sentences, states=self._frozen.states(sentences, use_cache))
+
+    def blocks(self, sentences: Sentences, wanted: Collection[str]) -> Iterator[Block]:
+        """The logits that are wanted. A frozen BERT runs again only to read words masked at its input."""
+        if self._frozen and self.model.config.mask.site == "input" and COUNTERFACTUAL.intersection(wanted):
+            weights = self.model.weights | {BERT + name: each for name, each in self._frozen.weights.items()}
+            return self._masking_runner.blocks(weights, dataclasses.replace(sentences, states=None), wanted)
+        return self._runner.blocks(self.model.weights, sentences.leanest(), wanted)
 
     def scorer(self, records: Sequence[Record], name: str) -> Scorer:
         scorer = Scorer(records, self.model.vocabulary, self.model.config.score)
@@ -42,12 +61,11 @@ class Tagger:
 
     def spans(self, sentences: Sentences, rules: Sequence[Rule]) -> dict[Rule, Spans]:
         """The spans of every rule, from one pass."""
-        blocks = self._runner.blocks(self.model.weights, sentences, logits_read_by(rules))
-        return apply_rules(blocks, rules, self.model.tags, self._log_prior)
+        return apply_rules(self.blocks(sentences, logits_read_by(rules)), rules, self.model.tags, self._log_prior)
 
-    def predict(self, records: Sequence[Record], rule: Rule) -> list[Record]:
+    def predict(self, records: Sequence[Record], rule: Rule, use_cache: bool = True) -> list[Record]:
         spans, scores = [NO_SPANS], []
-        for block in self._runner.blocks(self.model.weights, self.encode(records), READS[rule.name]):
+        for block in self.blocks(self.encode(records, use_cache), READS[rule.name]):
             decoder = Decoder(rule(block.logits, self._log_prior), block.lengths, self.model.tags)
             found = decoder.spans()
             spans.append(block.in_corpus(found))

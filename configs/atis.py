@@ -10,7 +10,7 @@ docs/results.md has the scores and the running times.
 from ml_collections import ConfigDict
 
 from cfie_jax import load_config
-from cfie_jax.config_files import paper_form
+from cfie_jax.variants import TAGGING
 
 
 def get_config() -> ConfigDict:
@@ -27,4 +27,4 @@ def authors(config: ConfigDict) -> None:
     config.data.update(source="atis/cfie", trees="file")
 
 
-VARIANTS = {"authors": authors, "paper": paper_form}
+VARIANTS = TAGGING | {"authors": authors}

@@ -6,7 +6,7 @@ The corpus is model-written from templates, and ships parsed. Its scores say not
 from ml_collections import ConfigDict
 
 from cfie_jax import load_config
-from cfie_jax.config_files import paper_form
+from cfie_jax.variants import TAGGING, changing
 
 
 def get_config() -> ConfigDict:
@@ -20,4 +20,8 @@ def get_config() -> ConfigDict:
     return config
 
 
-VARIANTS = {"paper": paper_form}
+def with_vectors(config: ConfigDict) -> None:
+    config.data.update(spacy_model="en_core_web_lg", vectors="spacy")
+
+
+VARIANTS = TAGGING | {"best": changing(TAGGING["best"], with_vectors)}

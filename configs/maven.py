@@ -10,7 +10,7 @@ docs/results.md has the scores and the running times.
 from ml_collections import ConfigDict
 
 from cfie_jax import load_config
-from cfie_jax.config_files import paper_form
+from cfie_jax.variants import TAGGING
 
 
 def get_config() -> ConfigDict:
@@ -33,4 +33,4 @@ def subset(config: ConfigDict) -> None:
     config.score.update(few=20, many=200, count="mentions")
 
 
-VARIANTS = {"subset": subset, "paper": paper_form}
+VARIANTS = TAGGING | {"subset": subset}

@@ -3,7 +3,7 @@
 from ml_collections import ConfigDict
 
 from cfie_jax import load_config
-from cfie_jax.config_files import paper_form
+from cfie_jax.variants import TAGGING
 
 
 def get_config() -> ConfigDict:
@@ -12,4 +12,4 @@ def get_config() -> ConfigDict:
     return config
 
 
-VARIANTS = {"paper": paper_form}
+VARIANTS = TAGGING

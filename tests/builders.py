@@ -3,6 +3,7 @@
 import numpy as np
 
 from cfie_jax.batching.encoding import encode
+from cfie_jax.batching.pretrained import open_pretrained
 from cfie_jax.batching.vectors import Vectors
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config import freeze
@@ -82,10 +83,12 @@ def random_vectors(size=6):
 def random_model(config, records):
     """An architecture, weights of which none is zero, and the records as it reads them."""
     vectors, rng = random_vectors(), np.random.default_rng(1)
-    architecture = Architecture(config.model, Vocabulary.build(records, config.model), vectors.size)
+    encoder = open_pretrained(config.model.bert) if config.model.encoder == "bert" else None
+    vocabulary = Vocabulary.build(records, config.model)
+    architecture = Architecture(config.model, vocabulary, vectors.size, encoder and encoder.spec)
     shapes = architecture.shapes()
     weights = {name: rng.normal(0, 0.4, each.shape).astype(np.float32) for name, each in shapes.items()}
-    return architecture, weights, encode(records, architecture.vocabulary, vectors)
+    return architecture, weights, encode(records, vocabulary, vectors, encoder)
 
 
 def in_corpus_order(blocks, names):

@@ -22,6 +22,15 @@ os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also check the large encoders, which downloads 1.5 GB")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("downloads a large encoder: pass --slow")
+
+
 def pytest_unconfigure():
     shutil.rmtree(CACHE, ignore_errors=True)
 
@@ -54,6 +63,13 @@ def english():
     Path(CACHE, "spacy").mkdir(exist_ok=True)
     Path(CACHE, "spacy", name).symlink_to(folder)
     return name
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    from tests.encoders import save_tiny_encoder
+
+    return save_tiny_encoder(tmp_path_factory.mktemp("bert"), "bert")
 
 
 @pytest.fixture

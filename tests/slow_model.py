@@ -82,6 +82,9 @@ class SlowModel:
         for name in (f"edge/layers/{layer}" for layer in range(self.model.edge_layers)):
             if self.model.edge == "dglstm":
                 x = self.lstm(name, x)
+            elif self.model.edge == "mlp":
+                x = self.linear(name, x)
+                x = 0.5 * x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
             elif self.model.edge == "gcn":
                 joined = [x[list(masked_words("token_and_one_hop", heads, i))] for i in range(len(x))]
                 if self.model.gcn_form == "paper":
@@ -97,6 +100,8 @@ class SlowModel:
                 found = self.embed(f"features/{name}", getattr(self.vocabulary, column), getattr(record, column))
                 nodes[name] = found * (name not in zeroed)
         branches = {name: self.linear(f"heads/{name}", nodes[name]) for name in self.model.heads}
+        for name in {"x", "s"} & branches.keys() if self.model.label_names else ():
+            branches[name] += (nodes[name] @ self.w[f"heads/{name}/projection"]) @ self.w["names"].T
         total = sum(branches.values())
         return (total if self.model.fusion == "sum" else self.linear("gate", x) * sigmoid(total)), branches
 
@@ -118,6 +123,7 @@ class SlowModel:
         y_star, starred = self.outcome(self.counterfactual_x(record), s, record, self.mask.features)
         return branches | {
             "y": y,
+            "features": x,
             "y_zero": self.outcome(0 * x, s, record)[0],
             "y_star": y_star,
             "x_star": starred["x"],

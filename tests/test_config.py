@@ -5,8 +5,10 @@ from pathlib import Path
 import pytest
 
 from cfie_jax import CfieError, load_config
+from cfie_jax.comparison import parse_system
 from cfie_jax.config import KEYS
 from cfie_jax.config_files import default_workdir, resolve, shipped_configs
+from cfie_jax.variants import SYSTEMS
 from tests.builders import random_model, random_records
 
 SHIPPED = [
@@ -17,8 +19,15 @@ SHIPPED = [
 
 
 @pytest.mark.parametrize("name", SHIPPED)
-def test_every_shipped_config_builds_a_model(name):
+def test_every_shipped_variant_and_every_system_that_it_compares_is_valid(name):
     config = resolve(name)
+    systems = [parse_system(text, name, {}) for text in config.compare.systems]
+    assert len({system.config for system in systems}) == len(systems)
+
+
+@pytest.mark.parametrize("variant", SYSTEMS)
+def test_every_system_builds_a_model(variant, tiny_bert):
+    config = resolve(f"maven:{variant}", {"model.bert": str(tiny_bert), "model.bert_layers": "-1"})
     _, weights, _ = random_model(config, random_records([9] * 5))
     assert {f"heads/{head}/kernel" for head in config.model.heads} <= weights.keys()
 

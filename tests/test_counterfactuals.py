@@ -64,6 +64,7 @@ def test_every_scope_at_both_sites_equals_one_masked_pass_per_token(scope, site)
         {"model__edge": "gcn", "model__edge_layers": 2, "mask__scope": "two_hop"},
         {"model__edge": "gcn", "model__gcn_form": "paper", "mask__scope": "null", "mask__site": "input"},
         {"model__edge_layers": 2, "model__scheme": "bioes", "model__heads": ("x", "s")},
+        {"model__edge": "mlp", "model__label_names": True, "data__vectors": "spacy", "mask__scope": "token"},
         {"model__fusion": "gated", "mask__features": ("pos", "ner")},
     ],
     ids=lambda changes: ",".join(f"{key}={value}" for key, value in changes.items()) or "default",

@@ -23,9 +23,10 @@ def test_under_sum_fusion_alpha_1_is_the_x_head_and_alpha_0_is_tde():
 
 @pytest.mark.parametrize("name", READS)
 def test_each_rule_equals_its_formula_on_numpy_and_under_jit(name):
-    y, x, s, y_zero, y_star, x_star = LOGITS
+    y, x, s, y_zero, y_star, x_star, _ = LOGITS
     expected = {
         "plain": y,
+        "offset_only": y,
         "x_only": x,
         "x_and_s": 0.3 * x + 0.7 * s - 0.5 * LOG_PRIOR,
         "logit_adjusted": y - 0.5 * LOG_PRIOR,

@@ -1,6 +1,6 @@
 """The Batch: padded arrays of one bucket's fixed shape, laid out in equal shards, one for each device."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,21 +34,28 @@ class Batch(NamedTuple):
     """[chars]: the words' characters end to end, with a 0 after each word."""
     char_words: Any
     """[chars]: the word that each character belongs to; it never falls."""
+    pieces: Any = None
+    """[batch, pieces]: each sentence's word pieces, where BERT runs in the step."""
+    piece_words: Any = None
+    """[batch, pieces]: the position of each piece's word; -1 for padding."""
+    states: Any = None
+    """[batch, length, size]: a frozen BERT's output, where it has run before."""
 
 
 @dataclass(frozen=True)
 class Shape:
-    """A bucket's shape. `words` and `chars` are the room in each shard."""
+    """A bucket's shape. `words` and `chars` are the room in each shard, and `pieces` that in each row."""
 
     width: int
     shards: int
     words: int
     chars: int
+    pieces: int
 
     def covering(self, other: "Shape | None") -> "Shape":
         if other is None:
             return self
-        return Shape(self.width, self.shards, max(self.words, other.words), max(self.chars, other.chars))
+        return Shape(*map(max, astuple(self), astuple(other)))
 
 
 def into_rows(sentences: np.ndarray, batch_size: int, shards: int) -> np.ndarray:
@@ -63,19 +70,40 @@ def token_positions(corpus: Sentences, rows: np.ndarray, width: int) -> tuple[np
     return np.where(real, corpus.starts[rows][..., None] + np.arange(width), 0), real
 
 
-def shape_for(corpus: Sentences, batches: np.ndarray, width: int, shards: int) -> Shape:
+def shape_for(corpus: Sentences, batches: np.ndarray, bucket: int, shards: int) -> Shape:
     """The least shape that holds each of these batches, given as [batches, rows]."""
+    width, pieces = bucket, 0
+    if corpus.pieces is not None:  # The bucket counts pieces, and the words may be far fewer.
+        width, pieces = min(bucket, _rounded(corpus.lengths[batches[batches != FILLER]].max())), bucket
     positions, real = token_positions(corpus, batches, width)
     words = np.sort(np.where(real, corpus.words[positions], -1).reshape(len(batches) * shards, -1))
     first = np.diff(words, prepend=-1) > 0
     chars = (first * corpus.lexicon.char_counts[words]).sum(1)
-    return Shape(width, shards, _rounded(first.sum(1).max()), _rounded(chars.max()))
+    return Shape(width, shards, _rounded(first.sum(1).max()), _rounded(chars.max()), pieces)
 
 
 def _rounded(size: int) -> int:
     """Up to the next of 16 steps between powers of two, so that like corpora get the same shape."""
     step = max(16, 1 << max(0, int(size).bit_length() - 5))
     return -(-int(size) // step) * step
+
+
+def batch_pieces(corpus: Sentences, rows: np.ndarray, room: int) -> tuple[np.ndarray, np.ndarray]:
+    """A Batch's `pieces` and `piece_words`."""
+    assert corpus.pieces is not None
+    positions, real = token_positions(corpus, rows, room)
+    words = corpus.words[positions[real]]
+    owners, found = _runs(corpus.pieces.starts[words], corpus.pieces.counts[words])
+    filled = np.arange(room) < np.where(rows == FILLER, 0, corpus.sizes[rows])[:, None]
+    pieces, piece_words = np.zeros(filled.shape, np.int32), np.full(filled.shape, -1, np.int32)
+    pieces[filled], piece_words[filled] = corpus.pieces.ids[found], np.nonzero(real)[1][owners]
+    return pieces, piece_words
+
+
+def _runs(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Some runs of an array, end to end: for each item, the number of its run and its place in the array."""
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) + (starts - (np.cumsum(counts) - counts))[owners]
 
 
 def make_batch(corpus: Sentences, rows: np.ndarray, shape: Shape) -> Batch:
@@ -89,12 +117,11 @@ def make_batch(corpus: Sentences, rows: np.ndarray, shape: Shape) -> Batch:
     for shard in range(shape.shards):
         own = slice(shard * per_shard, (shard + 1) * per_shard)
         distinct, tokens[own][real[own]] = np.unique(corpus.words[positions[own][real[own]]], return_inverse=True)
-        counts = lexicon.char_counts[distinct]
-        owners = np.repeat(np.arange(len(distinct)), counts)
-        shifts = lexicon.char_starts[distinct] - (np.cumsum(counts) - counts)
+        owners, found = _runs(lexicon.char_starts[distinct], lexicon.char_counts[distinct])
         words[shard, : len(distinct)] = distinct
-        chars[shard, : len(owners)] = lexicon.chars[np.arange(len(owners)) + shifts[owners]]
+        chars[shard, : len(owners)] = lexicon.chars[found]
         char_words[shard, : len(owners)] = owners
+    pieces, piece_words = batch_pieces(corpus, rows, shape.pieces) if shape.pieces else (None, None)
     return Batch(
         lengths=real.sum(1, dtype=np.int32),
         tokens=tokens,
@@ -106,4 +133,7 @@ def make_batch(corpus: Sentences, rows: np.ndarray, shape: Shape) -> Batch:
         tuned=lexicon.tuned[words.ravel()],
         chars=chars.ravel(),
         char_words=char_words.ravel(),
+        pieces=pieces,
+        piece_words=piece_words,
+        states=None if corpus.states is None else corpus.states[positions],
     )

@@ -1,10 +1,12 @@
 """Parsed records as flat arrays of numbers. Inputs and gold tags are made apart and stay apart."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from cfie_jax.batching.pretrained import Pretrained
 from cfie_jax.batching.vectors import Vectors
 from cfie_jax.batching.vocabulary import MAX_CHARS, TagSet, Vocabulary, numbered
 from cfie_jax.corpus.records import Record
@@ -29,6 +31,15 @@ class Lexicon:
 
 
 @dataclass(frozen=True)
+class Pieces:
+    """The word pieces of a corpus's distinct words, end to end."""
+
+    ids: np.ndarray
+    starts: np.ndarray
+    counts: np.ndarray
+
+
+@dataclass(frozen=True)
 class Sentences:
     """The tokens of all sentences, end to end. It holds nothing of the labels."""
 
@@ -41,9 +52,27 @@ class Sentences:
     deprels: np.ndarray
     heads: np.ndarray
     """Positions within the sentence. A root, and a word outside the tree, point at themselves."""
+    pieces: Pieces | None = None
+    """Where BERT is to run."""
+    states: np.ndarray | None = None
+    """[tokens, size], where a frozen BERT has run."""
+
+    def leanest(self) -> "Sentences":
+        """Without the pieces, if the states are there and BERT need not run."""
+        return self if self.states is None else replace(self, pieces=None)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """What sentences are bucketed by: their pieces if they have any, or else their words."""
+        if self.pieces is None:
+            return self.lengths
+        before = np.concatenate([[0], np.cumsum(self.pieces.counts[self.words])])
+        return before[self.starts + self.lengths] - before[self.starts]
 
 
-def encode(records: Sequence[Record], vocabulary: Vocabulary, vectors: Vectors | None) -> Sentences:
+def encode(
+    records: Sequence[Record], vocabulary: Vocabulary, vectors: Vectors | None, encoder: Pretrained | None = None
+) -> Sentences:
     def column(name: str) -> np.ndarray:
         values = (value for record in records for value in getattr(record, name) or [""] * len(record.tokens))
         return numbered(getattr(vocabulary, name), values)
@@ -68,7 +97,13 @@ def encode(records: Sequence[Record], vocabulary: Vocabulary, vectors: Vectors |
         entity_tags=column("entity_tags"),
         deprels=column("deprels"),
         heads=np.array(heads, np.int32),
+        pieces=None if encoder is None else _pieces(encoder.split(list(rows))),
     )
+
+
+def _pieces(split: list[list[int]]) -> Pieces:
+    counts = np.array([len(each) for each in split], np.int32)
+    return Pieces(np.array([piece for each in split for piece in each], np.int32), np.cumsum(counts) - counts, counts)
 
 
 def _lexicon(words: list[str], vocabulary: Vocabulary, vectors: Vectors | None) -> Lexicon:

@@ -27,7 +27,7 @@ class Schedule:
     ) -> None:
         self.corpus = corpus
         self.tags = tags
-        self._groups = group_by_width(corpus.lengths, widths)
+        self._groups = group_by_width(corpus.sizes, widths)
         self._batch_size, self._seed, self._shards = train.batch_size, seed, shards
         self._order: tuple[int, list[tuple[int, np.ndarray]]] = (-1, [])
         self.steps_per_epoch = sum(-(-len(group) // train.batch_size) for group in self._groups.values())
@@ -49,7 +49,7 @@ class Schedule:
     def batch(self, step: int) -> tuple[Batch, np.ndarray]:
         """A step's inputs and gold tags. Padding has the tag O, and the loss gives it no weight."""
         width, rows = self.rows(step)
-        positions, real = token_positions(self.corpus, rows, width)
+        positions, real = token_positions(self.corpus, rows, self.shapes[width].width)
         return make_batch(self.corpus, rows, self.shapes[width]), self.tags[positions] * real
 
     def _shuffled(self, epoch: int) -> dict[int, np.ndarray]:

@@ -35,6 +35,13 @@ class TagSet:
             return [begin] + [begin + 1] * (length - 1)
         return [begin + 3] if length == 1 else [begin, *[begin + 1] * (length - 2), begin + 2]
 
+    def may_follow(self) -> np.ndarray:
+        """[tags, tags]: whether the second may follow the first."""
+        label, prefix = np.divmod(np.arange(self.size) - 1, self.width)
+        is_open, continues = (label >= 0) & (prefix <= 1), (label >= 0) & ((prefix == 1) | (prefix == 2))
+        may_stop = ~is_open | (self.scheme == "bio")
+        return np.where(continues, is_open[:, None] & (label[:, None] == label), may_stop[:, None])
+
 
 @dataclass(frozen=True)
 class Vocabulary:
@@ -66,7 +73,9 @@ class Vocabulary:
                 tokens[label] += end - start
         labels = sorted(mentions)
         return cls(
-            words=_frequent(map(str.lower, words), model.tune_words_from) if model.tune_words_from else [],
+            words=_frequent(map(str.lower, words), model.tune_words_from)
+            if model.tune_words_from and model.reads_words
+            else [],
             chars=_frequent((char for word in words for char in word[:MAX_CHARS]), 2),
             pos=column("pos"),
             entity_tags=column("entity_tags"),

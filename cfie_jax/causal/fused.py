@@ -22,15 +22,16 @@ def fused_pass(
     """S, X, and X*, whose row j comes from the copy with token j's mask."""
     tree, quiet = tree_of(batch), Noise()
     rows, length = batch.tokens.shape
-    inputs = model.inputs(batch, vectors, quiet)
-    s = model.encoder(inputs, batch.lengths, quiet)
-    masked_at = inputs if mask.site == "input" else model.edge.rows(s, tree)
+    text = model.read(batch, vectors, quiet)
+    s = model.encoder(text, batch.lengths, quiet)
+    masked_at = text if mask.site == "input" else model.edge.rows(s, tree)
 
     def run_copy(row: Int[Array, ""], hidden: Bool[Array, " length"]) -> Array:
-        own = jax.tree.map(lambda each: each[row][None], tree)
-        values = jnp.where(hidden[:, None], 0, masked_at[row])[None]
+        own, values = jax.tree.map(lambda each: each[row][None], (tree, masked_at))
         if mask.site == "input":
-            values = model.edge.rows(model.encoder(values, own.lengths, quiet), own)
+            values = model.edge.rows(model.encoder(model.encoder.masked(values, hidden[None]), own.lengths, quiet), own)
+        else:
+            values = jnp.where(hidden[:, None], 0, values)
         return model.edge.mix(values, own, quiet)[0]
 
     # Entry 0 of each sentence's table is the empty mask: its factual pass, which unmasked tokens share.
@@ -40,7 +41,8 @@ def fused_pass(
     sentence = jnp.arange(rows)[:, None]
     used = jnp.zeros((rows, length + 1), bool).at[sentence, entry].set(True).at[:, 0].set(True)
     used &= batch.lengths[:, None] > 0
-    chunk = max(1, min(chunk_tokens // length, used.size))
+    copy_tokens = length if batch.pieces is None else batch.pieces.shape[1]
+    chunk = max(1, min(chunk_tokens // copy_tokens, used.size))
     stack = jnp.flatnonzero(used, size=used.size + chunk)
     place = (jnp.cumsum(used) - 1).reshape(used.shape)
     # Where in the stack each token finds its factual row, and its counterfactual one.
@@ -55,6 +57,6 @@ def fused_pass(
         )
 
     size = jax.eval_shape(run_copy, jnp.int32(0), table[0, 0]).shape[-1]
-    empty = jnp.zeros((rows, length, size), inputs.dtype)
+    empty = jnp.zeros((rows, length, size), s.dtype)
     factual, counterfactual = jax.lax.fori_loop(0, -(-used.sum() // chunk), run_chunk, (empty, empty))
     return s, model.edge.finish(factual), model.edge.finish(counterfactual)

@@ -63,7 +63,9 @@ def logits_step(
     context = model.context(s, batch, quiet)
     y, branches = model.outcome(x, context)
     y_zero, _ = model.outcome(jnp.zeros_like(x[:1, :1]), context)
-    found = branches | {"y": y, "y_zero": jnp.broadcast_to(y_zero, y.shape)}
+    if model.crf is not None:
+        y = model.crf.max_marginals(y, batch.lengths)
+    found = branches | {"features": x, "y": y, "y_zero": jnp.broadcast_to(y_zero, y.shape)}
     if x_star is not None:
         context = model.context(s, batch, quiet, mask.features) if mask.features else context
         found["y_star"], branches = model.outcome(x_star, context)
@@ -105,7 +107,7 @@ class Runner:
     def plan(self, corpus: Sentences) -> list[tuple[np.ndarray, Shape]]:
         """The rows and the shape of each batch. A shape only ever grows, so later corpora mostly reuse it."""
         planned, shards = [], self.mesh.size
-        for width, group in group_by_width(corpus.lengths, self._widths).items():
+        for width, group in group_by_width(corpus.sizes, self._widths).items():
             rows = self._rows(width, len(group))
             batches = into_rows(group, rows, shards)
             shape = shape_for(corpus, batches, width, shards).covering(self._shapes.get((width, rows)))

@@ -25,7 +25,7 @@ def resumed_pass(model: SCM, batch: Batch, vectors: Array, chunk: int) -> tuple[
     """S, X and X*, as `fused_pass` gives them. `chunk` chains run side by side."""
     edge, quiet = model.edge, Noise()
     assert isinstance(edge, DependencyLSTM)
-    s = model.encoder(model.inputs(batch, vectors, quiet), batch.lengths, quiet)
+    s = model.encoder(model.read(batch, vectors, quiet), batch.lengths, quiet)
     lstm = edge.layers[0]
     traces = lstm.trace(edge.rows(s, tree_of(batch)), batch.lengths)
     resumed = [_resume(each, trace, batch.heads.T, chunk) for each, trace in zip(lstm.directions, traces, strict=True)]

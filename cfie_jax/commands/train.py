@@ -16,5 +16,6 @@ def run(flags: argparse.Namespace) -> None:
 
     metrics = train(config, workdir)
     split = "test" if "test" in metrics else "dev"
-    print_scores(split, metrics[split], metrics)
+    title = f"{split}, a SAMPLE of at most {config.score.sample} records" if config.score.sample else split
+    print_scores(title, metrics[split], metrics)
     inform(f"The run is in {workdir}")

@@ -117,3 +117,9 @@ def hold_out(records: Sequence[Record], share: float) -> tuple[list[Record], lis
         [record for record, group in zip(records, groups, strict=True) if group not in held],
         [record for record, group in zip(records, groups, strict=True) if group in held],
     )
+
+
+def sample(records: Sequence[Record], count: int) -> list[Record]:
+    """`count` records in their order, the same for every seed and system; or all of them for 0."""
+    order = sorted(range(len(records)), key=lambda index: digest([index, records[index].text]))
+    return [records[index] for index in sorted(order[: count or None])]

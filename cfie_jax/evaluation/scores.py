@@ -76,8 +76,10 @@ class Scorer:
 
         right, found, gold = map(counts, (_right(predicted, self._gold), predicted, self._gold))
         f1, scored = percent(2 * right, found + gold), (gold > 0) & (self._trained > 0)
-        macro = (f1 * scored).sum(1) / np.maximum(scored.sum(1), 1)
-        return _metrics(macro, percent(2 * right.sum(1), (found + gold).sum(1)))
+        macro, few = (
+            (f1 * own).sum(1) / np.maximum(own.sum(1), 1) for own in (scored, scored & (self._groups == "few"))
+        )
+        return _metrics(macro, percent(2 * right.sum(1), (found + gold).sum(1))) | {"few.macro_f1": few}
 
     def report(self, predicted: Spans) -> dict[str, Any]:
         """Everything that metrics.json says of one rule on one split."""

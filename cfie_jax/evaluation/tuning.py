@@ -17,11 +17,12 @@ DRAWS = 400
 
 
 def rule_names(config: Config) -> list[str]:
-    """The rules that mean something for this model."""
+    """The rules that are asked for, or else all that mean something for this model."""
     return [
         name
         for name, reads in READS.items()
-        if (config.mask.scope != "none" or COUNTERFACTUAL.isdisjoint(reads))
+        if name in (config.rules.rule, *(config.rules.tried or READS))
+        and (config.mask.scope != "none" or COUNTERFACTUAL.isdisjoint(reads))
         and (name != "x_and_s" or "s" in config.model.heads)
     ]
 

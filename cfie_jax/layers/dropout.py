@@ -16,6 +16,12 @@ class Noise:
         self._keys = keys
         self._draws = 0
 
+    def fork(self, index: Array) -> "Noise":
+        """A stream of its own for each turn of a scan."""
+        if self._keys is None:
+            return self
+        return Noise(jax.vmap(lambda key: jax.random.fold_in(jax.random.fold_in(key, 0), index))(self._keys))
+
     def dropout(self, x: Float[Array, "batch ..."], rate: float) -> Float[Array, "batch ..."]:
         """Zeroes each number with probability `rate`, and scales the others by 1 / (1 - rate)."""
         if self._keys is None or not rate:

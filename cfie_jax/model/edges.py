@@ -6,6 +6,7 @@ which site `edge` masks; `mix` passes information between tokens; `finish` works
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
@@ -81,10 +82,27 @@ class GCN(Edge):
         return rows
 
 
+class MLP(Edge):
+    """X = GELU(Dense(S)), once for each layer, for an encoder that has already read the context."""
+
+    def __init__(self, config: ModelConfig, input_size: int, rngs: nnx.Rngs) -> None:
+        super().__init__(config.edge_size)
+        self.dropout = config.hidden_dropout
+        sizes = [input_size] + [self.size] * (config.edge_layers - 1)
+        self.layers = nnx.List([nnx.Linear(size, self.size, rngs=rngs) for size in sizes])
+
+    def mix(self, rows: PerToken, tree: Tree, noise: Noise) -> PerToken:
+        for layer in self.layers:
+            rows = noise.dropout(jax.nn.gelu(layer(rows)), self.dropout)
+        return rows
+
+
 def make_edge(config: ModelConfig, input_size: int, deprels: int, rngs: nnx.Rngs) -> Edge:
     if config.edge == "dglstm":
         return DependencyLSTM(config, input_size, deprels, rngs)
-    return GCN(config, input_size, rngs) if config.edge == "gcn" else Edge(input_size)
+    if config.edge == "none":
+        return Edge(input_size)
+    return (GCN if config.edge == "gcn" else MLP)(config, input_size, rngs)
 
 
 def feature_table(count: int, size: int, rngs: nnx.Rngs) -> nnx.Param:

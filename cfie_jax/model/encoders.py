@@ -1,11 +1,25 @@
 """The encoder, which gives S: each token's representation before the tree is used."""
 
-from flax import nnx
-from jaxtyping import Array, Float, Int
+from typing import Any, NamedTuple
 
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int
+
+from cfie_jax.batching.pretrained import BertSpec
 from cfie_jax.config import ModelConfig
+from cfie_jax.layers.bert import Bert
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.layers.lstm import LSTM
+
+
+class Text(NamedTuple):
+    """What an encoder reads. The last three are as a Batch has them."""
+
+    words: Float[Array, "batch length input"]
+    pieces: Any = None
+    piece_words: Any = None
+    states: Any = None
 
 
 class Encoder(nnx.Module):
@@ -19,9 +33,37 @@ class Encoder(nnx.Module):
             self.layers.append(LSTM(self.size, config.encoder_size, config.bidirectional, rngs))
             self.size = self.layers[-1].size
 
-    def __call__(
-        self, x: Float[Array, "batch length input"], lengths: Int[Array, " batch"], noise: Noise
-    ) -> Float[Array, "batch length size"]:
+    def __call__(self, text: Text, lengths: Int[Array, " batch"], noise: Noise) -> Float[Array, "batch length size"]:
+        x = text.words
         for layer in self.layers:
             x = noise.dropout(layer(x, lengths), self.dropout)
         return x
+
+    def masked(self, text: Text, hidden: Bool[Array, "batch length"]) -> Text:
+        """The text without some of its words: site `input`."""
+        return text._replace(words=jnp.where(hidden[..., None], 0, text.words))
+
+
+class BertEncoder(Encoder):
+    """S = [word inputs, if any; BERT's state].
+
+    A frozen BERT is no part of the model unless `live`: its states come with the batch.
+    """
+
+    def __init__(self, config: ModelConfig, input_size: int, spec: BertSpec, live: bool, rngs: nnx.Rngs) -> None:
+        super().__init__(config, input_size + spec.size, rngs)
+        self.frozen = config.bert_frozen
+        self.bert = Bert(spec, spec.chosen(config.bert_layers), rngs) if live else None
+
+    def __call__(self, text: Text, lengths: Int[Array, " batch"], noise: Noise) -> Float[Array, "batch length size"]:
+        states = text.states
+        if self.bert is not None:
+            states = self.bert(text.pieces, text.piece_words, text.words.shape[1], noise)
+            states = states.astype(jnp.float16) if self.frozen else states  # As the cache rounds them.
+        return jnp.concatenate([text.words, noise.dropout(states.astype(jnp.float32), self.dropout)], axis=-1)
+
+    def masked(self, text: Text, hidden: Bool[Array, "batch length"]) -> Text:
+        """Each piece of a hidden word becomes the mask token."""
+        assert self.bert is not None
+        is_hidden = hidden[jnp.arange(len(hidden))[:, None], text.piece_words]
+        return super().masked(text, hidden)._replace(pieces=jnp.where(is_hidden, self.bert.spec.mask, text.pieces))

@@ -5,7 +5,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from cfie_jax.batching.batches import Batch
-from cfie_jax.batching.vocabulary import Vocabulary
+from cfie_jax.batching.vocabulary import TagSet, Vocabulary
 from cfie_jax.config import ModelConfig
 from cfie_jax.layers.char_cnn import CharCNN
 from cfie_jax.layers.dropout import Noise
@@ -22,6 +22,8 @@ class WordInputs(nnx.Module):
         self.config = config
         self.pretrained = vector_size > 0
         word_size = vector_size or config.word_size
+        if config.encoder == "word_list":
+            word_size = TagSet(vocabulary.labels, config.scheme).size
         start = nnx.initializers.zeros if self.pretrained else nnx.initializers.normal(0.3)
         self.tuned = nnx.Param(start(rngs.params(), (len(vocabulary.words) + 1, word_size)))
         self.chars = (

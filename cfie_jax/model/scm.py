@@ -8,11 +8,14 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from cfie_jax.batching.batches import Batch
+from cfie_jax.batching.pretrained import BertSpec
 from cfie_jax.batching.vocabulary import TagSet, Vocabulary
 from cfie_jax.config import ModelConfig
+from cfie_jax.layers.crf import CRF
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.model.edges import PerToken, Tree, feature_table, look_up, make_edge
-from cfie_jax.model.encoders import Encoder
+from cfie_jax.model.encoders import BertEncoder, Encoder, Text
+from cfie_jax.model.heads import NamedHead
 from cfie_jax.model.inputs import WordInputs
 
 TagLogits = Float[Array, "batch length tags"]
@@ -38,19 +41,42 @@ def tree_of(batch: Batch) -> Tree:
 class SCM(nnx.Module):
     """A tagger, made of the parts that its config names."""
 
-    def __init__(self, config: ModelConfig, vocabulary: Vocabulary, vector_size: int, rngs: nnx.Rngs) -> None:
-        self.config = config
-        self.tags = TagSet(vocabulary.labels, config.scheme).size
-        self.inputs = WordInputs(config, vocabulary, vector_size, rngs)
-        self.encoder = Encoder(config, self.inputs.size, rngs)
+    def __init__(
+        self,
+        config: ModelConfig,
+        vocabulary: Vocabulary,
+        vector_size: int,
+        bert: BertSpec | None,
+        live: bool,
+        rngs: nnx.Rngs,
+    ) -> None:
+        self.config, tags = config, TagSet(vocabulary.labels, config.scheme)
+        self.inputs = WordInputs(config, vocabulary, vector_size, rngs) if config.reads_words else None
+        size = self.inputs.size if self.inputs else 0
+        self.encoder = Encoder(config, size, rngs) if bert is None else BertEncoder(config, size, bert, live, rngs)
         self.edge = make_edge(config, self.encoder.size, len(vocabulary.deprels), rngs)
         counts = {"pos": len(vocabulary.pos), "ner": len(vocabulary.entity_tags)}
         self.features = nnx.Dict(
             {name: feature_table(n, config.feature_size, rngs) for name, n in counts.items() if name in config.heads}
         )
         sizes = {"x": self.edge.size, "s": self.encoder.size} | dict.fromkeys(counts, config.feature_size)
-        self.heads = nnx.Dict({name: nnx.Linear(sizes[name], self.tags, rngs=rngs) for name in sorted(config.heads)})
-        self.gate = nnx.Linear(self.edge.size, self.tags, rngs=rngs) if config.fusion == "gated" else None
+
+        def make_head(name: str) -> nnx.Module:
+            if not config.label_names or name in counts:
+                return nnx.Linear(sizes[name], tags.size, rngs=rngs)
+            opens_with_word = (
+                config.reads_words and config.encoder != "bilstm" and (name == "s" or config.edge == "none")
+            )
+            return NamedHead(sizes[name], tags.size, vector_size, vector_size * opens_with_word, rngs)
+
+        self.heads = nnx.Dict({name: make_head(name) for name in sorted(config.heads)})
+        self.gate = nnx.Linear(self.edge.size, tags.size, rngs=rngs) if config.fusion == "gated" else None
+        self.names = nnx.Param(jnp.zeros((tags.size, vector_size))) if config.label_names else None
+        self.crf = CRF(tags) if config.crf else None
+
+    def read(self, batch: Batch, vectors: Array, noise: Noise) -> Text:
+        words = self.inputs(batch, vectors, noise) if self.inputs else jnp.zeros((*batch.tokens.shape, 0))
+        return Text(words, batch.pieces, batch.piece_words, batch.states)
 
     def context(self, s: PerToken, batch: Batch, noise: Noise, masked: Collection[str] = ()) -> Branches:
         """The branches other than X's. The features named in `masked` are zeroed."""
@@ -59,19 +85,27 @@ class SCM(nnx.Module):
             if name in self.config.heads:
                 embedded = look_up(self.features[name], jnp.zeros_like(ids) if name in masked else ids)
                 nodes[name] = noise.dropout(embedded, self.config.input_dropout)
-        return {name: self.heads[name](node) for name, node in nodes.items() if name in self.config.heads}
+        return {name: self._branch(name, node) for name, node in nodes.items() if name in self.config.heads}
 
     def outcome(self, x: PerToken, context: Branches) -> tuple[TagLogits, Branches]:
         """Y = f_Y(X = x, S = s, Z = z), and its branches. With x* for x this is Eq. 6."""
-        branches = {"x": self.heads["x"](x), **context}
+        branches = {"x": self._branch("x", x), **context}
         return (sum_fusion(branches) if self.gate is None else gated_fusion(self.gate(x), branches)), branches
 
     def factual(self, batch: Batch, vectors: Array, noise: Noise) -> tuple[PerToken, PerToken]:
         """S and X."""
         tree = tree_of(batch)
-        s = self.encoder(self.inputs(batch, vectors, noise), batch.lengths, noise)
+        s = self.encoder(self.read(batch, vectors, noise), batch.lengths, noise)
         return s, self.edge.finish(self.edge.mix(self.edge.rows(s, tree), tree, noise))
 
     def __call__(self, batch: Batch, vectors: Array, noise: Noise) -> tuple[TagLogits, Branches]:
         s, x = self.factual(batch, vectors, noise)
         return self.outcome(x, self.context(s, batch, noise))
+
+    def _branch(self, name: str, node: PerToken) -> TagLogits:
+        head = self.heads[name]
+        return (
+            head(node)
+            if self.names is None or name not in ("x", "s")
+            else head(node, jax.lax.stop_gradient(self.names[...]))
+        )

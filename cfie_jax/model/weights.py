@@ -7,12 +7,18 @@ from typing import Any
 import jax
 from flax import nnx
 
+from cfie_jax.batching.pretrained import BertSpec
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config import ModelConfig
 from cfie_jax.model.scm import SCM
 
 Weights = dict[str, Any]
 """Arrays by name, such as `edge/dense/kernel`. Checkpoints and model folders store them under these names."""
+
+BERT = "encoder/bert/"
+"""How the names of a pretrained encoder's weights begin."""
+NAMES = "names"
+"""The vectors of the labels' names, which are stored as a weight and never trained."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,23 +28,38 @@ class Architecture:
     config: ModelConfig
     vocabulary: Vocabulary
     vector_size: int
+    bert: BertSpec | None = None
+    runs_frozen_bert: bool = False
+    """True only for masking at site `input`. Otherwise a frozen BERT's states come with the batch."""
 
-    def initialise(self, seed: int) -> Weights:
-        return jax.jit(lambda key: _named(nnx.state(self._build(key))))(jax.random.key(seed))
+    def initialise(self, seed: int, given: Weights | None = None) -> Weights:
+        """Random weights, apart from those that are given."""
+
+        def others(key: jax.Array) -> Weights:
+            return {
+                name: each for name, each in _named(nnx.state(self._build(key))).items() if name not in (given or {})
+            }
+
+        return jax.jit(others)(jax.random.key(seed)) | (given or {})
 
     def shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
         return _named(self._abstract[1])
 
     def bind(self, weights: Weights) -> SCM:
-        graph, state = self._abstract
-        return nnx.merge(graph, jax.tree.map_with_path(lambda path, _: weights[_name(path)], state))
+        return filled(*self._abstract, weights)
 
     def _build(self, key: jax.Array) -> SCM:
-        return SCM(self.config, self.vocabulary, self.vector_size, nnx.Rngs(key))
+        live = self.config.tunes_bert or self.runs_frozen_bert
+        return SCM(self.config, self.vocabulary, self.vector_size, self.bert, live, nnx.Rngs(key))
 
     @cached_property
     def _abstract(self) -> tuple[Any, Any]:
         return jax.eval_shape(lambda: nnx.split(self._build(jax.random.key(0))))
+
+
+def filled(graph: Any, state: Any, weights: Weights) -> Any:
+    """The module of this graph and abstract state, holding these weights."""
+    return nnx.merge(graph, jax.tree.map_with_path(lambda path, _: weights[_name(path)], state))
 
 
 def _name(path: tuple) -> str:

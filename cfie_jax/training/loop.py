@@ -31,7 +31,9 @@ class Best:
 class Trainer:
     """Owns the state and the compiled update. Steps are only dispatched here; nothing waits for them."""
 
-    def __init__(self, architecture: Architecture, schedule: Schedule, config: Config, mesh: Mesh) -> None:
+    def __init__(
+        self, architecture: Architecture, schedule: Schedule, config: Config, mesh: Mesh, given: Weights | None = None
+    ) -> None:
         train = config.train
         if train.batch_size % mesh.size:
             warn(
@@ -42,8 +44,8 @@ class Trainer:
             raise ValueError("a gold tag lies outside the model's tags")
         self.schedule, self.mesh = schedule, mesh
         optimiser = make_optimiser(train, schedule.steps_per_epoch)
-        self.state = initial_state(architecture.initialise(config.seed), optimiser, mesh)
-        self.update = make_update(architecture, optimiser, train.branch_weight, mesh)
+        self.state = initial_state(architecture.initialise(config.seed, given), optimiser, mesh)
+        self.update = make_update(architecture, optimiser, train, mesh)
         self.step = 0
         self._constants = place((np.uint32(config.seed), schedule.corpus.lexicon.vectors), mesh, COPIED)
 

@@ -1,6 +1,6 @@
 """One update, compiled once for each bucket."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +9,12 @@ from jax.sharding import Mesh
 from jaxtyping import Array
 
 from cfie_jax.batching.batches import Batch
+from cfie_jax.batching.vocabulary import TagSet
 from cfie_jax.config import TrainConfig
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.mesh import AXIS, COPIED, SPLIT, per_shard, place
-from cfie_jax.model.weights import Architecture, Weights
-from cfie_jax.training.losses import scm_loss
+from cfie_jax.model.weights import BERT, NAMES, Architecture, Weights
+from cfie_jax.training.losses import scm_loss, token_loss
 
 
 class TrainState(NamedTuple):
@@ -37,7 +38,14 @@ def learning_rate(train: TrainConfig, steps_per_epoch: int) -> optax.Schedule:
 
 def make_optimiser(train: TrainConfig, steps_per_epoch: int) -> optax.GradientTransformation:
     adam = optax.adamw(learning_rate(train, steps_per_epoch), weight_decay=train.weight_decay)
-    return optax.named_chain(("clip", optax.clip_by_global_norm(train.clip)), ("adam", adam))
+
+    def rate(name: str) -> float:
+        return train.bert_learning_rate / train.learning_rate if name.startswith(BERT) else float(name != NAMES)
+
+    rates = optax.stateless(
+        lambda changes, _: {name: rate(name) * each for name, each in cast(Weights, changes).items()}
+    )
+    return optax.named_chain(("clip", optax.clip_by_global_norm(train.clip)), ("adam", adam), ("rates", rates))
 
 
 def initial_state(weights: Weights, optimiser: optax.GradientTransformation, mesh: Mesh) -> TrainState:
@@ -45,9 +53,11 @@ def initial_state(weights: Weights, optimiser: optax.GradientTransformation, mes
 
 
 def make_update(
-    architecture: Architecture, optimiser: optax.GradientTransformation, branch_weight: float, mesh: Mesh
+    architecture: Architecture, optimiser: optax.GradientTransformation, train: TrainConfig, mesh: Mesh
 ) -> Any:
     """The jitted `(state, seed, vectors, batch, tags) -> (state, loss)`. It uses up the state it is given."""
+    vocabulary = architecture.vocabulary
+    each = token_loss(train, vocabulary.log_prior(TagSet(vocabulary.labels, architecture.config.scheme)))
 
     def update(state: TrainState, seed: Array, vectors: Array, batch: Batch, tags: Array) -> tuple[TrainState, Array]:
         rows = len(tags) * jax.lax.axis_index(AXIS) + jnp.arange(len(tags))
@@ -56,8 +66,11 @@ def make_update(
         tokens = jnp.maximum(jax.lax.psum(real.sum(), AXIS), 1)
 
         def share_of_loss(weights: Weights) -> Array:
-            y, branches = architecture.bind(weights)(batch, vectors, Noise(keys))
-            return jnp.where(real, scm_loss(y, branches, tags, branch_weight), 0).sum() / tokens
+            model = architecture.bind(weights)
+            y, branches = model(batch, vectors, Noise(keys))
+            if model.crf is not None:
+                return model.crf.loss(y, tags, batch.lengths).sum() / tokens
+            return jnp.where(real, scm_loss(y, branches, tags, train.branch_weight, each), 0).sum() / tokens
 
         loss, gradients = jax.lax.psum(jax.value_and_grad(share_of_loss)(state.weights), AXIS)
         changes, moments = optimiser.update(gradients, state.optimiser, state.weights)

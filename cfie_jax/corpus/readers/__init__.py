@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from cfie_jax.config import TagMode, Task
-from cfie_jax.corpus.readers import atis, conll, jsonl, maven, raw
+from cfie_jax.corpus.readers import ace, atis, conll, jsonl, maven, ontonotes, raw
 from cfie_jax.corpus.records import Record
 from cfie_jax.corpus.tags import TagOptions
 from cfie_jax.corpus.text import existing, json_objects, read_text
@@ -19,6 +19,9 @@ READERS: dict[str, Callable[[str, Path, TagOptions], list[Record]]] = {
     "atis_seq": atis.read_seq,
     "atis_authors": atis.read_authors,
     "conll": conll.read_columns,
+    "conll2012": ontonotes.read_conll2012,
+    "ace_nlpcl": ace.read_nlpcl,
+    "ace_dygiepp": ace.read_dygiepp,
     "lines": raw.read_by_line,
     "text": raw.read_whole,
 }
@@ -32,7 +35,7 @@ def read(
     labels: str | Sequence[str] | None = None,
     tag_mode: TagMode = "lenient",
 ) -> list[Record]:
-    """Reads a file, gzipped or not, or an ATIS folder.
+    """Reads a file, gzipped or not, or a folder of ATIS or OntoNotes.
 
     Args:
         path: what to read.
@@ -48,15 +51,23 @@ def read(
     ]:
         if value not in known:
             raise CfieError(f"There is no {kind} {value!r}. {suggest(str(value), known)}")
-    file = Path(path).expanduser()
-    if file.is_dir():
-        if not existing(file / "seq.in"):
-            raise CfieError(f"{file} is a folder without seq.in. Name one of its files.")
-        file /= "seq.in"
+    given, options = Path(path).expanduser(), TagOptions(tag_mode, labels)
+    files = [given]
+    if given.is_dir():
+        files = [given / "seq.in"] if existing(given / "seq.in") else ontonotes.files_in(given)
+    if not files:
+        raise CfieError(f"{given} is a folder without seq.in or gold_conll files. Name one of its files.")
+    return [record for file in files for record in _read_file(file, task, format, options)]
+
+
+def _read_file(file: Path, task: Task, format: str | None, options: TagOptions) -> list[Record]:
     text = read_text(file)
     if not text.strip():
         raise CfieError(f"{file} is empty.")
-    records = READERS[format or detect(text, file)](text, file, TagOptions(tag_mode, labels))
+    format = format or detect(text, file)
+    if format.startswith("ace_") and task != "ed":
+        raise CfieError(f"{file} has the format {format}, of which only the events are read. Use the task ed.")
+    records = READERS[format](text, file, options)
     if not records:
         raise CfieError(f"{file} holds no records.")
     return records
@@ -74,9 +85,15 @@ def detect(text: str, path: Path) -> str:
         _, first = next(json_objects(text, path), ("", {}))
         if isinstance(first.get("content"), list):
             return "maven"
+        if "golden-event-mentions" in first:
+            return "ace_nlpcl"
+        if "sentences" in first and "text" not in first and "tokens" not in first:
+            return "ace_dygiepp"
         if "events" in first and "spans" not in first:
             return "maven_sentences"
         return "atis_authors" if "stanford_ner" in first else "records"
+    if opening.startswith("#begindocument") or name.name.endswith("gold_conll"):
+        return "conll2012"
     if "conll" in name.suffix or name.suffix in (".iob", ".iob2", ".bio") or conll.has_tags(text):
         return "conll"
     if name.suffix in (".csv", ".tsv"):  # As raw text, a table's labels would be taken for words.

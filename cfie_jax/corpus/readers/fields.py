@@ -8,7 +8,14 @@ from typing import Any
 from cfie_jax.corpus.text import json_objects
 from cfie_jax.messages import CfieError
 
-_KINDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false", dict: "an object"}
+_KINDS = {
+    str: "text",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    dict: "an object",
+    list: "a list",
+}
 
 
 @dataclass(frozen=True)

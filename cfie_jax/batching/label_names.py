@@ -1,0 +1,71 @@
+"""A vector for each label, from the words of its name and of its description."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from cfie_jax.batching.vectors import Vectors
+from cfie_jax.batching.vocabulary import TagSet
+from cfie_jax.corpus.text import read_text
+from cfie_jax.messages import CfieError, some, warn
+
+_FUNCTION_WORDS = frozenset(
+    [
+        "a",
+        "an",
+        "and",
+        "as",
+        "at",
+        "by",
+        "for",
+        "from",
+        "in",
+        "into",
+        "is",
+        "of",
+        "on",
+        "or",
+        "that",
+        "the",
+        "to",
+        "with",
+    ]
+)
+
+
+def name_vectors(tags: TagSet, vectors: Vectors, descriptions: Mapping[str, str]) -> np.ndarray:
+    """[tags, size]: unit vectors, less what all the labels share. O and a name of unknown words get zeros."""
+    if unknown := sorted(descriptions.keys() - set(tags.labels)):
+        warn(f"data.descriptions has label(s) that the training data has not: {some(unknown)}.")
+    found = _unit(
+        np.stack(
+            [_text_vector(label, vectors) + _text_vector(descriptions.get(label, ""), vectors) for label in tags.labels]
+        )
+    )
+    known = found.any(1, keepdims=True)
+    if known.sum() > 1:
+        found = _unit((found - found.sum(0) / known.sum()) * known)
+    return np.pad(np.repeat(found, tags.width, axis=0), ((1, 0), (0, 0))).astype(np.float32)
+
+
+def read_descriptions(path: str | None) -> dict[str, str]:
+    """A JSON object from labels to texts."""
+    try:
+        found = json.loads(read_text(Path(path).expanduser())) if path else {}
+    except ValueError as error:
+        raise CfieError(f"{path} is not valid JSON ({error}).") from error
+    if not isinstance(found, dict) or not all(isinstance(text, str) for text in found.values()):
+        raise CfieError(f'{path} must be one JSON object from labels to texts: {{"PER": "a person"}}.')
+    return found
+
+
+def _text_vector(text: str, vectors: Vectors) -> np.ndarray:
+    words = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", text).lower())
+    return _unit(_unit(vectors.lookup([word for word in words if word not in _FUNCTION_WORDS] or words)).sum(0))
+
+
+def _unit(x: np.ndarray) -> np.ndarray:
+    return x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), 1e-6)

@@ -1,0 +1,21 @@
+"""`cfie compare`."""
+
+import argparse
+
+from cfie_jax.comparison import compare
+from cfie_jax.config_files import default_workdir
+from cfie_jax.files import absolute, write_bytes, write_json
+from cfie_jax.messages import inform
+from cfie_jax.reporting.comparison import markdown, plot, print_comparison
+
+
+def run(flags: argparse.Namespace) -> None:
+    # More systems or seeds go on in the same folder.
+    others = {key: value for key, value in flags.overrides.items() if not key.startswith("compare.")}
+    workdir = absolute(flags.workdir or f"{default_workdir(flags.config, others)}-compare")
+    comparison = compare(flags.config, flags.overrides, workdir)
+    write_json(workdir / "comparison.json", {"config": flags.config, "overrides": flags.overrides} | comparison)
+    write_bytes(workdir / "comparison.md", markdown(comparison).encode())
+    write_bytes(workdir / "comparison.svg", plot(comparison))
+    print_comparison(comparison)
+    inform(f"The table, its plot and the runs are in {workdir}")

@@ -1,0 +1,156 @@
+"""Several systems over several seeds: running what is missing, and gathering the figures into one result."""
+
+import dataclasses
+import re
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from etils import epath
+
+from cfie_jax import pipeline, run_folder
+from cfie_jax.batching.encoding import record_starts
+from cfie_jax.batching.vocabulary import Vocabulary
+from cfie_jax.config import CompareConfig, Config
+from cfie_jax.config_files import resolve, with_variants
+from cfie_jax.corpus.readers import read
+from cfie_jax.corpus.records import Record
+from cfie_jax.corpus.splits import load_splits, sample
+from cfie_jax.evaluation.scores import Scorer
+from cfie_jax.files import digest, is_remote, read_versioned
+from cfie_jax.messages import CfieError, inform, some
+from cfie_jax.reporting.comparison import COMPARED, TITLES
+from cfie_jax.syntax.segmenting import segment
+from cfie_jax.tagger import METRICS_FORMAT
+
+FORMAT = 1
+DRAWS = 2000
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    config: Config
+
+    def folder(self, workdir: epath.Path, seed: int) -> epath.Path:
+        return workdir / "systems" / re.sub(r"[^\w.=]+", "-", self.name).strip("-.").lower() / f"seed{seed}"
+
+    def seeded(self, seed: int) -> Config:
+        return dataclasses.replace(self.config, seed=seed, compare=CompareConfig())
+
+
+def parse_system(text: str, config: str, overrides: Mapping[str, str]) -> System:
+    """`[NAME:] VARIANT... KEY=VALUE...`. The command's overrides follow the variants, and the system's own, those."""
+    name, colon, rest = text.partition(": ")
+    words = (rest if colon else text).split()
+    own = dict(word.split("=", 1) for word in words if "=" in word)
+    try:
+        found = resolve(with_variants(config, [word for word in words if "=" not in word]), {**overrides, **own})
+    except CfieError as error:
+        raise CfieError(f"In the system {name!r}: {error}") from error
+    if found.rules.rule != "auto":  # The other rules would be tuned for nothing.
+        found = dataclasses.replace(found, rules=dataclasses.replace(found.rules, tried=(found.rules.rule,)))
+    return System(name.strip(), found)
+
+
+def compare(config: str, overrides: Mapping[str, str], workdir: epath.Path) -> dict[str, Any]:
+    """Runs each system of `compare.systems` for each seed, and gives the content of comparison.json."""
+    base = resolve(config, overrides)
+    if not base.compare.systems:
+        raise CfieError(
+            "Name the systems, as in --config.compare.systems=bilstm,cfie, or a set such as maven:subset,table."
+        )
+    if is_remote(workdir):
+        raise CfieError("compare needs a workdir on a local disk.")
+    systems = [parse_system(text, config, overrides) for text in base.compare.systems]
+    folders = [system.folder(workdir, 0) for system in systems]
+    if alike := [system.name for system, folder in zip(systems, folders, strict=True) if folders.count(folder) > 1]:
+        raise CfieError(f"These systems would share a folder: {some(alike)}. Name them apart, as in 'NAME: cfie'.")
+    seeds = range(base.seed, base.seed + base.compare.seeds)
+    for system in systems:  # A folder that holds another run is refused before hours are spent on the others.
+        for seed in seeds:
+            run_folder.check(system.folder(workdir, seed), system.seeded(seed), {})
+
+    rows, draws = [], []
+    for system in systems:
+        splits = load_splits(system.config)
+        hashes = run_folder.data_hashes(splits)
+        split = "test" if base.score.test and "test" in splits else "dev"
+        runs = [_finished(system, seed, workdir, hashes, split) for seed in seeds]
+        rows.append(_row(system, runs, split))
+        if split == "test":
+            gold = segment(splits["test"], system.config.data.spacy_model, "test")
+            train = segment(splits["train"], system.config.data.spacy_model, "train")
+            found = _resampled(system, train, sample(gold, system.config.score.sample), workdir, seeds)
+            draws.append(((hashes["test"], system.config.score.sample), found))
+    for row, (scored_on, own) in zip(rows[1:], draws[1:], strict=False):
+        if scored_on == draws[0][0]:
+            row["gain"] = {name: _gain(row, rows[0], name, own[name] - draws[0][1][name]) for name in COMPARED}
+    return {"format": FORMAT, "split": split, "seeds": list(seeds), "baseline": systems[0].name, "systems": rows}
+
+
+def _finished(system: System, seed: int, workdir: epath.Path, hashes: dict[str, str], split: str) -> dict[str, Any]:
+    """A run's metrics. It is run only if they are not there yet."""
+    config, folder = system.seeded(seed), system.folder(workdir, seed)
+    run_folder.check(folder, config, hashes)
+    if (folder / "metrics.json").exists() and split in (
+        found := read_versioned(folder / "metrics.json", METRICS_FORMAT)
+    ):
+        return found
+    inform(f"Running {system.name}, seed {seed}")
+    shared = digest(run_folder.identity(pipeline.training_form(config)) | hashes)[:12]
+    metrics = pipeline.run(config, folder, workdir / "trained" / shared)
+    jax.clear_caches()
+    return metrics
+
+
+def _row(system: System, runs: Sequence[Mapping[str, Any]], split: str) -> dict[str, Any]:
+    def figure(name: str) -> dict[str, Any]:
+        group, _, key = name.rpartition(".")
+        reports = [run[split][run["rule"]] for run in runs]
+        values = [(report[group] if group else report)[key] for report in reports]
+        if None in values:
+            return {"mean": None, "spread": None, "seeds": values}
+        spread = round(statistics.stdev(values), 2) if len(values) > 1 else None
+        return {
+            "mean": round(statistics.mean(values), 2),
+            "spread": spread,
+            "seeds": [round(each, 2) for each in values],
+        }
+
+    return {
+        "name": system.name,
+        "sample": system.config.score.sample or None,
+        "tuned": [{"rule": run["rule"], **run["rules"][run["rule"]], "stage": run.get("second_stage")} for run in runs],
+        "figures": {name: figure(name) for name in TITLES},
+    }
+
+
+def _resampled(
+    system: System, train: Sequence[Record], gold: Sequence[Record], workdir: epath.Path, seeds: Sequence[int]
+) -> dict[str, np.ndarray]:
+    """The mean over the seeds of each figure, on each bootstrap draw of the test sentences."""
+    vocabulary = Vocabulary.build(train, system.config.model)
+    scorer, numbers = Scorer(gold, vocabulary, system.config.score), {x: i for i, x in enumerate(vocabulary.labels)}
+    found = []
+    for seed in seeds:
+        records = read(system.folder(workdir, seed) / "predictions" / "test.jsonl", system.config.task)
+        spans = [
+            (start + span.token_range[0], start + span.token_range[1], numbers[span.label])
+            for start, record in zip(record_starts(records), records, strict=False)
+            for span in record.spans
+        ]
+        found.append(scorer.resampled(np.array(spans, np.int64).reshape(-1, 3), DRAWS))
+    return {name: np.mean([each[name] for each in found], axis=0) for name in COMPARED}
+
+
+def _gain(row: Mapping[str, Any], baseline: Mapping[str, Any], name: str, differences: np.ndarray) -> dict | None:
+    """The difference of the means, and the middle 95% of the draws' differences."""
+    ours, theirs = row["figures"][name]["mean"], baseline["figures"][name]["mean"]
+    if ours is None or theirs is None:
+        return None
+    low, high = np.percentile(differences, [2.5, 97.5]).round(2).tolist()
+    return {"mean": round(ours - theirs, 2), "low": low, "high": high}

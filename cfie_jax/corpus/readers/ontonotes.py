@@ -1,0 +1,51 @@
+"""OntoNotes 5 in the columns of CoNLL-2012, where the eleventh holds the entities in brackets."""
+
+import re
+from pathlib import Path
+
+from cfie_jax.corpus.records import Record, from_tokens
+from cfie_jax.corpus.tags import TagOptions, TokenSpan
+from cfie_jax.corpus.text import split_lines
+from cfie_jax.messages import CfieError
+
+_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}", "/.": ".", "/?": "?"}
+_ENTITY = re.compile(r"\((?P<label>[^()*]+)(\*?(?P<single>\))|\*)|\*(?P<closes>\))?")
+
+
+def files_in(folder: Path) -> list[Path]:
+    """The gold files under a folder. The release has a file with automatic annotations beside each."""
+    return sorted(path for path in folder.rglob("*") if path.name.removesuffix(".gz").endswith("gold_conll"))
+
+
+def read_conll2012(text: str, path: Path, options: TagOptions) -> list[Record]:
+    """A record for each sentence. The pivot text, `pt/`, was never annotated for entities and is unlabelled."""
+    sentences: list[list[tuple[int, list[str]]]] = [[]]
+    for number, line in enumerate(split_lines(text), 1):
+        if line.strip() and not line.startswith(("#begin document", "#end document")):
+            sentences[-1].append((number, line.split()))
+        elif sentences[-1]:
+            sentences.append([])
+    return [_record(rows, path) for rows in sentences if rows]
+
+
+def _record(rows: list[tuple[int, list[str]]], path: Path) -> Record:
+    spans: list[TokenSpan] = []
+    opened: tuple[int, str] | None = None
+    for index, (number, cells) in enumerate(rows):
+        match = _ENTITY.fullmatch(cells[10]) if len(cells) > 10 else None
+        if match is None:
+            raise CfieError(f"{path}, line {number}: expected at least 11 columns, with entity brackets in the 11th.")
+        if cells[3] == "[WORD]":
+            raise CfieError(f"{path}, line {number}: this is a skeleton without words. Run skeleton2conll first.")
+        if (match["label"] and opened) or (match["closes"] and not opened):
+            raise CfieError(f"{path}, line {number}: the entity brackets do not pair up.")
+        opened = (index, match["label"]) if match["label"] else opened
+        if opened and (match["single"] or match["closes"]):
+            spans.append((opened[0], index + 1, opened[1]))
+            opened = None
+    if opened:
+        raise CfieError(f"{path}, line {rows[opened[0]][0]}: this entity is never closed.")
+    document, words = rows[0][1][0], [_ESCAPES.get(cells[3], cells[3]) for _, cells in rows]
+    return from_tokens(
+        f"{document}:{rows[0][0]}", words, spans, doc_id=document, labelled=not document.startswith("pt/")
+    )

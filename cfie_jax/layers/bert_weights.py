@@ -1,0 +1,65 @@
+"""Filling `Bert` from a transformers checkpoint."""
+
+import re
+
+import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16, which some checkpoints use.
+import numpy as np
+import safetensors
+
+from cfie_jax.batching.pretrained import WEIGHTS, Pretrained
+from cfie_jax.messages import CfieError
+
+
+def read_bert(encoder: Pretrained, depth: int) -> dict[str, np.ndarray]:
+    """The embeddings and the first `depth` layers, under `Bert`'s names. Every missing tensor is listed."""
+    spec, path = encoder.spec, encoder.folder / WEIGHTS
+    size, inner = spec.size, spec.inner_size
+    try:
+        file = safetensors.safe_open(path, "np")
+    except safetensors.SafetensorError as error:
+        raise CfieError(f"{path} is damaged ({error}).") from error
+    stored = {_usual_name(name): name for name in file.keys()}  # noqa: SIM118  It is no dictionary.
+    unfilled = []
+
+    def tensor(name: str, *shape: int) -> np.ndarray:
+        found = file.get_tensor(stored[name]) if name in stored else None
+        if found is not None and found.ndim == len(shape) and all(map(_fits, found.shape, shape)):
+            return found.astype(np.float32)
+        unfilled.append(name if found is None else f"{name} (its shape is {found.shape})")
+        return np.zeros(np.abs(shape), np.float32)
+
+    def stacked(name: str, *shape: int) -> np.ndarray:
+        return np.stack([tensor(f"encoder.layer.{layer}.{name}", *shape) for layer in range(depth)])
+
+    weights = {
+        "pieces": tensor("embeddings.word_embeddings.weight", spec.pieces, size),
+        "positions": tensor("embeddings.position_embeddings.weight", spec.positions, size)[spec.first_position :],
+        "segment": tensor("embeddings.token_type_embeddings.weight", -1, size)[0],
+        "norm/scale": tensor("embeddings.LayerNorm.weight", size),
+        "norm/bias": tensor("embeddings.LayerNorm.bias", size),
+    }
+    for ours, theirs, inputs, outputs in [
+        ("query_key_value", [f"attention.self.{part}" for part in ("query", "key", "value")], size, size),
+        ("attended", ["attention.output.dense"], size, size),
+        ("inner", ["intermediate.dense"], size, inner),
+        ("output", ["output.dense"], inner, size),
+    ]:
+        kernels = [stacked(f"{name}.weight", outputs, inputs).swapaxes(1, 2) for name in theirs]
+        weights[f"blocks/{ours}/kernel"] = np.ascontiguousarray(np.concatenate(kernels, -1))
+        weights[f"blocks/{ours}/bias"] = np.concatenate([stacked(f"{name}.bias", outputs) for name in theirs], -1)
+    for ours, name in (("attended_norm", "attention.output.LayerNorm"), ("output_norm", "output.LayerNorm")):
+        weights[f"blocks/{ours}/scale"] = stacked(f"{name}.weight", size)
+        weights[f"blocks/{ours}/bias"] = stacked(f"{name}.bias", size)
+    if unfilled:
+        raise CfieError(f"{path} leaves {len(unfilled)} of the encoder's tensors unfilled: {', '.join(unfilled)}.")
+    return weights
+
+
+def _fits(found: int, wanted: int) -> bool:
+    return wanted in (found, -1)
+
+
+def _usual_name(name: str) -> str:
+    """Checkpoints with a head have a prefix, and old ones have TensorFlow's names for a layer norm."""
+    name = re.sub(r"^(bert|roberta)\.", "", name)
+    return name.replace("LayerNorm.gamma", "LayerNorm.weight").replace("LayerNorm.beta", "LayerNorm.bias")

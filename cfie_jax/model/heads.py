@@ -1,0 +1,21 @@
+"""A head that knows the labels' names, so that a rare label shares what similar ones have taught."""
+
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+
+class NamedHead(nnx.Module):
+    """W h + b + (P h) . n, where n is the vector of each tag's label name.
+
+    The first `word_size` numbers of h are a word's own vector. For those, P starts as the identity, so an
+    untrained head already prefers the labels whose names resemble the word.
+    """
+
+    def __init__(self, input_size: int, tags: int, name_size: int, word_size: int, rngs: nnx.Rngs) -> None:
+        self.kernel = nnx.Param(nnx.initializers.lecun_normal()(rngs.params(), (input_size, tags)))
+        self.bias = nnx.Param(jnp.zeros(tags))
+        self.projection = nnx.Param(jnp.eye(input_size, name_size) * (jnp.arange(input_size) < word_size)[:, None])
+
+    def __call__(self, h: Float[Array, "... input"], names: Float[Array, "tags name"]) -> Float[Array, "... tags"]:
+        return h @ (self.kernel[...] + self.projection[...] @ names.T) + self.bias[...]

@@ -1,0 +1,45 @@
+"""The second stage of a run: candidates for the last layer, and the choice among them on dev."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from cfie_jax.batching.encoding import Sentences, gold_tags
+from cfie_jax.corpus.records import Record
+from cfie_jax.effects import Logits
+from cfie_jax.evaluation.scores import Scorer
+from cfie_jax.evaluation.tuning import apply_rules, candidates
+from cfie_jax.messages import inform
+from cfie_jax.tagger import Tagger
+from cfie_jax.training.second_stage import LEARNING_RATES, TAUS, Head, retrained, tau_normalised
+
+_NAMES = ("heads/x/kernel", "heads/x/bias")
+
+
+def rebalance(tagger: Tagger, train: Sequence[Record], dev: Sentences, scorer: Scorer) -> dict[str, float]:
+    """Leaves the tagger with its new last layer, and gives the tau or the learning rate that dev chose."""
+    model, config = tagger.model, tagger.model.config
+    stage, head = config.train.second_stage, Head(*(np.asarray(model.weights[name]) for name in _NAMES))
+    inform(f"Second stage: {stage}")
+    if stage == "tau_norm":
+        parameter, heads = "tau", {tau: tau_normalised(head, tau) for tau in TAUS}
+    else:
+        gold = gold_tags(train, model.tags)
+        features = np.empty((len(gold), len(head.kernel)), np.float16)
+        for block in tagger.blocks(tagger.encode(train), ["features"]):
+            features[block.positions] = block.logits.features
+        parameter = "learning_rate"
+        heads = {rate: retrained(stage, head, features, gold, model.tags, rate, config.seed) for rate in LEARNING_RATES}
+
+    blocks, rules = list(tagger.blocks(dev, ["features"])), candidates("offset_only", config.rules)
+
+    def score(value: float) -> float:
+        kernel, bias = heads[value]
+        scored = (dataclasses.replace(each, logits=Logits(y=each.logits.features @ kernel + bias)) for each in blocks)
+        found = apply_rules(scored, rules, model.tags, model.vocabulary.log_prior(model.tags))
+        return max(scorer.metric(spans, config.rules.metric) for spans in found.values())
+
+    best = max(heads, key=score)
+    tagger.model = dataclasses.replace(model, weights=model.weights | dict(zip(_NAMES, heads[best], strict=True)))
+    return {parameter: best}

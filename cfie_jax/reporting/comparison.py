@@ -1,0 +1,97 @@
+"""A comparison of systems as a terminal table, as Markdown and as a plot."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+Comparison = Mapping[str, Any]
+"""The content of comparison.json."""
+
+TITLES = {
+    "few.macro_f1": "Few MF1",
+    "medium.macro_f1": "Medium MF1",
+    "many.macro_f1": "Many MF1",
+    "mean_recall": "MR",
+    "macro_f1": "MF1",
+    "micro_precision": "Micro P",
+    "micro_f1": "Micro F1",
+}
+COMPARED = ("few.macro_f1", "macro_f1", "micro_f1")
+
+
+def print_comparison(comparison: Comparison) -> None:
+    titles, *rows = _cells(comparison)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, title in enumerate(titles):
+        table.add_column(title, justify="right" if index else "left")
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, emoji=False, highlight=False, width=240).print(table, _caption(comparison))
+
+
+def markdown(comparison: Comparison) -> str:
+    titles, *rows = _cells(comparison)
+    lines = [titles, ["---", *["---:"] * (len(titles) - 1)], *rows]
+    table = "".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |\n" for line in lines)
+    return f"{table}\n{_caption(comparison)}\n"
+
+
+def plot(comparison: Comparison) -> bytes:
+    """An SVG with a panel for each compared figure: each system's mean, its seeds, and the baseline's level."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    systems = comparison["systems"]
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "", "text.parse_math": False}):
+        figure = Figure(figsize=(9, 1 + 0.28 * len(systems)), layout="constrained")
+        panels = figure.subplots(1, len(COMPARED), sharey=True)
+        for panel, name in zip(panels, COMPARED, strict=True):
+            for place, own in enumerate(system["figures"][name] for system in systems):
+                if own["mean"] is None:
+                    continue
+                panel.plot(own["seeds"], [place] * len(own["seeds"]), "|", color="0.5")
+                panel.plot(own["mean"], place, "o", color="tab:blue")
+                if place == 0:
+                    panel.axvline(own["mean"], color="0.7", linestyle="--", zorder=0)
+            panel.set_xlabel(f"{TITLES[name]} on {comparison['split']}")
+            panel.grid(axis="y", color="0.92")
+        panels[0].set_yticks(range(len(systems)), [_name(system) for system in systems])
+        panels[0].set_ylim(len(systems) - 0.5, -0.5)
+        picture = io.BytesIO()
+        figure.savefig(picture, format="svg", metadata={"Date": None})
+    return picture.getvalue()
+
+
+def _cells(comparison: Comparison) -> list[list[str]]:
+    def figure(own: Mapping[str, Any]) -> str:
+        if own["mean"] is None:
+            return "-"
+        return f"{own['mean']:.1f}" + ("" if own["spread"] is None else f" ± {own['spread']:.1f}")
+
+    def gain(own: Mapping[str, float] | None) -> str:
+        return "" if own is None else f"{own['mean']:+.1f} [{own['low']:+.1f}, {own['high']:+.1f}]"
+
+    compared = COMPARED if any("gain" in system for system in comparison["systems"]) else ()
+    rows = [["System", *TITLES.values(), *(f"{TITLES[name]} gain" for name in compared)]]
+    for system in comparison["systems"]:
+        figures = [figure(system["figures"][name]) for name in TITLES]
+        rows.append([_name(system), *figures, *(gain(system.get("gain", {}).get(name)) for name in compared)])
+    return rows
+
+
+def _name(system: Mapping[str, Any]) -> str:
+    return f"{system['name']} (sample of {system['sample']})" if system["sample"] else system["name"]
+
+
+def _caption(comparison: Comparison) -> str:
+    count = len(comparison["seeds"])
+    caption = f"On {comparison['split']}, in percent: " + (
+        "ONE seed." if count == 1 else f"mean ± standard deviation of {count} seeds."
+    )
+    if any("gain" in system for system in comparison["systems"]):
+        caption += f" Gains are over {comparison['baseline']}, with 95% paired bootstrap intervals over sentences."
+    return caption

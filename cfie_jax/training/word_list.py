@@ -1,0 +1,17 @@
+"""The word list: each lower-cased word gets the tag that it has most often in training."""
+
+import numpy as np
+
+from cfie_jax.batching.encoding import Sentences
+from cfie_jax.model.weights import Weights
+
+
+def counted_weights(corpus: Sentences, gold: np.ndarray, words: int, tags: int) -> Weights:
+    """A word's vector is the log of its tag counts, and the head passes it on. An unknown word is O."""
+    counts = np.zeros((words + 1, tags), np.float32)
+    np.add.at(counts, (corpus.lexicon.tuned[corpus.words], gold), 1)
+    return {
+        "inputs/tuned": np.log1p(100 * counts),
+        "heads/x/kernel": np.eye(tags, dtype=np.float32),
+        "heads/x/bias": np.float32(1e-3) * (np.arange(tags) == 0),
+    }

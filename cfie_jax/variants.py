@@ -1,0 +1,126 @@
+"""The variants that every tagging config has: the systems of the CFIE paper, ours, and sets to compare.
+
+A variant changes a config in place. It keeps the corpus and, unless it says otherwise, the training recipe.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ml_collections import ConfigDict
+
+Variant = Callable[[ConfigDict], None]
+
+
+def changing(*earlier: Variant, **sections: dict[str, Any]) -> Variant:
+    """The variant that applies some others, and then sets these keys of these sections."""
+
+    def apply(config: ConfigDict) -> None:
+        for variant in earlier:
+            variant(config)
+        for section, values in sections.items():
+            config[section].update(values)
+
+    return apply
+
+
+def comparing(*systems: str, seeds: int = 1) -> Variant:
+    return changing(compare={"systems": systems, "seeds": seeds})
+
+
+# Every baseline gets the offset on O that CFIE gets.
+_one_loss = changing(train={"branch_weight": 0.0}, mask={"scope": "none"}, rules={"rule": "offset_only"})
+_one_head = changing(_one_loss, model={"edge": "none", "heads": ("x",)})
+_bilstm = changing(_one_head, model={"encoder": "bilstm"})
+_tuned_bert = changing(
+    model={"encoder": "bert", "hidden_dropout": 0.1},
+    train={"epochs": 5, "learning_rate": 3e-3, "schedule": "cosine", "weight_decay": 0.01, "clip": 1.0},
+)
+_frozen = changing(
+    model={"encoder": "bert", "bert_frozen": True, "bert_layers": (-5, -4, -3, -2), "bert_keeps_words": True},
+)
+
+SYSTEMS = {
+    "word_list": changing(
+        _one_head,
+        data={"vectors": "none"},
+        model={"encoder": "word_list", "char_size": 0, "tune_words_from": 1},
+        rules={"rule": "plain"},
+    ),
+    "bilstm": _bilstm,
+    "bilstm_crf": changing(_bilstm, model={"crf": True}),
+    "cgcn": changing(_bilstm, model={"edge": "gcn", "edge_layers": 2}),
+    "dglstm": _one_loss,
+    "focal": changing(_bilstm, train={"loss": "focal"}),
+    "balanced_softmax": changing(_bilstm, train={"loss": "balanced_softmax"}),
+    "crt": changing(_bilstm, train={"second_stage": "crt"}),
+    "tau_norm": changing(_bilstm, train={"second_stage": "tau_norm"}),
+    "lws": changing(_bilstm, train={"second_stage": "lws"}),
+    "logit_adjusted": changing(_bilstm, rules={"rule": "logit_adjusted"}),
+    "tde": changing(model={"encoder": "bilstm", "edge": "none"}, mask={"scope": "none"}, rules={"rule": "tde_zero"}),
+    "x_only": changing(rules={"rule": "x_only"}),
+    "cfie": changing(rules={"rule": "cfie"}),
+    "paper": changing(model={"encoder": "bilstm"}, mask={"scope": "one_hop", "site": "input"}),
+    "bert": changing(_one_head, _tuned_bert),
+    "roberta": changing(_one_head, _tuned_bert, model={"bert": "FacebookAI/roberta-base"}),
+    "bert_gcn": changing(_one_head, _tuned_bert, model={"edge": "gcn", "edge_size": 768}),
+    "cfie_bert": changing(_tuned_bert, rules={"rule": "cfie"}),
+    "frozen": _frozen,
+    "best": changing(
+        _frozen,
+        model={
+            "bert": "google-bert/bert-base-uncased",
+            "char_size": 0,
+            "edge": "mlp",
+            "edge_size": 512,
+            "heads": ("x", "s"),
+            "label_names": True,
+        },
+        mask={"scope": "none"},
+        train={"epochs": 8, "learning_rate": 2e-3, "schedule": "cosine", "patience": 0, "buckets": 6},
+    ),
+}
+
+_SCOPES = ("parent", "one_hop", "token", "token_and_one_hop")
+_BASELINES = "bilstm word_list bilstm_crf cgcn dglstm focal balanced_softmax crt tau_norm lws logit_adjusted tde"
+
+COMPARISONS = {
+    "table": comparing(*_BASELINES.split(), "x_only", "cfie", "best", seeds=3),
+    "bert_table": comparing(
+        "bert",
+        "roberta",
+        "bert_gcn",
+        "cfie_bert x_only",
+        "cfie_bert",
+        "cfie_bert mask.scope=one_hop mask.site=input score.sample=500",
+    ),
+    "syntax": comparing(
+        "CFIE: cfie",
+        "No syntax in training: cfie paper model.edge=none",
+        "No syntax in the counterfactual: cfie mask.scope=null",
+        "No syntax: tde",
+    ),
+    "scopes": comparing(
+        *(f"dglstm, {scope}: cfie mask.scope={scope}" for scope in _SCOPES),
+        *(f"gcn, {scope}: cfie model.encoder=bilstm model.edge=gcn mask.scope={scope}" for scope in _SCOPES),
+    ),
+    "interventions": comparing(
+        "X: cfie model.heads=x,s,pos,ner",
+        "X and NER: cfie model.heads=x,s,pos,ner mask.features=ner",
+        "X and POS: cfie model.heads=x,s,pos,ner mask.features=pos",
+        "X, NER and POS: cfie model.heads=x,s,pos,ner mask.features=ner,pos",
+    ),
+    "heads": comparing(
+        "All heads: cfie model.heads=x,s,pos,ner",
+        "No NER: cfie model.heads=x,s,pos",
+        "No POS: cfie model.heads=x,s,ner",
+        "No NER or POS: cfie model.heads=x,s",
+    ),
+    "alphas": comparing(
+        *(
+            f"alpha {alpha}: cfie rules.alpha={alpha} rules.alphas="
+            for alpha in (1, 0, 0.3, 0.6, 0.9, 1.2, 1.5, 1.8, 2.4)
+        )
+    ),
+}
+
+TAGGING = SYSTEMS | COMPARISONS

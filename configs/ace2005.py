@@ -1,0 +1,22 @@
+"""Event triggers in ACE 2005, with the settings of the CFIE paper (its Tables 5 and 7).
+
+    cfie --config ace2005 --config.data.dir=FOLDER      train, dev and test, as nlpcl-lab or DyGIE++ writes them
+
+The corpus is licensed by the LDC. Only format samples have been read with this config, and it has no scores.
+"""
+
+from ml_collections import ConfigDict
+
+from cfie_jax import load_config
+from cfie_jax.variants import TAGGING
+
+
+def get_config() -> ConfigDict:
+    config = load_config("ed")
+    config.model.scheme = "bioes"
+    config.train.schedule = "exponential"
+    config.score.update(few=30, many=150, count="tokens")
+    return config
+
+
+VARIANTS = TAGGING

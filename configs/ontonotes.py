@@ -1,0 +1,24 @@
+"""Named entities in OntoNotes 5, with the settings of the CFIE paper (its Tables 5 and 6).
+
+    cfie --config ontonotes --config.data.dir=conll-2012/v4/data
+
+The corpus is licensed by the LDC. Only format samples have been read with this config, and it has no scores.
+"""
+
+from ml_collections import ConfigDict
+
+from cfie_jax import load_config
+from cfie_jax.variants import TAGGING
+
+
+def get_config() -> ConfigDict:
+    config = load_config()
+    config.task = "ner"
+    config.model.scheme = "bioes"
+    config.train.update(batch_size=64, schedule="exponential")
+    config.rules.alpha = 0.9
+    config.score.update(few=4000, many=10_000, count="tokens")
+    return config
+
+
+VARIANTS = TAGGING
