@@ -17,13 +17,12 @@ from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config import CompareConfig, Config
 from cfie_jax.config_files import resolve, with_variants
 from cfie_jax.corpus.readers import read
-from cfie_jax.corpus.records import Record
 from cfie_jax.corpus.splits import load_splits, sample
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.files import digest, is_remote, read_versioned
-from cfie_jax.messages import CfieError, inform, some
+from cfie_jax.messages import CfieError, inform, some, warn
+from cfie_jax.preparation import Corpus, prepare
 from cfie_jax.reporting.comparison import COMPARED, TITLES
-from cfie_jax.syntax.segmenting import segment
 from cfie_jax.tagger import METRICS_FORMAT
 
 FORMAT = 1
@@ -47,6 +46,8 @@ def parse_system(text: str, config: str, overrides: Mapping[str, str]) -> System
     name, colon, rest = text.partition(": ")
     words = (rest if colon else text).split()
     own = dict(word.split("=", 1) for word in words if "=" in word)
+    if common := [key for key in own if key in ("seed", "score.test") or key.startswith("compare.")]:
+        raise CfieError(f"In the system {name!r}: {common[0]} holds for all systems. Set it with --config.{common[0]}.")
     try:
         found = resolve(with_variants(config, [word for word in words if "=" not in word]), {**overrides, **own})
     except CfieError as error:
@@ -60,9 +61,7 @@ def compare(config: str, overrides: Mapping[str, str], workdir: epath.Path) -> d
     """Runs each system of `compare.systems` for each seed, and gives the content of comparison.json."""
     base = resolve(config, overrides)
     if not base.compare.systems:
-        raise CfieError(
-            "Name the systems, as in --config.compare.systems=bilstm,cfie, or a set such as maven:subset,table."
-        )
+        raise CfieError("Name the systems, as in --config.compare.systems=bilstm,cfie, or a set: maven:subset,table.")
     if is_remote(workdir):
         raise CfieError("compare needs a workdir on a local disk.")
     systems = [parse_system(text, config, overrides) for text in base.compare.systems]
@@ -74,21 +73,26 @@ def compare(config: str, overrides: Mapping[str, str], workdir: epath.Path) -> d
         for seed in seeds:
             run_folder.check(system.folder(workdir, seed), system.seeded(seed), {})
 
-    rows, draws = [], []
+    has_test = {system.name: "test" in load_splits(system.config) for system in systems}
+    split = "test" if base.score.test and any(has_test.values()) else "dev"
+    if split == "test" and (lacking := [name for name, has in has_test.items() if not has]):
+        raise CfieError(f"These systems have no labelled test split, and the others have: {some(lacking)}.")
+
+    rows: list[dict[str, Any]] = []
+    scored_on, draws = [], []
     for system in systems:
         splits = load_splits(system.config)
-        hashes = run_folder.data_hashes(splits)
-        split = "test" if base.score.test and "test" in splits else "dev"
-        runs = [_finished(system, seed, workdir, hashes, split) for seed in seeds]
-        rows.append(_row(system, runs, split))
-        if split == "test":
-            gold = segment(splits["test"], system.config.data.spacy_model, "test")
-            train = segment(splits["train"], system.config.data.spacy_model, "train")
-            found = _resampled(system, train, sample(gold, system.config.score.sample), workdir, seeds)
-            draws.append(((hashes["test"], system.config.score.sample), found))
-    for row, (scored_on, own) in zip(rows[1:], draws[1:], strict=False):
-        if scored_on == draws[0][0]:
-            row["gain"] = {name: _gain(row, rows[0], name, own[name] - draws[0][1][name]) for name in COMPARED}
+        corpus = prepare(splits, system.config)
+        hashes = run_folder.data_hashes(splits) | corpus.hashes()
+        row = _row(system, [_finished(system, seed, workdir, hashes, split) for seed in seeds], split)
+        rows.append(row)
+        scored_on.append((hashes[split], system.config.score.sample))
+        if scored_on[-1] != scored_on[0]:
+            warn(f"{system.name} is scored on other sentences than {systems[0].name}, so no gain is given.")
+        elif split == "test":
+            draws.append(_resampled(system, corpus, workdir, seeds))
+            if len(draws) > 1:
+                row["gain"] = {name: _gain(row, rows[0], name, draws[-1][name] - draws[0][name]) for name in COMPARED}
     return {"format": FORMAT, "split": split, "seeds": list(seeds), "baseline": systems[0].name, "systems": rows}
 
 
@@ -129,15 +133,16 @@ def _row(system: System, runs: Sequence[Mapping[str, Any]], split: str) -> dict[
     }
 
 
-def _resampled(
-    system: System, train: Sequence[Record], gold: Sequence[Record], workdir: epath.Path, seeds: Sequence[int]
-) -> dict[str, np.ndarray]:
+def _resampled(system: System, corpus: Corpus, workdir: epath.Path, seeds: Sequence[int]) -> dict[str, np.ndarray]:
     """The mean over the seeds of each figure, on each bootstrap draw of the test sentences."""
-    vocabulary = Vocabulary.build(train, system.config.model)
+    vocabulary = Vocabulary.build(corpus.splits["train"], system.config.model)
+    gold = sample(corpus.splits["test"], system.config.score.sample)
     scorer, numbers = Scorer(gold, vocabulary, system.config.score), {x: i for i, x in enumerate(vocabulary.labels)}
     found = []
     for seed in seeds:
-        records = read(system.folder(workdir, seed) / "predictions" / "test.jsonl", system.config.task)
+        records = read(
+            system.folder(workdir, seed) / "predictions" / "test.jsonl", system.config.task, format="records"
+        )
         spans = [
             (start + span.token_range[0], start + span.token_range[1], numbers[span.label])
             for start, record in zip(record_starts(records), records, strict=False)

@@ -17,6 +17,19 @@ Scope = Literal["none", "token", "parent", "one_hop", "token_and_one_hop", "two_
 Metric = Literal["macro_f1", "micro_f1", "mean_f1"]
 RuleName = Literal["plain", "offset_only", "x_only", "x_and_s", "logit_adjusted", "tde_zero", "tde", "cfie"]
 
+READ_Y_ALONE = ("plain", "offset_only", "logit_adjusted")
+"""The rules that go through a CRF."""
+
+LEAVE_A_RUN_AS_IT_IS = (
+    "train.log_steps",
+    "train.checkpoint_steps",
+    "train.eval_batch_size",
+    "score.test",
+    "compare.systems",
+    "compare.seeds",
+)
+"""The keys that may change while a run goes on in its workdir."""
+
 
 @dataclass(frozen=True)
 class DataConfig:
@@ -68,6 +81,10 @@ class ModelConfig:
     def reads_words(self) -> bool:
         """Whether word vectors and characters are among the inputs."""
         return self.encoder != "bert" or self.bert_keeps_words
+
+    @property
+    def needs_vectors(self) -> bool:
+        return self.label_names or (self.reads_words and self.encoder != "word_list")
 
     @property
     def tunes_bert(self) -> bool:
@@ -269,19 +286,16 @@ def _check_combination(config: Config) -> None:
             "model.crf scores whole sequences, so it needs model.heads=x, mask.scope=none and the default train.loss.",
         ),
         (
+            model.crf and not rules <= {"auto", *READ_Y_ALONE},
+            f"With model.crf only the rules that read Y alone apply: {', '.join(READ_Y_ALONE)}.",
+        ),
+        (
             config.train.second_stage != "none" and (model.crf or not one_plain_head),
             "train.second_stage changes one linear layer, so it needs model.heads=x, sum fusion, no CRF and no "
             "label names.",
         ),
         (
-            model.encoder == "word_list"
-            and not (
-                one_plain_head
-                and not model.crf
-                and model.edge == "none"
-                and not model.char_size
-                and config.data.vectors == "none"
-            ),
+            model.encoder == "word_list" and (not one_plain_head or model.crf or model.edge != "none"),
             "model.encoder=word_list counts words and has no other parts. Choose it with the variant word_list.",
         ),
         (
@@ -293,7 +307,7 @@ def _check_combination(config: Config) -> None:
             "data.descriptions is read only with model.label_names=true.",
         ),
         (
-            model.reads_words and config.data.vectors == "none" and not model.tune_words_from,
+            model.needs_vectors and config.data.vectors == "none" and not model.tune_words_from,
             "With data.vectors=none and model.tune_words_from=0, no word has a vector. Change either.",
         ),
         (config.score.few >= config.score.many, "score.few must be below score.many."),

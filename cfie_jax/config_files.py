@@ -89,7 +89,8 @@ def with_variants(name: PathLike, variants: Sequence[str]) -> str:
 def default_workdir(name: PathLike, overrides: Mapping[str, str]) -> Path:
     """`runs/NAME-VARIANTS`, with a short hash of any overrides, so that each command has its own folder."""
     path, variants = _locate(name)
-    parts = [path.stem, *variants, *([digest(dict(overrides))[:6]] if overrides else [])]
+    deciding = {key: value for key, value in overrides.items() if key not in settings.LEAVE_A_RUN_AS_IT_IS}
+    parts = [path.stem, *variants, *([digest(deciding)[:6]] if deciding else [])]
     return Path("runs", "-".join(parts))
 
 

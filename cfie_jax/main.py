@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import sys
@@ -101,6 +102,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         flags = parse_arguments(sys.argv[1:] if arguments is None else arguments)
         keep_freed_memory()
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")  # An ASCII terminal must not cost a finished run its table.
         importlib.import_module(f"cfie_jax.commands.{flags.verb}").run(flags)
     except BrokenPipeError:  # As after `| head`. Python would complain again when it flushes stdout.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

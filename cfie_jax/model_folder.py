@@ -13,7 +13,7 @@ from etils import epath
 from cfie_jax.batching.pretrained import Pretrained, open_pretrained
 from cfie_jax.batching.vectors import Vectors, cached_vectors, load_vectors
 from cfie_jax.batching.vocabulary import TagSet, Vocabulary
-from cfie_jax.config import Config, freeze
+from cfie_jax.config import Config, flatten, freeze
 from cfie_jax.effects import Rule
 from cfie_jax.files import PathLike, absolute, read_versioned, write_bytes, write_json
 from cfie_jax.messages import CfieError, some
@@ -56,6 +56,7 @@ def save_model(model: Model, folder: epath.Path) -> None:
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "vectors": model.vectors and {"key": model.vectors.key, "sha256": model.vectors.sha256},
         "encoder": model.encoder and {"sha256": model.encoder.sha256},
+        "paths": _local_paths(model.config),
         "parsers": model.parsers,
         "widths": model.widths,
         "rule": model.rule,
@@ -76,7 +77,7 @@ def load_model(path: PathLike) -> Model:
         raise CfieError(f"{path} holds no model. {remedy}.")
     stored = read_versioned(folder / "model.json", FORMAT)
     try:
-        config = freeze(stored["config"])
+        config = freeze(flatten(stored["config"]) | _found_again(stored))
         model = Model(
             config=config,
             vocabulary=Vocabulary(**stored["vocabulary"]),
@@ -94,6 +95,25 @@ def load_model(path: PathLike) -> Model:
     if misfits := expected ^ {(name, each.shape) for name, each in model.weights.items()}:
         raise CfieError(f"The weights in {folder} do not fit its config: {some(sorted(dict(misfits)))}.")
     return model
+
+
+def _local_paths(config: Config) -> dict[str, str]:
+    """The settings that name a local file or folder, with where it is."""
+    named = {"data.spacy_model": config.data.spacy_model}
+    named |= {} if config.data.vectors in ("spacy", "none") else {"data.vectors": config.data.vectors}
+    named |= {"model.bert": config.model.bert} if config.model.encoder == "bert" else {}
+    return {key: str(absolute(name)) for key, name in named.items() if absolute(name).exists()}
+
+
+def _found_again(stored: dict[str, Any]) -> dict[str, str]:
+    """A relative path that leads nowhere from here is taken from where the model was trained."""
+    given = flatten(stored["config"])
+    return {
+        key: path
+        for key, path in stored.get("paths", {}).items()
+        # Vectors that are in neither place may still be in the cache, under the name that was given.
+        if not absolute(given[key]).exists() and (key != "data.vectors" or absolute(path).exists())
+    }
 
 
 def _read_weights(path: epath.Path, sha256: str) -> Weights:

@@ -23,7 +23,7 @@ from cfie_jax.effects import Rule
 from cfie_jax.evaluation import maven
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import candidates, choose, rule_names
-from cfie_jax.files import PathLike, absolute, write_bytes, write_json
+from cfie_jax.files import PathLike, absolute, read_versioned, write_bytes, write_json
 from cfie_jax.layers.bert_weights import read_bert
 from cfie_jax.mesh import keep_compilations, make_mesh
 from cfie_jax.messages import inform
@@ -32,7 +32,7 @@ from cfie_jax.model_folder import Model, save_model
 from cfie_jax.preparation import Corpus, prepare
 from cfie_jax.rebalancing import rebalance
 from cfie_jax.syntax.annotate import parsers_of
-from cfie_jax.tagger import Tagger
+from cfie_jax.tagger import METRICS_FORMAT, Tagger
 from cfie_jax.training.loop import Trainer, fit
 from cfie_jax.training.word_list import counted_weights
 
@@ -79,6 +79,9 @@ def run(config: Config, folder: epath.Path, trained_in: epath.Path | None = None
         save_model(tagger.model, folder / "model")
         if config.score.test and "test" in corpus.splits:
             reports["test"] = _score(tagger, sample(corpus.splits["test"], config.score.sample), folder)
+        elif (folder / "metrics.json").exists():  # Test scores that the run already has are not thrown away.
+            earlier = read_versioned(folder / "metrics.json", METRICS_FORMAT)
+            reports |= {"test": earlier["test"]} if "test" in earlier else {}
         metrics = tagger.metrics(tagger.model.rule, **reports) | notes
         write_json(folder / "metrics.json", metrics)
         if config.score.test and "unlabelled" in corpus.splits:
@@ -124,8 +127,8 @@ def make_trainer(tagger: Tagger, corpus: Corpus, mesh: Mesh) -> Trainer:
 def _fit(tagger: Tagger, corpus: Corpus, dev: Sentences, scorer: Scorer, mesh: Mesh, folder: epath.Path) -> int:
     """Leaves the tagger with the best weights, and gives their epoch."""
     model, config, records = tagger.model, tagger.model.config, corpus.splits["train"]
-    # Without a loss of its own the X head cannot stand alone, but a CRF's is far cheaper than its search.
-    cheap = Rule("x_only" if config.train.branch_weight or config.model.crf else "plain")
+    # Without a loss of its own the X head cannot stand alone, and a CRF's bypasses the transitions.
+    cheap = Rule("x_only" if config.train.branch_weight and not config.model.crf else "plain")
     inform(
         f"Training on {len(records)} records with {len(model.tags.labels)} labels, "
         f"on {mesh.size} {mesh.devices.flat[0].platform} device(s), in {folder}"

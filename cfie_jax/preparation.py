@@ -32,7 +32,7 @@ def prepare(splits: Splits, config: Config) -> Corpus:
     model, descriptions = config.model, read_descriptions(config.data.descriptions)
     encoder = open_pretrained(model.bert) if model.encoder == "bert" else None
     if encoder:
-        encoder.spec.chosen(model.bert_layers)  # A fault in either is reported before the parsing.
-    vectors = load_vectors(config.data) if model.reads_words or model.label_names else None
+        encoder.spec.chosen(model.bert_layers)  # A fault in the encoder is reported before the parsing.
+    vectors = load_vectors(config.data) if model.needs_vectors else None
     parsed = {name: annotate(records, config, name) for name, records in splits.items()}
     return Corpus(parsed, vectors, encoder, descriptions)

@@ -11,7 +11,7 @@ from typing import Any
 import filelock
 from etils import epath
 
-from cfie_jax.config import Config, flatten, freeze
+from cfie_jax.config import LEAVE_A_RUN_AS_IT_IS, Config, flatten, freeze
 from cfie_jax.corpus.records import json_lines
 from cfie_jax.corpus.splits import Splits
 from cfie_jax.files import is_remote, read_versioned, write_json
@@ -21,17 +21,8 @@ from cfie_jax.version import __version__
 FORMAT = 1
 
 _OURS = ("model", "checkpoints", "predictions", "submission", "log.jsonl", "metrics.json")
-_MAY_CHANGE = {
-    *(
-        f"data.{name}" for name in ("source", "dir", "train", "dev", "test", "augment", "descriptions")
-    ),  # The hashes decide.
-    "train.log_steps",
-    "train.checkpoint_steps",
-    "train.eval_batch_size",
-    "score.test",
-    "compare.systems",
-    "compare.seeds",
-}
+_HASHED = ("source", "dir", "train", "dev", "test", "augment", "descriptions")
+_MAY_CHANGE = {*LEAVE_A_RUN_AS_IT_IS, *(f"data.{name}" for name in _HASHED)}
 
 
 def data_hashes(splits: Splits) -> dict[str, str]:

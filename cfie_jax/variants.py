@@ -40,12 +40,7 @@ _frozen = changing(
 )
 
 SYSTEMS = {
-    "word_list": changing(
-        _one_head,
-        data={"vectors": "none"},
-        model={"encoder": "word_list", "char_size": 0, "tune_words_from": 1},
-        rules={"rule": "plain"},
-    ),
+    "word_list": changing(_one_head, model={"encoder": "word_list"}, rules={"rule": "plain"}),
     "bilstm": _bilstm,
     "bilstm_crf": changing(_bilstm, model={"crf": True}),
     "cgcn": changing(_bilstm, model={"edge": "gcn", "edge_layers": 2}),

@@ -96,6 +96,21 @@ def test_every_unfilled_tensor_is_listed(tiny_bert, tmp_path):
         open_pretrained(str(path.parent))
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("model.safetensors", "version https://git-lfs", "Git LFS"),
+        ("tokenizer.json", "{}", "cannot open"),
+        ("config.json", '{"model_type": "gpt2"}', "Only BERT and RoBERTa"),
+        ("config.json", '{"model_type": "bert", "vocab_size": 9000}', "do not belong together"),
+    ],
+)
+def test_a_damaged_encoder_is_refused_on_opening(tiny_bert, tmp_path, name, content, message):
+    (shutil.copytree(tiny_bert, tmp_path / "bert") / name).write_text(content)
+    with pytest.raises(CfieError, match=message):
+        open_pretrained(str(tmp_path / "bert")).spec.chosen([1])
+
+
 def test_the_encoder_loads_without_torch(tiny_bert):
     script = f"""
 import sys; sys.modules["torch"] = None
@@ -142,11 +157,13 @@ def test_cfie_on_bert_equals_one_masked_pass_per_token(tiny_bert, frozen, site, 
 
 
 @pytest.mark.parametrize("frozen", [False, True])
-def test_a_run_tunes_the_encoder_at_its_own_rate_or_does_not_store_it(tiny_bert, tmp_path, frozen):
+def test_a_run_tunes_the_encoder_at_its_own_rate_or_does_not_store_it(tiny_bert, tmp_path, monkeypatch, frozen):
     folder = shutil.copytree(tiny_bert, tmp_path / "bert")
-    settings = {"model__encoder": "bert", "model__bert": str(folder), "model__bert_frozen": frozen}
+    monkeypatch.chdir(tmp_path)
+    settings = {"model__encoder": "bert", "model__bert": "./bert", "model__bert_frozen": frozen}
     config = tiny_config(data__dir=str(write_corpus(tmp_path)), rules__tried=("cfie",), train__epochs=2, **settings)
     metrics = cfie_jax.train(config, tmp_path / "run")
+    monkeypatch.chdir(tmp_path / "run")
     losses = [json.loads(line)["loss"] for line in (tmp_path / "run/log.jsonl").read_text().splitlines()]
     assert losses[-1] < losses[0]
 

@@ -72,8 +72,22 @@ def test_seeds_give_a_mean_a_spread_and_an_interval_around_the_gain(folder):
 
 @pytest.mark.parametrize(
     ("systems", "message"),
-    [("", "Name the systems"), ("cfie,bilsm", "Did you mean bilstm"), ("cfie,CFIE: x_only", "share a folder")],
+    [
+        ("", "Name the systems"),
+        ("cfie,bilsm", "Did you mean bilstm"),
+        ("cfie,CFIE: x_only", "share a folder"),
+        ("cfie,S: cfie seed=7", "holds for all systems"),
+        ("cfie,B: cfie data.dir= data.train={folder}/train.jsonl", "no labelled test split"),
+    ],
 )
 def test_a_bad_list_is_refused_before_anything_runs(folder, capsys, systems, message):
-    assert compare(folder, systems) == 2
+    assert compare(folder, systems.format(folder=folder)) == 2
     assert message in capsys.readouterr().err and not (folder / "work/systems/cfie").exists()
+
+
+def test_a_finished_run_is_not_reused_once_its_vectors_have_changed(folder, capsys):
+    system = f"Vectors: bilstm train.epochs=1 model.label_names=true data.vectors={folder}/glove.txt"
+    for content, code in (("per 1 2\nloc 0 1\n", 0), ("per 1 2\nloc 0 7.5\n", 2)):
+        (folder / "glove.txt").write_text(content)
+        assert compare(folder, system) == code
+    assert "the vectors data differs" in capsys.readouterr().err

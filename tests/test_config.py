@@ -41,7 +41,7 @@ def test_variants_apply_in_order_and_overrides_last():
 
 
 def test_overrides_get_a_workdir_of_their_own():
-    assert default_workdir("configs/maven.py:subset", {}) == Path("runs/maven-subset")
+    assert default_workdir("configs/maven.py:subset", {"score.test": "false"}) == Path("runs/maven-subset")
     assert default_workdir("maven", {"seed": "1"}) != default_workdir("maven", {"seed": "2"})
 
 
@@ -58,6 +58,7 @@ def test_overrides_get_a_workdir_of_their_own():
         ("ner", {"model.input_dropout": "1"}, "below 1"),
         ("ner", {"model.edge": "gnc"}, "gcn"),
         ("ner", {"model.edge": "none"}, "cannot reach"),
+        ("ner:bilstm_crf", {"rules.rule": "x_only"}, "read Y alone"),
         ("ner", {"mask.scope": "path"}, "arguments of a relation"),
         ("ner", {"mask.scope": "none", "rules.rule": "cfie"}, "needs a counterfactual"),
     ],

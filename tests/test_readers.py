@@ -129,6 +129,11 @@ def test_a_bad_file_is_refused(write, content, problem):
         read(write("a.conll", content), "ner")
 
 
+def test_prose_that_ends_like_a_tag_is_raw_text(write):
+    records = read(write("a.txt", "Ada sent Acme an e-mail\nThe storm hit in 1998\n"), "ner")
+    assert [record.text for record in records] == ["Ada sent Acme an e-mail", "The storm hit in 1998"]
+
+
 def test_a_table_is_never_taken_for_raw_text(write):
     path = write("a.csv", CONLL.replace(" ", ","))
     with pytest.raises(CfieError, match="is a table"):

@@ -72,6 +72,8 @@ def test_the_same_command_again_trains_no_further_and_prints_the_table(run, flag
     printed = capsys.readouterr()
     assert all(word in printed.out for word in ("Few", "Medium", "Many", "Overall", *READS))
     assert "Resuming" in printed.err and "POOLED" not in printed.out
+    assert main([*flags, "--workdir", str(run), "--config.score.test=false"]) == 0
+    assert (run / "metrics.json").read_bytes() == before[0]
 
 
 def test_another_config_other_data_or_a_second_process_is_refused(run, flags, test_file, capsys):

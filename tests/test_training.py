@@ -119,16 +119,17 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_log(tmp_path):
     np.testing.assert_equal(run("cut"), run("whole"))
 
 
-def test_early_stopping_gives_the_best_epochs_weights(tmp_path):
+@pytest.mark.parametrize(("scores", "best"), [([1.0, 5.0, 4.0, 3.0], 2), ([1.0, 5.0, 5.0, 5.0], 4)])
+def test_early_stopping_gives_the_best_epochs_weights(tmp_path, scores, best):
     config, seen = tiny_config(train__epochs=9, train__patience=2, **SMALL), []
 
     def dev_score(weights):
         seen.append(copied(weights))
-        return [1.0, 5.0, 4.0, 3.0][len(seen) - 1]
+        return scores[len(seen) - 1]
 
     weights, epoch = fit(make_trainer(config), config, dev_score, epath.Path(tmp_path))
-    assert (len(seen), epoch) == (4, 2)
-    np.testing.assert_equal(copied(weights), seen[1])
+    assert (len(seen), epoch) == (4, best)
+    np.testing.assert_equal(copied(weights), seen[best - 1])
 
 
 def test_a_non_finite_loss_stops_the_run_before_it_is_saved(tmp_path):

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import safetensors
 
 from cfie_jax.environment import cache_folder
 from cfie_jax.files import digest, file_digest, write_bytes
-from cfie_jax.messages import CfieError, inform
+from cfie_jax.messages import CfieError, inform, warn
 from cfie_jax.syntax.parsing import readable
 
 WEIGHTS = "model.safetensors"
@@ -71,8 +72,13 @@ class Pretrained:
         config, tokenizer = self._open("AutoConfig"), self._tokenizer
         if (config.hidden_act, getattr(config, "position_embedding_type", "absolute")) != ("gelu", "absolute"):
             raise CfieError(f"The model in {self.folder} must have the activation gelu and absolute positions.")
-        if len(tokenizer) > config.vocab_size:
-            raise CfieError(f"The tokenizer in {self.folder} has more pieces than the model has embeddings.")
+        if not config.vocab_size / 2 < len(tokenizer) <= config.vocab_size:
+            raise CfieError(
+                f"The tokenizer in {self.folder} has {len(tokenizer)} pieces and the model has {config.vocab_size}, "
+                "so they do not belong together."
+            )
+        if getattr(tokenizer, "do_lower_case", False) and "The" in tokenizer.get_vocab():
+            warn(f"The tokenizer in {self.folder} lower-cases, but its vocabulary is cased. Check do_lower_case.")
         return BertSpec(
             pieces=config.vocab_size,
             size=config.hidden_size,
@@ -107,8 +113,8 @@ class Pretrained:
             return getattr(transformers, loader).from_pretrained(
                 self.folder, local_files_only=True, trust_remote_code=False
             )
-        except (OSError, ValueError) as error:
-            raise CfieError(f"transformers cannot open {self.folder}: {error}") from error
+        except Exception as error:  # A damaged file can make it raise anything, a bare Exception too.
+            raise CfieError(f"transformers cannot open {self.folder} ({type(error).__name__}: {error}).") from error
 
 
 def open_pretrained(name: str) -> Pretrained:
@@ -121,6 +127,10 @@ def open_pretrained(name: str) -> Pretrained:
     for names in (["config.json"], [WEIGHTS], ["tokenizer.json", "vocab.txt", "vocab.json"]):
         if not any((folder / each).is_file() for each in names):
             raise CfieError(f"The encoder in {folder} has no {names[0]}. Save it with transformers' save_pretrained.")
+    try:
+        safetensors.safe_open(folder / WEIGHTS, "np")
+    except safetensors.SafetensorError as error:
+        raise CfieError(f"{folder / WEIGHTS} is damaged, or only a Git LFS pointer ({error}).") from error
     return Pretrained(folder)
 
 

@@ -71,11 +71,9 @@ class Vocabulary:
             for (start, end), label in {(span.token_range, span.label) for span in record.spans}:
                 mentions[label] += 1
                 tokens[label] += end - start
-        labels = sorted(mentions)
+        labels, least = sorted(mentions), 1 if model.encoder == "word_list" else model.tune_words_from
         return cls(
-            words=_frequent(map(str.lower, words), model.tune_words_from)
-            if model.tune_words_from and model.reads_words
-            else [],
+            words=_frequent(map(str.lower, words), least) if least and model.reads_words else [],
             chars=_frequent((char for word in words for char in word[:MAX_CHARS]), 2),
             pos=column("pos"),
             entity_tags=column("entity_tags"),

@@ -10,9 +10,7 @@ from cfie_jax.reporting.comparison import markdown, plot, print_comparison
 
 
 def run(flags: argparse.Namespace) -> None:
-    # More systems or seeds go on in the same folder.
-    others = {key: value for key, value in flags.overrides.items() if not key.startswith("compare.")}
-    workdir = absolute(flags.workdir or f"{default_workdir(flags.config, others)}-compare")
+    workdir = absolute(flags.workdir or f"{default_workdir(flags.config, flags.overrides)}-compare")
     comparison = compare(flags.config, flags.overrides, workdir)
     write_json(workdir / "comparison.json", {"config": flags.config, "overrides": flags.overrides} | comparison)
     write_bytes(workdir / "comparison.md", markdown(comparison).encode())

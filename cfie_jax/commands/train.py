@@ -15,7 +15,7 @@ def run(flags: argparse.Namespace) -> None:
     from cfie_jax.reporting.tables import print_scores
 
     metrics = train(config, workdir)
-    split = "test" if "test" in metrics else "dev"
+    split = "test" if config.score.test and "test" in metrics else "dev"
     title = f"{split}, a SAMPLE of at most {config.score.sample} records" if config.score.sample else split
     print_scores(title, metrics[split], metrics)
     inform(f"The run is in {workdir}")

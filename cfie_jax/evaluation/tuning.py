@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from cfie_jax.batching.vocabulary import TagSet
-from cfie_jax.config import Config, RulesConfig
+from cfie_jax.config import READ_Y_ALONE, Config, RulesConfig
 from cfie_jax.effects import COUNTERFACTUAL, PARAMETERS, READS, Rule
 from cfie_jax.evaluation.decoding import NO_SPANS, Block, Decoder, Spans
 from cfie_jax.evaluation.scores import Scorer
@@ -23,6 +23,7 @@ def rule_names(config: Config) -> list[str]:
         for name, reads in READS.items()
         if name in (config.rules.rule, *(config.rules.tried or READS))
         and (config.mask.scope != "none" or COUNTERFACTUAL.isdisjoint(reads))
+        and (name in READ_Y_ALONE or not config.model.crf)
         and (name != "x_and_s" or "s" in config.model.heads)
     ]
 
@@ -68,7 +69,7 @@ def choose(found: Mapping[Rule, Spans], scorer: Scorer, config: RulesConfig) -> 
     """The values of each rule, and the name of the rule for `auto`.
 
     The best on dev is taken only if it beats the default in enough bootstrap draws, so that a few sentences
-    cannot decide. The default values are a rule's first ones, and the default rule is `x_only`.
+    cannot decide. The default values are a rule's first ones, and the default rule is `x_only`, or else the first.
     """
     values = {rule: scorer.metric(spans, config.metric) for rule, spans in found.items()}
 

@@ -14,10 +14,7 @@ def read_bert(encoder: Pretrained, depth: int) -> dict[str, np.ndarray]:
     """The embeddings and the first `depth` layers, under `Bert`'s names. Every missing tensor is listed."""
     spec, path = encoder.spec, encoder.folder / WEIGHTS
     size, inner = spec.size, spec.inner_size
-    try:
-        file = safetensors.safe_open(path, "np")
-    except safetensors.SafetensorError as error:
-        raise CfieError(f"{path} is damaged ({error}).") from error
+    file = safetensors.safe_open(path, "np")
     stored = {_usual_name(name): name for name in file.keys()}  # noqa: SIM118  It is no dictionary.
     unfilled = []
 

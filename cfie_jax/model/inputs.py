@@ -20,18 +20,14 @@ class WordInputs(nnx.Module):
 
     def __init__(self, config: ModelConfig, vocabulary: Vocabulary, vector_size: int, rngs: nnx.Rngs) -> None:
         self.config = config
-        self.pretrained = vector_size > 0
-        word_size = vector_size or config.word_size
+        self.pretrained = vector_size > 0 and config.encoder != "word_list"
+        word_size, char_size = vector_size or config.word_size, config.char_size
         if config.encoder == "word_list":
-            word_size = TagSet(vocabulary.labels, config.scheme).size
+            word_size, char_size = TagSet(vocabulary.labels, config.scheme).size, 0
         start = nnx.initializers.zeros if self.pretrained else nnx.initializers.normal(0.3)
         self.tuned = nnx.Param(start(rngs.params(), (len(vocabulary.words) + 1, word_size)))
-        self.chars = (
-            CharCNN(len(vocabulary.chars) + 2, config.char_size, config.char_hidden_size, rngs)
-            if config.char_size
-            else None
-        )
-        self.size = word_size + config.char_size
+        self.chars = CharCNN(len(vocabulary.chars) + 2, char_size, config.char_hidden_size, rngs) if char_size else None
+        self.size = word_size + char_size
 
     def __call__(
         self, batch: Batch, vectors: Float[Array, "lexicon word"], noise: Noise

@@ -26,6 +26,8 @@ from cfie_jax.training.step import TrainState, initial_state, make_optimiser, ma
 class Best:
     step: int
     score: float
+    reached: int
+    """The first step with this score. A tie takes the later weights, and does not renew the patience."""
 
 
 class Trainer:
@@ -78,12 +80,14 @@ def fit(
             trainer.resume(latest)
             inform(f"Resuming from step {trainer.step}.")
         # `best` is saved first, so after a crash it can be ahead of `latest` but never behind.
-        best = Best(0, -np.inf) if kept.step is None else Best(kept.step, kept.notes()["score"])
+        best = Best(0, -np.inf, 0)
+        if kept.step is not None:
+            best = Best(kept.step, kept.notes()["score"], kept.notes().get("reached", kept.step))
         log, total = Log(workdir / "log.jsonl", trainer.step), train.epochs * per_epoch
         bar = stack.enter_context(progress("training", total, " steps", initial=trainer.step, delay=0))
 
         def out_of_patience() -> bool:
-            return 0 < train.patience * per_epoch <= trainer.step - best.step
+            return 0 < train.patience * per_epoch <= trainer.step - best.reached
 
         shown: dict[str, float] = {}
         while trainer.step < total and not out_of_patience():
@@ -100,8 +104,10 @@ def fit(
             if ends_epoch:
                 measured["dev"] = dev_score(trainer.state.weights)
                 if measured["dev"] >= best.score and trainer.step > best.step:
-                    best = Best(trainer.step, measured["dev"])
-                    kept.save(trainer.step, trainer.state.weights, score=best.score)
+                    best = Best(
+                        trainer.step, measured["dev"], trainer.step if measured["dev"] > best.score else best.reached
+                    )
+                    kept.save(trainer.step, trainer.state.weights, score=best.score, reached=best.reached)
             log.add(trainer.step, epoch=round(trainer.step / per_epoch, 3), **measured)
             if saves:
                 latest.save(trainer.step, trainer.state)

@@ -1,6 +1,6 @@
 """Re-balancing the last layer of a trained tagger, after Kang et al. (2019): cRT, LWS and tau-normalisation.
 
-O is treated apart. It keeps its share of the samples and the norm of its weights, and its offset is tuned.
+O is treated apart. It keeps its share of the samples, its weights are not normalised, and its offset is tuned.
 """
 
 from collections.abc import Callable

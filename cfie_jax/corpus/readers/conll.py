@@ -13,9 +13,14 @@ _TAG_ROW = re.compile(r".+[ \t](O|[BIESLU]-\S+|\d+)[ \t]*", re.IGNORECASE)
 
 
 def has_tags(text: str) -> bool:
-    """Whether most rows end in something like a tag."""
+    """Whether most rows end in something like a tag.
+
+    Prose can end in "e-mail" or "1998", so rows of several words count only if one of them ends in O or 0.
+    """
     rows = [line for line in split_lines(text[:100_000]) if line.strip()]
-    return 2 * sum(bool(_TAG_ROW.fullmatch(row)) for row in rows) > len(rows)
+    tagged = [row.split() for row in rows if _TAG_ROW.fullmatch(row)]
+    certain = any(cells[-1] in ("O", "o", "0") for cells in tagged) or all(len(cells) <= 2 for cells in tagged)
+    return certain and 2 * len(tagged) > len(rows)
 
 
 def read_columns(text: str, path: Path, options: TagOptions) -> list[Record]:
