@@ -1,4 +1,4 @@
-"""A config's test scores over several seeds: python -m benchmarks.accuracy maven:subset --json FILE
+"""Every rule's test scores for one config, over seeds: python -m benchmarks.accuracy maven:subset --json FILE
 
 Each seed has a run folder under --workdir, so an interrupted measurement carries on. docs/results.md quotes
 the figures.
@@ -15,11 +15,10 @@ from typing import Any
 
 from benchmarks.measuring import machine, seconds
 from cfie_jax.config_files import default_workdir
-from cfie_jax.evaluation.scores import GROUPS
 from cfie_jax.files import write_json
+from cfie_jax.reporting.comparison import TITLES
 
-COLUMNS = (*(f"{group}.macro_f1" for group in GROUPS), "mean_recall", "macro_f1", "micro_precision", "micro_f1")
-POOLED = ("pooled.macro_f1", "pooled.micro_f1")
+COLUMNS = TITLES | {"pooled.macro_f1": "Pooled MF1", "pooled.micro_f1": "Pooled micro F1"}
 
 
 def run_seed(config: str, seed: int, root: Path) -> dict[str, Any]:
@@ -41,7 +40,7 @@ def summarise(runs: Sequence[Mapping[str, Any]], split: str) -> dict[str, dict[s
         return round((report[part] if part else report)[name], 2)
 
     return {
-        rule: {column: [figure(run, rule, column) for run in runs] for column in (*COLUMNS, *POOLED)}
+        rule: {column: [figure(run, rule, column) for run in runs] for column in COLUMNS}
         for rule in (*runs[0][split], "auto")
     }
 
@@ -52,7 +51,7 @@ def markdown(summary: Mapping[str, Mapping[str, Sequence[float]]]) -> str:
     def cell(values: Sequence[float]) -> str:
         return f"{statistics.mean(values):.1f}" + (f" ± {statistics.stdev(values):.1f}" if len(values) > 1 else "")
 
-    rows = [["rule", *COLUMNS, *POOLED], ["---"] * (1 + len(COLUMNS) + len(POOLED))]
+    rows = [["Rule", *COLUMNS.values()], ["---", *["---:"] * len(COLUMNS)]]
     rows += [[f"`{rule}`", *map(cell, columns.values())] for rule, columns in summary.items()]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 

@@ -52,6 +52,7 @@ class DataConfig:
 @dataclass(frozen=True)
 class ModelConfig:
     word_size: int = 300
+    vector_scale: float = 1.0
     tune_words_from: int = 2
     char_size: int = 100
     char_hidden_size: int = 400
@@ -105,13 +106,16 @@ class TrainConfig:
     eval_batch_size: int = 64
     buckets: int = 10
     learning_rate: float = 1e-3
+    word_rate_factor: float = 1.0
     bert_learning_rate: float = 5e-5
     schedule: Literal["cosine", "exponential"] = "cosine"
     decay: float = 0.9
     warmup_steps: int = 50
     weight_decay: float = 0.0
     clip: float = 5.0
+    joint_weight: float = 1.0
     branch_weight: float = 1.0
+    smoothing: float = 0.0
     loss: Literal["cross_entropy", "focal", "balanced_softmax"] = "cross_entropy"
     focal_gamma: float = 2.0
     second_stage: Literal["none", "crt", "lws", "tau_norm"] = "none"
@@ -232,7 +236,9 @@ _MAY_BE_ZERO = {
     "model.char_size",
     "train.warmup_steps",
     "train.weight_decay",
+    "train.joint_weight",
     "train.branch_weight",
+    "train.smoothing",
     "train.patience",
     "rules.confidence",
     "score.few",
@@ -248,7 +254,7 @@ def _check_ranges(flat: Mapping[str, Any]) -> None:
         may_be_zero = key in _MAY_BE_ZERO or key.endswith("dropout")
         if value < 0 or (value == 0 and not may_be_zero):
             raise CfieError(f"{key} must be {'0 or more' if may_be_zero else 'above 0'}, not {value}.")
-        if key.endswith(("dropout", "share", "confidence")) and value >= 1:
+        if key.endswith(("dropout", "share", "confidence", "smoothing")) and value >= 1:
             raise CfieError(f"{key} must be below 1, not {value}.")
 
 
@@ -282,8 +288,14 @@ def _check_combination(config: Config) -> None:
             "The rule x_and_s needs s among model.heads.",
         ),
         (
-            model.crf and (model.heads != ("x",) or mask.scope != "none" or config.train.loss != "cross_entropy"),
-            "model.crf scores whole sequences, so it needs model.heads=x, mask.scope=none and the default train.loss.",
+            model.crf
+            and (
+                model.heads != ("x",)
+                or mask.scope != "none"
+                or config.train.loss != "cross_entropy"
+                or config.train.smoothing > 0
+            ),
+            "model.crf scores whole sequences, so it needs model.heads=x, mask.scope=none and the default loss.",
         ),
         (
             model.crf and not rules <= {"auto", *READ_Y_ALONE},
@@ -311,6 +323,10 @@ def _check_combination(config: Config) -> None:
             "With data.vectors=none and model.tune_words_from=0, no word has a vector. Change either.",
         ),
         (config.score.few >= config.score.many, "score.few must be below score.many."),
+        (
+            not (config.train.branch_weight or config.train.joint_weight),
+            "With train.joint_weight and train.branch_weight both 0, there is no loss.",
+        ),
         (config.train.decay > 1, "train.decay must be at most 1."),
         (config.seed >= 2**31, "seed must be below 2**31."),
     ]

@@ -65,13 +65,24 @@ SYSTEMS = {
         model={
             "bert": "google-bert/bert-base-uncased",
             "char_size": 0,
-            "edge": "mlp",
-            "edge_size": 512,
+            "vector_scale": 2.5,
+            "edge_size": 128,
+            "input_dropout": 0.3,
+            "hidden_dropout": 0.4,
             "heads": ("x", "s"),
             "label_names": True,
         },
-        mask={"scope": "none"},
-        train={"epochs": 8, "learning_rate": 2e-3, "schedule": "cosine", "patience": 0, "buckets": 6},
+        train={
+            "epochs": 6,
+            "learning_rate": 1.5e-3,
+            "word_rate_factor": 8.0,
+            "schedule": "cosine",
+            "patience": 0,
+            "buckets": 5,
+            "joint_weight": 0.0,
+            "smoothing": 0.01,
+        },
+        rules={"tried": ("x_only", "x_and_s", "cfie")},
     ),
 }
 

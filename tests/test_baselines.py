@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import optax
 import pytest
 from flax import nnx
 
@@ -9,6 +10,7 @@ from cfie_jax import CfieError
 from cfie_jax.batching.label_names import name_vectors, read_descriptions
 from cfie_jax.batching.vectors import Vectors
 from cfie_jax.batching.vocabulary import TagSet
+from cfie_jax.config import TrainConfig
 from cfie_jax.evaluation.decoding import Decoder
 from cfie_jax.layers.crf import CRF
 from cfie_jax.training import losses
@@ -49,6 +51,12 @@ def test_focal_loss_and_balanced_softmax_equal_their_formulas():
     expected = -np.log(own * prior[gold] / (probabilities @ prior))
     np.testing.assert_allclose(losses.balanced_softmax(logits, gold, np.log(prior)), expected, rtol=1e-4)
     assert np.isfinite(jax.grad(losses.focal)(np.float32([99, 0]), np.array(0), 0.5)).all()
+
+
+def test_smoothing_equals_optax():
+    logits, gold = np.random.default_rng(0).normal(size=(3, 5)), np.array([0, 2, 4])
+    expected = optax.softmax_cross_entropy(logits, optax.smooth_labels(np.eye(5)[gold], 0.1))
+    np.testing.assert_allclose(losses.token_loss(TrainConfig(smoothing=0.1), None)(logits, gold), expected, rtol=1e-5)
 
 
 def test_tau_1_gives_every_labels_tag_the_same_norm_and_leaves_o():

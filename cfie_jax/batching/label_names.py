@@ -12,6 +12,9 @@ from cfie_jax.batching.vocabulary import TagSet
 from cfie_jax.corpus.text import read_text
 from cfie_jax.messages import CfieError, some, warn
 
+LENGTH = 2
+"""How strongly an untrained head goes by the names. It was chosen on the MAVEN subset's dev split."""
+
 _FUNCTION_WORDS = frozenset(
     [
         "a",
@@ -37,7 +40,7 @@ _FUNCTION_WORDS = frozenset(
 
 
 def name_vectors(tags: TagSet, vectors: Vectors, descriptions: Mapping[str, str]) -> np.ndarray:
-    """[tags, size]: unit vectors, less what all the labels share. O and a name of unknown words get zeros."""
+    """[tags, size]: vectors of one length, less what all labels share. O and a name of unknown words get zeros."""
     if unknown := sorted(descriptions.keys() - set(tags.labels)):
         warn(f"data.descriptions has label(s) that the training data has not: {some(unknown)}.")
     found = _unit(
@@ -48,7 +51,7 @@ def name_vectors(tags: TagSet, vectors: Vectors, descriptions: Mapping[str, str]
     known = found.any(1, keepdims=True)
     if known.sum() > 1:
         found = _unit((found - found.sum(0) / known.sum()) * known)
-    return np.pad(np.repeat(found, tags.width, axis=0), ((1, 0), (0, 0))).astype(np.float32)
+    return np.pad(np.repeat(LENGTH * found, tags.width, axis=0), ((1, 0), (0, 0))).astype(np.float32)
 
 
 def read_descriptions(path: str | None) -> dict[str, str]:

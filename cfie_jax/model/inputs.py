@@ -34,7 +34,7 @@ class WordInputs(nnx.Module):
     ) -> Float[Array, "batch length size"]:
         words = jnp.where(batch.tuned[:, None] > 0, self.tuned[...][batch.tuned], 0)
         if self.pretrained:
-            words += vectors[batch.words]
+            words += self.config.vector_scale * vectors[batch.words]
         parts = [noise.drop_words(words[batch.tokens], self.config.word_dropout)]
         if self.chars is not None:
             parts.append(self.chars(batch.chars, batch.char_words, len(words))[batch.tokens])

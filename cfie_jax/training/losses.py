@@ -33,21 +33,27 @@ def balanced_softmax(
     return cross_entropy(logits + log_prior, tags)
 
 
+def smoothed(logits: Float[Array, "... tags"], tags: Int[Array, "..."], loss: TokenLoss, share: float) -> Array:
+    """(1 - share) loss + share times the mean over all tags of -log p."""
+    return (1 - share) * loss(logits, tags) + share * (jax.nn.logsumexp(logits, axis=-1) - logits.mean(-1))
+
+
 def token_loss(train: TrainConfig, log_prior: np.ndarray) -> TokenLoss:
-    if train.loss == "focal":
-        return partial(focal, gamma=train.focal_gamma)
-    return partial(balanced_softmax, log_prior=log_prior) if train.loss == "balanced_softmax" else cross_entropy
+    losses: dict[str, TokenLoss] = {
+        "cross_entropy": cross_entropy,
+        "focal": partial(focal, gamma=train.focal_gamma),
+        "balanced_softmax": partial(balanced_softmax, log_prior=log_prior),
+    }
+    return partial(smoothed, loss=losses[train.loss], share=train.smoothing) if train.smoothing else losses[train.loss]
 
 
 def scm_loss(
     y: Float[Array, "batch length tags"],
     branches: Mapping[str, Float[Array, "batch length tags"]],
     tags: Int[Array, "batch length"],
-    branch_weight: float,
+    train: TrainConfig,
     each: TokenLoss,
 ) -> Float[Array, "batch length"]:
-    """Eq. 2: L = L_Y + sum_i L_iY, for each token. The paper's `branch_weight` is 1."""
-    loss = each(y, tags)
-    for logits in branches.values() if branch_weight else ():
-        loss += branch_weight * each(logits, tags)
-    return loss
+    """Eq. 2: L = L_Y + sum_i L_iY, for each token. In the paper both weights are 1."""
+    terms = [(train.joint_weight, y), *((train.branch_weight, logits) for logits in branches.values())]
+    return sum((weight * each(logits, tags) for weight, logits in terms if weight), jnp.zeros(tags.shape))

@@ -40,7 +40,9 @@ def make_optimiser(train: TrainConfig, steps_per_epoch: int) -> optax.GradientTr
     adam = optax.adamw(learning_rate(train, steps_per_epoch), weight_decay=train.weight_decay)
 
     def rate(name: str) -> float:
-        return train.bert_learning_rate / train.learning_rate if name.startswith(BERT) else float(name != NAMES)
+        if name.startswith(BERT):
+            return train.bert_learning_rate / train.learning_rate
+        return {NAMES: 0.0, "inputs/tuned": train.word_rate_factor}.get(name, 1.0)
 
     rates = optax.stateless(
         lambda changes, _: {name: rate(name) * each for name, each in cast(Weights, changes).items()}
@@ -70,7 +72,7 @@ def make_update(
             y, branches = model(batch, vectors, Noise(keys))
             if model.crf is not None:
                 return model.crf.loss(y, tags, batch.lengths).sum() / tokens
-            return jnp.where(real, scm_loss(y, branches, tags, train.branch_weight, each), 0).sum() / tokens
+            return jnp.where(real, scm_loss(y, branches, tags, train, each), 0).sum() / tokens
 
         loss, gradients = jax.lax.psum(jax.value_and_grad(share_of_loss)(state.weights), AXIS)
         changes, moments = optimiser.update(gradients, state.optimiser, state.weights)
