@@ -38,9 +38,47 @@ _tuned_bert = changing(
 _frozen = changing(
     model={"encoder": "bert", "bert_frozen": True, "bert_layers": (-5, -4, -3, -2), "bert_keeps_words": True},
 )
+_best_for_events = changing(
+    _frozen,
+    model={
+        "bert": "google-bert/bert-base-uncased",
+        "char_size": 0,
+        "vector_scale": 2.5,
+        "edge": "mlp",
+        "edge_size": 512,
+        "input_dropout": 0.3,
+        "hidden_dropout": 0.4,
+        "heads": ("x", "s"),
+        "label_names": True,
+    },
+    train={
+        "epochs": 7,
+        "learning_rate": 1e-3,
+        "word_rate_factor": 8.0,
+        "schedule": "cosine",
+        "patience": 0,
+        "buckets": 4,
+        "joint_weight": 0.0,
+        "smoothing": 0.01,
+    },
+    mask={"scope": "none"},
+    rules={"tried": ("x_only", "x_and_s")},
+)
+_best_for_entities = changing(
+    _best_for_events,
+    model={"edge": "dglstm", "edge_size": 128, "hidden_dropout": 0.3},
+    train={"epochs": 16, "learning_rate": 3e-3, "word_rate_factor": 3.0, "joint_weight": 1.0},
+    rules={"tried": ("plain", "x_only", "x_and_s", "logit_adjusted")},
+)
+
+
+def best(config: ConfigDict) -> None:
+    """Triggers are mostly single words. Entities and slots need an LSTM to read their neighbours."""
+    (_best_for_events if config.task == "ed" else _best_for_entities)(config)
+
 
 SYSTEMS = {
-    "word_list": changing(_one_head, model={"encoder": "word_list"}, rules={"rule": "plain"}),
+    "word_list": changing(_one_head, model={"encoder": "word_list"}),
     "bilstm": _bilstm,
     "bilstm_crf": changing(_bilstm, model={"crf": True}),
     "cgcn": changing(_bilstm, model={"edge": "gcn", "edge_layers": 2}),
@@ -60,32 +98,7 @@ SYSTEMS = {
     "bert_gcn": changing(_one_head, _tuned_bert, model={"edge": "gcn", "edge_size": 768}),
     "cfie_bert": changing(_tuned_bert, rules={"rule": "cfie"}),
     "frozen": _frozen,
-    "best": changing(
-        _frozen,
-        model={
-            "bert": "google-bert/bert-base-uncased",
-            "char_size": 0,
-            "vector_scale": 2.5,
-            "edge": "mlp",
-            "edge_size": 512,
-            "input_dropout": 0.3,
-            "hidden_dropout": 0.4,
-            "heads": ("x", "s"),
-            "label_names": True,
-        },
-        train={
-            "epochs": 7,
-            "learning_rate": 1e-3,
-            "word_rate_factor": 8.0,
-            "schedule": "cosine",
-            "patience": 0,
-            "buckets": 4,
-            "joint_weight": 0.0,
-            "smoothing": 0.01,
-        },
-        mask={"scope": "none"},
-        rules={"tried": ("x_only", "x_and_s")},
-    ),
+    "best": best,
 }
 
 _SCOPES = ("parent", "one_hop", "token", "token_and_one_hop")

@@ -10,8 +10,9 @@ def counted_weights(corpus: Sentences, gold: np.ndarray, words: int, tags: int) 
     """A word's vector is the log of its tag counts, and the head passes it on. An unknown word is O."""
     counts = np.zeros((words + 1, tags), np.float32)
     np.add.at(counts, (corpus.lexicon.tuned[corpus.words], gold), 1)
+    outside = np.float32(20) * (np.arange(tags) == 0)  # Known words cancel it; no offset outweighs it for others.
     return {
-        "inputs/tuned": np.log1p(100 * counts),
+        "inputs/tuned": np.log1p(100 * counts) - outside,
         "heads/x/kernel": np.eye(tags, dtype=np.float32),
-        "heads/x/bias": np.float32(1e-3) * (np.arange(tags) == 0),
+        "heads/x/bias": outside,
     }
