@@ -31,6 +31,8 @@ def comparing(*systems: str, seeds: int = 1) -> Variant:
 _one_loss = changing(train={"branch_weight": 0.0}, mask={"scope": "none"}, rules={"rule": "offset_only"})
 _one_head = changing(_one_loss, model={"edge": "none", "heads": ("x",)})
 _bilstm = changing(_one_head, model={"encoder": "bilstm"})
+# A GCN averages a word with its neighbours, so a tagger needs the S head to know which word it is on.
+_gcn = changing(model={"edge": "gcn", "heads": ("x", "s")})
 _tuned_bert = changing(
     model={"encoder": "bert", "hidden_dropout": 0.1},
     train={"epochs": 5, "learning_rate": 3e-3, "schedule": "cosine", "weight_decay": 0.01, "clip": 1.0},
@@ -81,7 +83,7 @@ SYSTEMS = {
     "word_list": changing(_one_head, model={"encoder": "word_list"}),
     "bilstm": _bilstm,
     "bilstm_crf": changing(_bilstm, model={"crf": True}),
-    "cgcn": changing(_bilstm, model={"edge": "gcn", "edge_layers": 2}),
+    "cgcn": changing(_bilstm, _gcn, model={"edge_layers": 2}),
     "dglstm": _one_loss,
     "focal": changing(_bilstm, train={"loss": "focal"}),
     "balanced_softmax": changing(_bilstm, train={"loss": "balanced_softmax"}),
@@ -95,7 +97,7 @@ SYSTEMS = {
     "paper": changing(model={"encoder": "bilstm"}, mask={"scope": "one_hop", "site": "input"}),
     "bert": changing(_one_head, _tuned_bert),
     "roberta": changing(_one_head, _tuned_bert, model={"bert": "FacebookAI/roberta-base"}),
-    "bert_gcn": changing(_one_head, _tuned_bert, model={"edge": "gcn", "edge_size": 768}),
+    "bert_gcn": changing(_one_head, _tuned_bert, _gcn, model={"edge_size": 768}),
     "cfie_bert": changing(_tuned_bert, rules={"rule": "cfie"}),
     "frozen": _frozen,
     "best": best,
