@@ -15,6 +15,7 @@ from typing import Any
 
 from benchmarks.measuring import machine, seconds
 from cfie_jax.config_files import default_workdir
+from cfie_jax.evaluation.scores import figure_in
 from cfie_jax.files import write_json
 from cfie_jax.reporting.comparison import TITLES
 
@@ -31,17 +32,15 @@ def run_seed(config: str, seed: int, root: Path) -> dict[str, Any]:
     return json.loads((folder / "metrics.json").read_bytes()) | {"minutes": None if resumed else round(minutes, 1)}
 
 
-def summarise(runs: Sequence[Mapping[str, Any]], split: str) -> dict[str, dict[str, list[float]]]:
+def summarise(runs: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, list[float]]]:
     """Each rule's figures, seed by seed. `auto` is whichever rule each seed chose on dev."""
 
     def figure(run: Mapping[str, Any], rule: str, column: str) -> float:
-        report = run[split][run["rule"] if rule == "auto" else rule]
-        part, _, name = column.rpartition(".")
-        return round((report[part] if part else report)[name], 2)
+        return round(figure_in(run["test"][run["rule"] if rule == "auto" else rule], column), 2)
 
     return {
         rule: {column: [figure(run, rule, column) for run in runs] for column in COLUMNS}
-        for rule in (*runs[0][split], "auto")
+        for rule in (*runs[0]["test"], "auto")
     }
 
 
@@ -67,16 +66,17 @@ def main() -> None:
         runs = [run_seed(flags.config, seed, flags.workdir) for seed in range(flags.seeds)]
     except subprocess.CalledProcessError as error:
         parser.exit(error.returncode)
+    summary = summarise(runs)
     figures = {
         "format": 1,
         "command": f"python -m benchmarks.accuracy {flags.config} --seeds {flags.seeds}",
         "machine": machine("spacy"),
         "runs": [{key: run[key] for key in ("rule", "rules", "best_epoch", "minutes")} for run in runs],
-        "test": summarise(runs, "test"),
+        "test": summary,
     }
     if flags.json:
         write_json(flags.json, figures, indent=None)
-    print(markdown(summarise(runs, "test")))
+    print(markdown(summary))
 
 
 if __name__ == "__main__":

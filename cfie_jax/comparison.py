@@ -18,7 +18,7 @@ from cfie_jax.config import CompareConfig, Config
 from cfie_jax.config_files import resolve, with_variants
 from cfie_jax.corpus.readers import read
 from cfie_jax.corpus.splits import load_splits, sample
-from cfie_jax.evaluation.scores import Scorer
+from cfie_jax.evaluation.scores import Scorer, figure_in
 from cfie_jax.files import digest, is_remote, read_versioned
 from cfie_jax.messages import CfieError, inform, some, warn
 from cfie_jax.preparation import Corpus, prepare
@@ -113,9 +113,7 @@ def _finished(system: System, seed: int, workdir: epath.Path, hashes: dict[str, 
 
 def _row(system: System, runs: Sequence[Mapping[str, Any]], split: str) -> dict[str, Any]:
     def figure(name: str) -> dict[str, Any]:
-        group, _, key = name.rpartition(".")
-        reports = [run[split][run["rule"]] for run in runs]
-        values = [(report[group] if group else report)[key] for report in reports]
+        values = [figure_in(run[split][run["rule"]], name) for run in runs]
         if None in values:
             return {"mean": None, "spread": None, "seeds": values}
         spread = round(statistics.stdev(values), 2) if len(values) > 1 else None

@@ -5,12 +5,13 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import IO, Any
 
 from etils import epath
 
-from cfie_jax.messages import CfieError
+from cfie_jax.messages import CfieError, warn
 
 PathLike = str | os.PathLike[str]
 
@@ -36,6 +37,15 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_to_cache(path: Path, write: Callable[[IO[bytes]], object]) -> None:
+    """A cache that cannot be written costs time and nothing else, so it gets a warning and not an error."""
+    try:
+        with replacing(path) as stream:
+            write(stream)
+    except OSError as error:
+        warn(f"The cache in {path.parent} cannot be written ({error.strerror}), so this work will be repeated.")
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:

@@ -15,12 +15,12 @@ from cfie_jax.batching.buckets import group_by_width
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.batching.pretrained import Pretrained
 from cfie_jax.environment import cache_folder
-from cfie_jax.files import digest, replacing
+from cfie_jax.files import digest, write_to_cache
 from cfie_jax.layers.bert import Bert
 from cfie_jax.layers.bert_weights import read_bert
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.mesh import COPIED, SPLIT, per_shard, place
-from cfie_jax.messages import progress, warn
+from cfie_jax.messages import progress
 from cfie_jax.model.weights import Weights, filled
 
 FORMAT = 1
@@ -49,11 +49,7 @@ class FrozenEncoder:
             return np.load(path, mmap_mode="r")
         except (OSError, ValueError, EOFError):
             states = self._computed(corpus)
-        try:
-            with replacing(path) as stream:
-                np.save(stream, states, allow_pickle=False)
-        except OSError as error:
-            warn(f"The cache in {path.parent} cannot be written ({error.strerror}), so this work will be repeated.")
+        write_to_cache(path, lambda stream: np.save(stream, states, allow_pickle=False))
         return states
 
     def _computed(self, corpus: Sentences) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Span scores, in percent. A span is right if its place and its label both are."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,12 @@ def _metrics(macro: Any, micro: Any) -> dict[str, Any]:
     return {"macro_f1": macro, "micro_f1": micro, "mean_f1": (macro + micro) / 2}
 
 
+def figure_in(report: Mapping[str, Any], name: str) -> Any:
+    """A report's figure by a name such as `micro_f1` or `few.macro_f1`."""
+    part, _, key = name.rpartition(".")
+    return (report[part] if part else report)[key]
+
+
 class Scorer:
     """Scores predictions against the gold of some records.
 
@@ -68,11 +74,11 @@ class Scorer:
     def resampled(self, predicted: Spans, draws: int) -> dict[str, np.ndarray]:
         """Each metric on bootstrap draws of the sentences. The draws are always the same, so they pair up."""
         sentences, labels = len(self._sentence_starts), len(self._labels)
-        times = np.random.default_rng(0).multinomial(sentences, np.full(sentences, 1 / sentences), draws)
+        times = np.random.default_rng(0).multinomial(sentences, np.full(sentences, 1 / sentences), draws).astype(float)
 
         def counts(spans: Spans) -> np.ndarray:
             cells = np.bincount(self._sentence_of(spans) * labels + spans[:, 2], minlength=sentences * labels)
-            return times.astype(float) @ cells.reshape(sentences, labels).astype(float)
+            return times @ cells.reshape(sentences, labels).astype(float)
 
         right, found, gold = map(counts, (_right(predicted, self._gold), predicted, self._gold))
         f1, scored = percent(2 * right, found + gold), (gold > 0) & (self._trained > 0)

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cfie_jax.environment import cache_folder
-from cfie_jax.files import digest, write_bytes
-from cfie_jax.messages import warn
+from cfie_jax.files import digest, write_to_cache
 from cfie_jax.syntax.pipelines import pipeline_key
 
 FORMAT = 1
@@ -27,7 +26,4 @@ def fetch(path: Path) -> Any:
 
 
 def store(path: Path, value: Any) -> None:
-    try:
-        write_bytes(path, gzip.compress(json.dumps(value).encode(), compresslevel=3))
-    except OSError as error:
-        warn(f"The cache in {path.parent} cannot be written ({error.strerror}), so this work will be repeated.")
+    write_to_cache(path, lambda stream: stream.write(gzip.compress(json.dumps(value).encode(), compresslevel=3)))

@@ -82,7 +82,8 @@ def fit(
         # `best` is saved first, so after a crash it can be ahead of `latest` but never behind.
         best = Best(0, -np.inf, 0)
         if kept.step is not None:
-            best = Best(kept.step, kept.notes()["score"], kept.notes().get("reached", kept.step))
+            notes = kept.notes()
+            best = Best(kept.step, notes["score"], notes.get("reached", kept.step))
         log, total = Log(workdir / "log.jsonl", trainer.step), train.epochs * per_epoch
         bar = stack.enter_context(progress("training", total, " steps", initial=trainer.step, delay=0))
 
