@@ -2,7 +2,7 @@
 
     cfie --config ace2005 --config.data.dir=FOLDER      train, dev and test, as nlpcl-lab or DyGIE++ writes them
 
-The corpus is licensed by the LDC. Only format samples have been read with this config, and it has no scores.
+The corpus is licensed by the LDC. Its reader is tested on format samples only, and it has no scores.
 """
 
 from ml_collections import ConfigDict

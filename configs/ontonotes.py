@@ -2,7 +2,7 @@
 
     cfie --config ontonotes --config.data.dir=conll-2012/v4/data
 
-The corpus is licensed by the LDC. Only format samples have been read with this config, and it has no scores.
+The corpus is licensed by the LDC. Its reader is tested on format samples only, and it has no scores.
 """
 
 from ml_collections import ConfigDict
