@@ -9,6 +9,8 @@ from cfie_jax.batching.buckets import group_by_width
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.config import TrainConfig
 
+TRIAL_SENTENCES = 1 << 16
+
 
 class Schedule:
     """Each epoch shuffles the sentences within their buckets, and then the batches.
@@ -32,10 +34,10 @@ class Schedule:
         self._order: tuple[int, list[tuple[int, np.ndarray]]] = (-1, [])
         self.steps_per_epoch = sum(-(-len(group) // train.batch_size) for group in self._groups.values())
         # Room for the fullest batch of the whole run gives each bucket one shape, and so one compilation.
-        self.shapes: dict[int, Shape] = {}
+        self.shapes = {width: self._likely_shape(width, train.epochs) for width in self._groups}
         for epoch in range(train.epochs):
             for width, batches in self._shuffled(epoch).items():
-                self.shapes[width] = shape_for(corpus, batches, width, shards).covering(self.shapes.get(width))
+                self.shapes[width] = shape_for(corpus, batches, width, shards).covering(self.shapes[width])
 
     def rows(self, step: int) -> tuple[int, np.ndarray]:
         """The width of a step's batch, and the sentence in each of its rows."""
@@ -51,6 +53,13 @@ class Schedule:
         width, rows = self.rows(step)
         positions, real = token_positions(self.corpus, rows, self.shapes[width].width)
         return make_batch(self.corpus, rows, self.shapes[width]), self.tags[positions] * real
+
+    def _likely_shape(self, width: int, epochs: int) -> Shape:
+        """Room for many batches that no seed decides, so that most seeds share their compiled steps."""
+        group, rng = self._groups[width], np.random.default_rng(0)
+        shuffles = max(1, min(8 * epochs, TRIAL_SENTENCES // len(group)))
+        trials = [into_rows(rng.permutation(group), self._batch_size, self._shards) for _ in range(shuffles)]
+        return shape_for(self.corpus, np.concatenate(trials), width, self._shards)
 
     def _shuffled(self, epoch: int) -> dict[int, np.ndarray]:
         rng = np.random.default_rng([self._seed, epoch, 0])
