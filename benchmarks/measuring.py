@@ -4,6 +4,7 @@ import contextlib
 import platform
 import re
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import metadata
@@ -34,6 +35,15 @@ def in_rounds(jobs: Mapping[str, Job], rounds: int) -> dict[str, list[float]]:
 
 def spread(values: Sequence[float]) -> dict[str, float]:
     return {"median": statistics.median(values), "least": min(values), "most": max(values)}
+
+
+def time_ratios(times: Mapping[str, Sequence[float]], pairs: Mapping[str, tuple[str, str]]) -> dict[str, dict]:
+    """The first job's time over the second's, taken within each round."""
+    return {name: spread([a / b for a, b in zip(times[x], times[y], strict=True)]) for name, (x, y) in pairs.items()}
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager

@@ -33,7 +33,7 @@ def to_tensors(batch: Batch, device: torch.device) -> Batch:
     """A one-shard batch without its filler. The lengths stay on the CPU, where packing needs them."""
     rows, width = np.count_nonzero(batch.lengths), batch.lengths.max()
     words, chars = batch.tokens.max() + 1, np.flatnonzero(batch.chars)[-1] + 2
-    cuts = {"words": words, "tuned": words, "chars": chars, "char_words": chars}
+    cuts = {"words": words, "tuned": words, "chars": chars, "char_words": chars, "arguments": rows}
     tensors = {
         name: torch.as_tensor(value[: cuts[name]] if name in cuts else value[:rows, :width]).to(device, torch.long)
         for name, value in batch._asdict().items()
@@ -43,18 +43,18 @@ def to_tensors(batch: Batch, device: torch.device) -> Batch:
 
 
 class PyTorchTagger(nn.Module):
-    def __init__(self, config: ModelConfig, weights: Mapping[str, Any], tuning: Tuning) -> None:
+    def __init__(self, config: ModelConfig, weights: Mapping[str, Any], tuning: Tuning, lstm_in: str = "edge") -> None:
         super().__init__()
         self.config, self.tuning = config, tuning
         given = {name: torch.tensor(np.asarray(value)) for name, value in weights.items()}
         self.own = nn.ParameterDict({name: value for name, value in given.items() if "/directions/" not in name})
-        sizes = (len(given["edge/layers/0/directions/0/input_kernel"]), config.edge_size)
+        sizes = [len(given[f"{lstm_in}/layers/0/directions/0/{name}"]) for name in ("input_kernel", "kernel")]
         self.lstms = nn.ModuleList(
             [nn.LSTM(*sizes, bidirectional=True)] if tuning.packed else [nn.LSTM(*sizes), nn.LSTM(*sizes)]
         )
         for index in range(2):
             lstm, suffix = (self.lstms[0], "_reverse" * index) if tuning.packed else (self.lstms[index], "")
-            ours = f"edge/layers/0/directions/{index}"
+            ours = f"{lstm_in}/layers/0/directions/{index}"
             with torch.no_grad():
                 getattr(lstm, f"weight_ih_l0{suffix}").copy_(given[f"{ours}/input_kernel"].T)
                 getattr(lstm, f"weight_hh_l0{suffix}").copy_(given[f"{ours}/kernel"].T)
@@ -85,11 +85,19 @@ class PyTorchTagger(nn.Module):
         x, context = branches.pop("x"), total(branches)
         return x + context, x_star + context, x_star
 
-    def _rows(self, batch: Batch, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        real = (torch.arange(batch.tokens.shape[1]) < batch.lengths[:, None]).to(vectors.device)
+    def penalty(self) -> Tensor | float:
+        """The pooling penalty of the last forward pass."""
+        return 0.0
+
+    def _words(self, batch: Batch, vectors: Tensor) -> Tensor:
         words = functional.embedding(batch.tokens, self._look_up("inputs/tuned", batch.tuned) + vectors[batch.words])
         if self.training:
-            words = words * (torch.rand(*real.shape, 1, device=real.device) >= self.config.word_dropout)
+            words = words * (torch.rand(*words.shape[:2], 1, device=words.device) >= self.config.word_dropout)
+        return words
+
+    def _rows(self, batch: Batch, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        real = (torch.arange(batch.tokens.shape[1]) < batch.lengths[:, None]).to(vectors.device)
+        words = self._words(batch, vectors)
         parts = [words, functional.embedding(batch.tokens, self._chars(batch))] if self.config.char_size else [words]
         s = self._dropout(torch.cat(parts, -1), self.config.input_dropout)
         parents = s.gather(1, batch.heads[..., None].expand_as(s))
@@ -158,8 +166,10 @@ class PyTorchTrainer:
         gold = torch.as_tensor(tags[np.arange(tags.shape[1]) < batch.lengths[:, None]]).to(vectors.device, torch.long)
         branches = self.model(to_tensors(batch, vectors.device), vectors)
         loss = functional.cross_entropy(total(branches), gold)
-        for logits in branches.values():
+        for logits in branches.values() if self._train.branch_weight else ():
             loss = loss + self._train.branch_weight * functional.cross_entropy(logits, gold)
+        if self._train.pooling_penalty:
+            loss = loss + self._train.pooling_penalty * self.model.penalty()
         self._optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(self._weights, self._train.clip)

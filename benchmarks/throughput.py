@@ -1,7 +1,7 @@
-"""The tagger's speed beside PyTorch's: python -m benchmarks.throughput --json FILE
+"""Our speed beside PyTorch's: python -m benchmarks.throughput --json FILE
 
-The model has the paper's sizes, and the batches come from the MAVEN subset. docs/performance.md gives the
-method and the figures.
+The models have the papers' sizes. The tagger's batches come from the MAVEN subset, and the relation models' from
+NYT24's. docs/performance.md gives the method and the figures.
 """
 
 import argparse
@@ -10,17 +10,18 @@ import itertools
 import os
 import resource
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import jax
 import torch
 
+from benchmarks import relations
 from benchmarks.flops import large_product, training_flops
-from benchmarks.measuring import Job, compilations, in_rounds, machine, seconds, spread
+from benchmarks.measuring import compilations, in_rounds, machine, say, seconds, spread, time_ratios
 from benchmarks.pytorch_tagger import Tuning
-from benchmarks.workload import Workload, largest_difference
+from benchmarks.workload import Workload, check_differences, fastest, largest_difference
 from cfie_jax.allocator import keep_freed_memory
 from cfie_jax.batching.batches import make_batch
 from cfie_jax.causal.inference import Runner
@@ -39,17 +40,6 @@ RATIOS = {
     "general_over_pytorch_tuned": ("pytorch_counterfactual", "general"),
 }
 """The first job's time over the second's: a cost against our plain pass, and a speed-up against PyTorch."""
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
-
-
-def fastest(name: str, make_job: Callable[[Tuning], Job], tunings: Sequence[Tuning]) -> Tuning:
-    """The tuning with the best time in two rounds of a short trial."""
-    say(f"Tuning PyTorch's {name}")
-    times = in_rounds({repr(tuning): make_job(tuning) for tuning in tunings}, 2)
-    return min(tunings, key=lambda tuning: min(times[repr(tuning)]))
 
 
 def tune_pytorch(work: Workload) -> dict[str, Tuning]:
@@ -106,8 +96,7 @@ def measure(config: Config, steps: int, stride: int, rounds: int) -> dict[str, A
         if outputs is not None:
             differences[name] = largest_difference(outputs, expected)
     differences["pytorch_plain"] = largest_difference(theirs["pytorch_plain"](), expected)
-    if not all(value <= (1e-4 if jax.default_backend() == "cpu" else 3e-2) for value in differences.values()):
-        raise RuntimeError(f"the logits differ from PyTorch's, so the times would mean nothing: {differences}")
+    check_differences(differences)
     del expected, outputs
     product, product_flops = large_product()
     seconds(product)
@@ -123,7 +112,7 @@ def measure(config: Config, steps: int, stride: int, rounds: int) -> dict[str, A
     tokens = {"train": sum(int(batch.lengths.sum()) for batch in batches), "inference": int(work.sample.lengths.sum())}
     flops = sum(training_flops(work.tagger.architecture.shapes(), batch) for batch in batches)
     peak = product_flops / min(times.pop("product"))
-    ratios = {name: spread([a / b for a, b in zip(times[x], times[y], strict=True)]) for name, (x, y) in RATIOS.items()}
+    ratios = time_ratios(times, RATIOS)
     ratios["train_share_of_peak"] = spread([flops / each / peak for each in times["train"]])
     epoch_slots = sum(width * len(rows) for width, rows in map(schedule.rows, range(schedule.steps_per_epoch)))
     sample_slots = sum(len(rows) * shape.width for rows, shape in work.runner().plan(work.sample))
@@ -143,7 +132,6 @@ def measure(config: Config, steps: int, stride: int, rounds: int) -> dict[str, A
         "peak_gflops": peak / 1e9,
         "pytorch_tuning": {name: dataclasses.asdict(tuning) for name, tuning in tunings.items()},
         "workload": {"data": config.data.source, "seed": config.seed, "rounds": rounds, "real_tokens": tokens},
-        "machine": machine("torch") | {"torch_threads": torch.get_num_threads()},
     }
 
 
@@ -155,20 +143,30 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", metavar="FILE", help="where to write every figure")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", choices=("tagger", "relations"), help="run one part")
     flags = parser.parse_args()
     keep_freed_memory()  # As the command line does. PyTorch gains from it too.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs GPU memory too.
     torch.set_float32_matmul_precision("high" if jax.default_backend() == "gpu" else "highest")  # As JAX's default.
+    figures: dict[str, Any] = {"machine": machine("torch") | {"torch_threads": torch.get_num_threads()}}
     try:
-        figures = measure(resolve("maven", {"data.source": "maven/subset"}), steps=32, stride=4, rounds=flags.rounds)
+        if flags.only != "relations":
+            figures |= measure(
+                resolve("maven", {"data.source": "maven/subset"}), steps=32, stride=4, rounds=flags.rounds
+            )
+        if flags.only != "tagger":
+            configs = (resolve("nyt24:subset,cgcn"), resolve("nyt24:subset,cfie"))
+            figures["relations"] = relations.measure(*configs, steps=12, stride=2, rounds=flags.rounds)
     except CfieError as error:
         parser.exit(2, f"error: {error}\n")
+    command = "python -m benchmarks.throughput" + (f" --only {flags.only}" if flags.only else "")
     if flags.json:
-        write_json(flags.json, {"format": 1, "command": "python -m benchmarks.throughput"} | figures)
-    for name, each in figures["spread"].items():
-        print(f"{name:36}{each['median']:10.2f}   ({each['least']:.2f} to {each['most']:.2f})")
-    for name, each in figures["real_tokens_per_second"].items():
-        print(f"{name:36}{each['median']:10.0f}   real tokens/s")
+        write_json(flags.json, {"format": 1, "command": command} | figures)
+    for part in (figures, figures.get("relations", {})):
+        for name, each in part.get("spread", {}).items():
+            print(f"{name:40}{each['median']:10.2f}   ({each['least']:.2f} to {each['most']:.2f})")
+        for name, each in part.get("real_tokens_per_second", {}).items():
+            print(f"{name:40}{each['median']:10.0f}   real tokens/s")
 
 
 if __name__ == "__main__":

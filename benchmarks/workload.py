@@ -1,13 +1,14 @@
-"""Real MAVEN batches, and the jobs that run our tagger and PyTorch's over them."""
+"""Real batches, and the jobs that run our model and PyTorch's over them."""
 
 import dataclasses
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import jax
 import numpy as np
 import torch
 
-from benchmarks.measuring import Job
+from benchmarks.measuring import Job, in_rounds, say
+from benchmarks.pytorch_relations import PyTorchRelations
 from benchmarks.pytorch_tagger import PyTorchTagger, PyTorchTrainer, Tuning, to_tensors, total
 from cfie_jax.batching.batches import FILLER, make_batch
 from cfie_jax.batching.encoding import Sentences
@@ -76,7 +77,21 @@ class Workload:
         return job
 
     def _pytorch_model(self, tuning: Tuning) -> PyTorchTagger:
-        return PyTorchTagger(self.config.model, self.weights, tuning).to(self.device)
+        return (PyTorchRelations if self.config.task == "re" else PyTorchTagger)(
+            self.config.model, self.weights, tuning
+        ).to(self.device)
+
+
+def fastest(name: str, make_job: Callable[[Tuning], Job], tunings: Sequence[Tuning]) -> Tuning:
+    """The tuning with the best time in two rounds of a short trial."""
+    say(f"Tuning PyTorch's {name}")
+    times = in_rounds({repr(tuning): make_job(tuning) for tuning in tunings}, 2)
+    return min(tunings, key=lambda tuning: min(times[repr(tuning)]))
+
+
+def check_differences(differences: Mapping[str, float]) -> None:
+    if not all(value <= (1e-4 if jax.default_backend() == "cpu" else 3e-2) for value in differences.values()):
+        raise RuntimeError(f"the logits differ from PyTorch's, so the times would mean nothing: {differences}")
 
 
 def largest_difference(ours: Collection[Output], theirs: Collection[Output]) -> float:
@@ -87,4 +102,7 @@ def largest_difference(ours: Collection[Output], theirs: Collection[Output]) -> 
 
 
 def _some_sentences(corpus: Sentences, chosen: np.ndarray) -> Sentences:
-    return dataclasses.replace(corpus, starts=corpus.starts[chosen], lengths=corpus.lengths[chosen])
+    arguments = None if corpus.arguments is None else corpus.arguments[chosen]
+    return dataclasses.replace(
+        corpus, starts=corpus.starts[chosen], lengths=corpus.lengths[chosen], arguments=arguments
+    )

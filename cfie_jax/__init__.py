@@ -13,6 +13,7 @@ __all__ = [
     "CfieError",
     "Extractor",
     "Record",
+    "Relation",
     "Span",
     "cfie_effect",
     "load",
@@ -25,7 +26,7 @@ __all__ = [
 if TYPE_CHECKING:
     from cfie_jax.config_files import load_config
     from cfie_jax.corpus.readers import read
-    from cfie_jax.corpus.records import Record, Span
+    from cfie_jax.corpus.records import Record, Relation, Span
     from cfie_jax.effects import cfie_effect, total_direct_effect
     from cfie_jax.extractor import Extractor, load
     from cfie_jax.messages import CfieError
@@ -35,6 +36,7 @@ _HOMES = {
     "CfieError": "messages",
     "Extractor": "extractor",
     "Record": "corpus.records",
+    "Relation": "corpus.records",
     "Span": "corpus.records",
     "cfie_effect": "effects",
     "load": "extractor",

@@ -12,18 +12,17 @@ import numpy as np
 from etils import epath
 
 from cfie_jax import pipeline, run_folder
-from cfie_jax.batching.encoding import record_starts
-from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config import CompareConfig, Config
 from cfie_jax.config_files import resolve, with_variants
 from cfie_jax.corpus.readers import read
 from cfie_jax.corpus.splits import load_splits, sample
-from cfie_jax.evaluation.scores import Scorer, figure_in
+from cfie_jax.evaluation.scores import figure_in
 from cfie_jax.files import digest, is_remote, read_versioned
 from cfie_jax.messages import CfieError, inform, some, warn
 from cfie_jax.preparation import Corpus, prepare
-from cfie_jax.reporting.comparison import COMPARED, TITLES
+from cfie_jax.reporting.comparison import COMPARED, OWN_SCORES, TITLES
 from cfie_jax.tagger import METRICS_FORMAT
+from cfie_jax.tasks import learn_vocabulary, task_of
 
 FORMAT = 1
 DRAWS = 2000
@@ -65,6 +64,8 @@ def compare(config: str, overrides: Mapping[str, str], workdir: epath.Path) -> d
     if is_remote(workdir):
         raise CfieError("compare needs a workdir on a local disk.")
     systems = [parse_system(text, config, overrides) for text in base.compare.systems]
+    if any(system.config.data.folds and system.config.data.fold is None for system in systems):
+        raise CfieError("compare takes one fold at a time. Choose it with --config.data.fold=0.")
     folders = [system.folder(workdir, 0) for system in systems]
     if alike := [system.name for system, folder in zip(systems, folders, strict=True) if folders.count(folder) > 1]:
         raise CfieError(f"These systems would share a folder: {some(alike)}. Name them apart, as in 'NAME: cfie'.")
@@ -92,7 +93,10 @@ def compare(config: str, overrides: Mapping[str, str], workdir: epath.Path) -> d
         elif split == "test":
             draws.append(_resampled(system, corpus, workdir, seeds))
             if len(draws) > 1:
-                row["gain"] = {name: _gain(row, rows[0], name, draws[-1][name] - draws[0][name]) for name in COMPARED}
+                names = [
+                    name for name in (*COMPARED, *OWN_SCORES) if name in row["figures"].keys() & rows[0]["figures"]
+                ]
+                row["gain"] = {name: _gain(row, rows[0], name, draws[-1][name] - draws[0][name]) for name in names}
     return {"format": FORMAT, "split": split, "seeds": list(seeds), "baseline": systems[0].name, "systems": rows}
 
 
@@ -123,31 +127,27 @@ def _row(system: System, runs: Sequence[Mapping[str, Any]], split: str) -> dict[
             "seeds": [round(each, 2) for each in values],
         }
 
+    report = runs[0][split][runs[0]["rule"]]
+    own = [name for name in OWN_SCORES if system.config.task == "re" and name.partition(".")[0] in report][:1]
     return {
         "name": system.name,
         "sample": system.config.score.sample or None,
         "tuned": [{"rule": run["rule"], **run["rules"][run["rule"]], "stage": run.get("second_stage")} for run in runs],
-        "figures": {name: figure(name) for name in TITLES},
+        "figures": {name: figure(name) for name in (*TITLES, *own)},
     }
 
 
 def _resampled(system: System, corpus: Corpus, workdir: epath.Path, seeds: Sequence[int]) -> dict[str, np.ndarray]:
     """The mean over the seeds of each figure, on each bootstrap draw of the test sentences."""
-    vocabulary = Vocabulary.build(corpus.splits["train"], system.config.model)
+    task = task_of(system.config, learn_vocabulary(corpus.splits["train"], system.config))
     gold = sample(corpus.splits["test"], system.config.score.sample)
-    scorer, numbers = Scorer(gold, vocabulary, system.config.score), {x: i for i, x in enumerate(vocabulary.labels)}
-    found = []
+    scorer, found = task.scorer(gold), []
     for seed in seeds:
         records = read(
             system.folder(workdir, seed) / "predictions" / "test.jsonl", system.config.task, format="records"
         )
-        spans = [
-            (start + span.token_range[0], start + span.token_range[1], numbers[span.label])
-            for start, record in zip(record_starts(records), records, strict=False)
-            for span in record.spans
-        ]
-        found.append(scorer.resampled(np.array(spans, np.int64).reshape(-1, 3), DRAWS))
-    return {name: np.mean([each[name] for each in found], axis=0) for name in COMPARED}
+        found.append(scorer.resampled(task.predictions_in(records, gold), DRAWS))
+    return {name: np.mean([each[name] for each in found], axis=0) for name in found[0]}
 
 
 def _gain(row: Mapping[str, Any], baseline: Mapping[str, Any], name: str, differences: np.ndarray) -> dict | None:

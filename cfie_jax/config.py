@@ -8,17 +8,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from cfie_jax.combinations import READ_Y_ALONE as READ_Y_ALONE
+from cfie_jax.combinations import check_combination
 from cfie_jax.messages import CfieError, suggest
 
-Task = Literal["ner", "ed"]
+Task = Literal["ner", "ed", "re"]
 TagMode = Literal["lenient", "strict"]
 Scheme = Literal["bio", "bioes"]
 Scope = Literal["none", "token", "parent", "one_hop", "token_and_one_hop", "two_hop", "path", "null"]
-Metric = Literal["macro_f1", "micro_f1", "mean_f1"]
-RuleName = Literal["plain", "offset_only", "x_only", "x_and_s", "logit_adjusted", "tde_zero", "tde", "cfie"]
-
-READ_Y_ALONE = ("plain", "offset_only", "logit_adjusted")
-"""The rules that go through a CRF."""
+Arguments = Literal["plain", "typed", "marked"]
+Metric = Literal["macro_f1", "micro_f1", "mean_f1", "accuracy"]
+RuleName = Literal[
+    "plain", "offset_only", "x_only", "x_and_s", "tail", "logit_adjusted", "tde_zero", "released", "tde", "cfie"
+]
 
 LEAVE_A_RUN_AS_IT_IS = (
     "train.log_steps",
@@ -47,6 +49,16 @@ class DataConfig:
     trees: Literal["spacy", "file"] = "spacy"
     spacy_model: str = "en_core_web_lg"
     vectors: str = "spacy"
+    train_on_dev: bool = False
+    train_domains: tuple[str, ...] = ()
+    dev_domains: tuple[str, ...] = ()
+    test_domains: tuple[str, ...] = ()
+    folds: int = 0
+    fold: int | None = None
+    negative_label: str = "auto"
+    pairs: Literal["auto", "listed", "all"] = "auto"
+    negatives: float = 4.0
+    merge_labels: str | None = None
 
 
 @dataclass(frozen=True)
@@ -65,18 +77,28 @@ class ModelConfig:
     bert_frozen: bool = False
     bert_layers: tuple[int, ...] = (-1,)
     bert_keeps_words: bool = False
-    edge: Literal["none", "dglstm", "gcn", "mlp"] = "dglstm"
+    edge: Literal["none", "dglstm", "gcn", "aggcn", "mlp"] = "dglstm"
     edge_size: int = 200
     edge_layers: int = 1
     gcn_form: Literal["normalised", "paper"] = "normalised"
     heads: tuple[Literal["x", "s", "pos", "ner"], ...] = ("x", "s", "pos")
     fusion: Literal["sum", "gated"] = "sum"
     label_names: bool = False
+    label_parts: bool = False
     crf: bool = False
     scheme: Scheme = "bio"
     word_dropout: float = 0.04
     input_dropout: float = 0.3
     hidden_dropout: float = 0.3
+    edge_dropout: float | None = None
+    aggcn_sublayers: tuple[int, ...] = (2, 4)
+    aggcn_heads: int = 3
+    input_features: tuple[Literal["pos", "ner", "role"], ...] = ()
+    arguments: Arguments = "plain"
+    prune: int | None = None
+    readout: Literal["max", "attention", "means"] = "max"
+    readout_size: int = 200
+    readout_layers: int = 2
 
     @property
     def reads_words(self) -> bool:
@@ -120,8 +142,10 @@ class TrainConfig:
     focal_gamma: float = 2.0
     second_stage: Literal["none", "crt", "lws", "tau_norm"] = "none"
     patience: int = 5
+    keep: Literal["best", "last"] = "best"
     log_steps: int = 50
     checkpoint_steps: int = 1000
+    pooling_penalty: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -206,7 +230,7 @@ def freeze(values: Mapping[str, Any]) -> Config:
         config, **{name: dataclasses.replace(getattr(config, name), **own) for name, own in sections.items()}
     )
     _check_ranges(flatten(dataclasses.asdict(config)))
-    _check_combination(config)
+    check_combination(config)
     return config
 
 
@@ -234,6 +258,11 @@ _MAY_BE_ZERO = {
     "seed",
     "model.tune_words_from",
     "model.char_size",
+    "model.prune",
+    "model.readout_layers",
+    "data.folds",
+    "data.fold",
+    "train.pooling_penalty",
     "train.warmup_steps",
     "train.weight_decay",
     "train.joint_weight",
@@ -249,87 +278,10 @@ _MAY_BE_ZERO = {
 
 def _check_ranges(flat: Mapping[str, Any]) -> None:
     for key, value in flat.items():
-        if KEYS[key] not in (int, float) or key == "rules.alpha":
+        if type(value) not in (int, float) or key == "rules.alpha":
             continue
         may_be_zero = key in _MAY_BE_ZERO or key.endswith("dropout")
         if value < 0 or (value == 0 and not may_be_zero):
             raise CfieError(f"{key} must be {'0 or more' if may_be_zero else 'above 0'}, not {value}.")
         if key.endswith(("dropout", "share", "confidence", "smoothing")) and value >= 1:
             raise CfieError(f"{key} must be below 1, not {value}.")
-
-
-def _check_combination(config: Config) -> None:
-    model, mask = config.model, config.mask
-    own_word_masked = mask.scope in ("none", "token", "token_and_one_hop", "null")
-    context_reaches_x = model.edge in ("dglstm", "gcn") or (
-        model.encoder in ("bilstm", "bert") and mask.site == "input"
-    )
-    rules = {config.rules.rule, *config.rules.tried}
-    one_plain_head = model.heads == ("x",) and model.fusion == "sum" and not model.label_names
-    refusals = [
-        ("x" not in model.heads, "model.heads must include x: every rule reads it."),
-        (mask.scope == "path", "mask.scope=path needs the arguments of a relation, and a tagger has none."),
-        (
-            not own_word_masked and not context_reaches_x,
-            f"mask.scope={mask.scope} masks other words only, and with model.edge={model.edge}, model.encoder="
-            f"{model.encoder} and mask.site={mask.site} they cannot reach a word's X. Choose an edge, "
-            "an encoder with mask.site=input, or mask.scope=token or none.",
-        ),
-        (
-            not set(mask.features) <= set(model.heads),
-            f"mask.features is {list(mask.features)}, but model.heads has only {list(model.heads)}.",
-        ),
-        (
-            mask.scope == "none" and bool(rules & {"tde", "cfie"}),
-            "Each of the rules tde and cfie needs a counterfactual, and mask.scope is none.",
-        ),
-        (
-            "x_and_s" in rules and "s" not in model.heads,
-            "The rule x_and_s needs s among model.heads.",
-        ),
-        (
-            model.crf
-            and (
-                model.heads != ("x",)
-                or mask.scope != "none"
-                or config.train.loss != "cross_entropy"
-                or config.train.smoothing > 0
-            ),
-            "model.crf scores whole sequences, so it needs model.heads=x, mask.scope=none and the default loss.",
-        ),
-        (
-            model.crf and not rules <= {"auto", *READ_Y_ALONE},
-            f"With model.crf only the rules that read Y alone apply: {', '.join(READ_Y_ALONE)}.",
-        ),
-        (
-            config.train.second_stage != "none" and (model.crf or not one_plain_head),
-            "train.second_stage changes one linear layer, so it needs model.heads=x, sum fusion, no CRF and no "
-            "label names.",
-        ),
-        (
-            model.encoder == "word_list" and (not one_plain_head or model.crf or model.edge != "none"),
-            "model.encoder=word_list counts words and has no other parts. Choose it with the variant word_list.",
-        ),
-        (
-            model.label_names and config.data.vectors == "none",
-            "model.label_names looks the names up in the word vectors, and data.vectors is none.",
-        ),
-        (
-            config.data.descriptions is not None and not model.label_names,
-            "data.descriptions is read only with model.label_names=true.",
-        ),
-        (
-            model.needs_vectors and config.data.vectors == "none" and not model.tune_words_from,
-            "With data.vectors=none and model.tune_words_from=0, no word has a vector. Change either.",
-        ),
-        (config.score.few >= config.score.many, "score.few must be below score.many."),
-        (
-            not (config.train.branch_weight or config.train.joint_weight),
-            "With train.joint_weight and train.branch_weight both 0, there is no loss.",
-        ),
-        (config.train.decay > 1, "train.decay must be at most 1."),
-        (config.seed >= 2**31, "seed must be below 2**31."),
-    ]
-    for refused, reason in refusals:
-        if refused:
-            raise CfieError(reason)

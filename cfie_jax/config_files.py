@@ -110,7 +110,7 @@ def _parse(text: str, kind: Any) -> Any:
     """A flag's value as `kind`. What does not parse stays text, for `freeze` to refuse by its key."""
     origin = typing.get_origin(kind)
     if origin is types.UnionType:
-        return None if text in ("", "None") else text
+        return None if text in ("", "None") else _parse(text, typing.get_args(kind)[0])
     if origin is tuple:
         items = (item.strip(" '\"") for item in text.strip("()[] ").split(","))
         return tuple(_parse(item, typing.get_args(kind)[0]) for item in items if item)

@@ -29,6 +29,10 @@ class Logits(NamedTuple):
     """W_XY x*."""
     features: Any = None
     """X itself, for a second stage that trains the last layer again."""
+    y_alone: Any = None
+    """Y under do(S = 0, Z = 0)."""
+    y_without: Any = None
+    """A relation's Y with each of the factors in `causal.factors` masked, side by side."""
 
 
 READS = {
@@ -36,8 +40,10 @@ READS = {
     "offset_only": ("y",),
     "x_only": ("x",),
     "x_and_s": ("x", "s"),
+    "tail": ("x", "s"),
     "logit_adjusted": ("y",),
     "tde_zero": ("y", "y_zero"),
+    "released": ("y", "y_alone"),
     "tde": ("y", "y_star"),
     "cfie": ("y", "y_star", "x_star"),
 }
@@ -48,14 +54,16 @@ PARAMETERS = {
     "offset_only": ("offset",),
     "x_only": ("offset",),
     "x_and_s": ("s_share", "tau", "offset"),
+    "tail": ("s_share", "tau", "offset"),
     "logit_adjusted": ("tau", "offset"),
     "tde_zero": ("offset",),
+    "released": ("offset",),
     "tde": ("offset",),
     "cfie": ("alpha", "offset"),
 }
 """What is tuned on dev. `plain` is the model as it was trained."""
 
-COUNTERFACTUAL = frozenset({"y_star", "x_star"})
+COUNTERFACTUAL = frozenset({"y_star", "x_star", "y_without"})
 
 
 def total_direct_effect(y: Array, y_star: Array) -> Array:
@@ -81,6 +89,24 @@ def logit_adjusted(y: Array, log_prior: Any, tau: float) -> Array:
     return y - tau * log_prior
 
 
+def tail_adjusted(y: Array, log_prior: Any, tau: float) -> Array:
+    """Y + tau log(1 + m / 2n), where n is the label's count and m the median label's.
+
+    It is logit adjustment for the rare labels, and leaves the common ones as they were among themselves.
+    """
+    xp = log_prior.__array_namespace__()
+    prior = xp.exp(log_prior[1:])
+    return y + tau * xp.pad(xp.log1p(xp.median(prior) / (2 * prior)), (1, 0))
+
+
+def against_the_rest(scores: Array) -> Array:
+    """Gives O the weight of all tags but the best label's, since a span with the wrong label is worse than none."""
+    xp, positions = scores.__array_namespace__(), np.arange(scores.shape[-1])
+    rest = xp.where(positions == 1 + scores[..., 1:].argmax(-1, keepdims=True), -np.inf, scores)
+    top = rest.max(-1, keepdims=True)
+    return xp.where(positions == 0, top + xp.log(xp.exp(rest - top).sum(-1, keepdims=True)), scores)
+
+
 def offset_outside(scores: Array, offset: float) -> Array:
     """Adds `offset` to the score of O: above 0 it trades recall for precision."""
     return scores + np.float32(offset) * (np.arange(scores.shape[-1]) == 0)
@@ -104,10 +130,14 @@ class Rule:
                 scores = logits.x
             case "x_and_s":
                 scores = logit_adjusted(blend(logits.x, logits.s, self.s_share), log_prior, self.tau)
+            case "tail":
+                scores = against_the_rest(tail_adjusted(blend(logits.x, logits.s, self.s_share), log_prior, self.tau))
             case "logit_adjusted":
                 scores = logit_adjusted(logits.y, log_prior, self.tau)
             case "tde_zero":
                 scores = total_direct_effect(logits.y, logits.y_zero)
+            case "released":
+                scores = logits.y + logits.y_alone
             case "tde":
                 scores = total_direct_effect(logits.y, logits.y_star)
             case "cfie":

@@ -4,25 +4,35 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from cfie_jax.corpus.records import Record
+from cfie_jax.batching.pairing import Pairing
+from cfie_jax.corpus.records import UNTYPED, Record
 from cfie_jax.effects import Rule
 from cfie_jax.files import PathLike
 from cfie_jax.mesh import COPIED, keep_compilations, make_mesh, place
 from cfie_jax.messages import CfieError, some, suggest, warn
 from cfie_jax.model_folder import Model, load_model
 from cfie_jax.syntax.annotate import annotate, parsers_of
+from cfie_jax.syntax.mentions import with_mentions
 from cfie_jax.tagger import Tagger
 
 
 class Extractor:
-    """Finds entities or event triggers. Get one from `cfie_jax.load`."""
+    """Finds entities or event triggers, or classifies relations. Get one from `cfie_jax.load`."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, entities: "Extractor | None" = None) -> None:
+        if entities is not None and (model.config.task != "re" or entities.task == "re"):
+            raise CfieError("entities (--entities) names a tagger that finds the spans for a relation model.")
+        self._entities = entities
         keep_compilations()
         mesh = make_mesh()
         self._model = dataclasses.replace(model, weights=place(model.weights, mesh, COPIED))
         self._tagger = Tagger(self._model, mesh)
         self._known_parsers = set(model.parsers)
+
+    @property
+    def task(self) -> str:
+        """`ner`, `ed` or `re`."""
+        return self._model.config.task
 
     @property
     def labels(self) -> list[str]:
@@ -36,14 +46,18 @@ class Extractor:
     def __call__(self, texts: str | Record | Iterable[str | Record], rule: str | None = None) -> list[Record]:
         """One Record with predicted spans for each text, in order. A single text gives a list of one.
 
-        A text may be of any length. Spans that a Record already has are never looked at.
+        A text may be of any length. A tagger never looks at the spans that a Record already has. A relation model
+        classifies the Record's pairs, or else all pairs of its spans, or else of those that it first has found.
         """
         chosen = self._rule(rule)
-        records = [
-            dataclasses.replace(record, spans=())
-            for record in _as_records([texts] if isinstance(texts, str | Record) else texts)
-        ]
-        return self._tagger.predict(self._parsed(records, "the input", use_cache=False), chosen, use_cache=False)
+        records = _as_records([texts] if isinstance(texts, str | Record) else texts)
+        if pairing := self._model.vocabulary.pairing:
+            records = self._with_arguments(records, pairing)
+        else:
+            records = self._parsed(
+                [dataclasses.replace(each, spans=()) for each in records], "the input", use_cache=False
+            )
+        return self._tagger.predict(records, chosen, use_cache=False)
 
     def evaluate(self, records: Iterable[Record], rule: str | None = None) -> dict[str, Any]:
         """Scores labelled records under one rule, or under all of them. Gives the form of metrics.json."""
@@ -55,6 +69,26 @@ class Extractor:
         found = self._tagger.spans(self._tagger.encode(parsed), rules)
         reports = self._tagger.reports(parsed, self._tagger.scorer(parsed, "The input"), found)
         return self._tagger.metrics(chosen.name, test=reports)
+
+    def _with_arguments(self, given: Sequence[Record], pairing: Pairing) -> list[Record]:
+        """The parsed records, with spans found for those that nobody has annotated."""
+        records = [dataclasses.replace(each, labelled=each.labelled and bool(each.relations)) for each in given]
+        bare = [index for index, each in enumerate(given) if not each.spans and not each.labelled]
+        types, texts = {label for slot in pairing.types for label in slot}, [given[index] for index in bare]
+        if self._entities is not None:
+            found = self._entities(texts)
+        else:
+            parsed = annotate(texts, self._model.config, "the input", use_cache=False, every_tag=True)
+            found = [with_mentions(each, types, pairing.common_nouns) for each in parsed]
+        for index, each in zip(bare, found, strict=True):
+            records[index] = dataclasses.replace(each, labelled=False)
+
+        unknown = sorted({span.label for each in records for span in each.spans} - types)
+        if unknown and types != {UNTYPED}:
+            warn(f"The model's arguments never had the span label(s) {some(unknown)}, so predictions may be worse.")
+        if not pairing.negative and any(len(each.spans) > 1 and not each.relations for each in records):
+            warn("The model has no negative label, so every pair of spans gets a relation. Go by the scores.")
+        return self._parsed(records, "the input", use_cache=False)
 
     def _rule(self, name: str | None) -> Rule:
         rules = {"auto": self._model.rules[self.rule]} | self._model.rules
@@ -81,9 +115,9 @@ class Extractor:
         return parsed
 
 
-def load(path: PathLike) -> Extractor:
-    """Opens a run folder, or its `model/`."""
-    return Extractor(load_model(path))
+def load(path: PathLike, entities: PathLike | None = None) -> Extractor:
+    """Opens a run folder, or its `model/`. For relations in raw text, `entities` is a tagger's folder."""
+    return Extractor(load_model(path), None if entities is None else load(entities))
 
 
 def _as_records(items: Iterable[str | Record]) -> list[Record]:

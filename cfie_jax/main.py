@@ -17,7 +17,8 @@ VERBS = {
     "prepare": "the CPU stage alone: download, read, parse and cache",
     "compare": "run several systems and seeds, and write one table; finished runs are skipped",
     "evaluate": "score a labelled file",
-    "predict": "write records with predicted spans, as JSON Lines",
+    "predict": "write records with predicted spans or relations, as JSON Lines",
+    "factors": "the average effect of masking each factor of a relation model, on a labelled file",
 }
 _OVERRIDE = "--config."
 
@@ -44,11 +45,13 @@ def build_parser() -> argparse.ArgumentParser:
     for verb in (verbs["train"], verbs["compare"]):
         verb.add_argument("--workdir", metavar="DIR", help="where to write (default: a folder under runs/)")
 
-    for verb in (verbs["evaluate"], verbs["predict"]):
+    for verb in (verbs["evaluate"], verbs["predict"], verbs["factors"]):
         verb.add_argument("--model", required=True, metavar="DIR", help="a run folder, or its model/")
+    for verb in (verbs["evaluate"], verbs["predict"]):
         verb.add_argument("--rule", metavar="R", help="a rule other than the model's own, such as plain or cfie")
-    verbs["evaluate"].add_argument("--input", required=True, metavar="PATH", help="a labelled file")
-    verbs["evaluate"].add_argument("--output", metavar="F", help="also write the scores, as in metrics.json")
+    for verb in (verbs["evaluate"], verbs["factors"]):
+        verb.add_argument("--input", required=True, metavar="PATH", help="a labelled file")
+        verb.add_argument("--output", metavar="F", help="also write the figures, as JSON")
     verbs["evaluate"].add_argument(
         "--pooled", action="store_true", help="also show the authors' scorer, which matches across sentences"
     )
@@ -59,6 +62,9 @@ def build_parser() -> argparse.ArgumentParser:
     source.add_argument("--input", metavar="PATH", help="a corpus file, or raw text")
     source.add_argument("--text", metavar="T", help="raw text, of any length")
     verbs["predict"].add_argument("--output", metavar="F", help="where to write (default: stdout)")
+    verbs["predict"].add_argument(
+        "--entities", metavar="DIR", help="for relations in raw text: the tagger that finds the spans (default: spaCy)"
+    )
 
     for verb in verbs.values():
         verb.add_argument("--format", help="the input's format (default: detected)")

@@ -10,6 +10,7 @@ import numpy as np
 import safetensors.numpy
 from etils import epath
 
+from cfie_jax.batching.pairing import Pairing
 from cfie_jax.batching.pretrained import Pretrained, open_pretrained
 from cfie_jax.batching.vectors import Vectors, cached_vectors, load_vectors
 from cfie_jax.batching.vocabulary import TagSet, Vocabulary
@@ -40,7 +41,7 @@ class Model:
 
     @property
     def tags(self) -> TagSet:
-        return TagSet(self.vocabulary.labels, self.config.model.scheme)
+        return self.vocabulary.tags(self.config.model.scheme)
 
     def architecture(self) -> Architecture:
         spec = self.encoder.spec if self.encoder else None
@@ -74,13 +75,16 @@ def load_model(path: PathLike) -> Model:
     if folder is None:
         unfinished = root.is_dir() and (root / "checkpoints").exists()
         remedy = "Its training has not finished: run that command again" if unfinished else "Give a run folder"
+        if root.is_dir() and (root / "fold0").exists():
+            remedy = f"Each fold has its own, such as {root / 'fold0'}"
         raise CfieError(f"{path} holds no model. {remedy}.")
     stored = read_versioned(folder / "model.json", FORMAT)
     try:
         config = freeze(flatten(stored["config"]) | _found_again(stored))
+        pairing = stored["vocabulary"].get("pairing")
         model = Model(
             config=config,
-            vocabulary=Vocabulary(**stored["vocabulary"]),
+            vocabulary=Vocabulary(**stored["vocabulary"] | {"pairing": pairing and Pairing(**pairing)}),
             vectors=stored["vectors"] and _same_vectors(stored["vectors"], config),
             encoder=_same_encoder(stored["encoder"], config) if config.model.encoder == "bert" else None,
             widths=stored["widths"],
@@ -89,7 +93,7 @@ def load_model(path: PathLike) -> Model:
             rules={name: Rule(name, **values) for name, values in stored["rules"].items()},
             rule=stored["rule"],
         )
-    except (KeyError, TypeError) as error:
+    except (KeyError, TypeError, AttributeError) as error:
         raise CfieError(f"{folder / 'model.json'} is damaged ({type(error).__name__}: {error}).") from error
     expected = {(name, each.shape) for name, each in model.architecture().shapes().items()}
     if misfits := expected ^ {(name, each.shape) for name, each in model.weights.items()}:

@@ -6,21 +6,22 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from etils import epath
 from jax.sharding import Mesh
 
 from cfie_jax import run_folder
 from cfie_jax.batching.buckets import choose_widths
-from cfie_jax.batching.encoding import Sentences, encode, gold_tags
-from cfie_jax.batching.label_names import name_vectors
+from cfie_jax.batching.encoding import Sentences
+from cfie_jax.batching.label_names import name_vectors, part_vectors
 from cfie_jax.batching.schedule import Schedule
-from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config import Config, MaskConfig, RulesConfig
 from cfie_jax.config_files import ConfigLike, resolve
 from cfie_jax.corpus.records import Record, write_records
 from cfie_jax.corpus.splits import load_splits, sample
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation import maven
+from cfie_jax.evaluation.folds import mean_of_folds
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import candidates, choose, rule_names
 from cfie_jax.files import PathLike, absolute, read_versioned, write_bytes, write_json
@@ -33,6 +34,7 @@ from cfie_jax.preparation import Corpus, prepare
 from cfie_jax.rebalancing import rebalance
 from cfie_jax.syntax.annotate import parsers_of
 from cfie_jax.tagger import METRICS_FORMAT, Tagger
+from cfie_jax.tasks import learn_vocabulary, task_of
 from cfie_jax.training.loop import Trainer, fit
 from cfie_jax.training.word_list import counted_weights
 
@@ -45,9 +47,21 @@ def train(config: ConfigLike, workdir: PathLike) -> dict[str, Any]:
 
     Args:
         config: `FILE[:variant,...]`, a shipped config's name, or a ConfigDict from `load_config`.
-        workdir: the run folder. One that holds another config's run is refused.
+        workdir: the run folder. One that holds another config's run is refused. With folds, it gets a run for each.
     """
-    return run(resolve(config), absolute(workdir))
+    settings, folder = resolve(config), absolute(workdir)
+    if not settings.data.folds or settings.data.fold is not None:
+        return run(settings, folder)
+    folds = {
+        folder / f"fold{fold}": dataclasses.replace(settings, data=dataclasses.replace(settings.data, fold=fold))
+        for fold in range(settings.data.folds)
+    }
+    for own, each in folds.items():
+        run_folder.check(own, each, {})
+    with run_folder.claim(folder, settings, {}, []):
+        metrics = mean_of_folds([run(each, own) for own, each in folds.items()])
+        write_json(folder / "metrics.json", metrics)
+    return metrics
 
 
 def run(config: Config, folder: epath.Path, trained_in: epath.Path | None = None) -> dict[str, Any]:
@@ -67,6 +81,8 @@ def run(config: Config, folder: epath.Path, trained_in: epath.Path | None = None
         if trained_in is not None:
             claims.enter_context(run_folder.claim(trained_in, training_form(config), hashes, devices))
         tagger = Tagger(untrained_model(corpus, config), mesh)
+        if pairing := tagger.model.vocabulary.pairing:
+            pairing.describe(corpus.splits["train"])
         dev = corpus.splits["dev"]
         sentences, scorer = tagger.encode(dev), tagger.scorer(dev, "dev")
         notes: dict[str, Any] = {"best_epoch": _fit(tagger, corpus, sentences, scorer, mesh, trained_in or folder)}
@@ -104,8 +120,9 @@ def training_form(config: Config) -> Config:
 
 def untrained_model(corpus: Corpus, config: Config) -> Model:
     records = corpus.splits["train"]
-    vocabulary = Vocabulary.build(records, config.model)
-    sizes = encode(records, vocabulary, None, corpus.encoder if config.model.tunes_bert else None).sizes
+    vocabulary = learn_vocabulary(records, config)
+    task = task_of(config, vocabulary, None, corpus.encoder if config.model.tunes_bert else None)
+    sizes = (task.training_set(records)[0] if vocabulary.pairing else task.encode(records)).sizes
     worth_compiling = math.ceil(len(sizes) / (BATCHES_PER_BUCKET * config.train.batch_size))
     widths = choose_widths(sizes.tolist(), min(config.train.buckets, worth_compiling))
     return Model(config, vocabulary, corpus.vectors, corpus.encoder, widths, parsers_of(records))
@@ -117,10 +134,16 @@ def make_trainer(tagger: Tagger, corpus: Corpus, mesh: Mesh) -> Trainer:
     if model.encoder and config.model.tunes_bert:
         depth = max(model.encoder.spec.chosen(config.model.bert_layers))
         given = {BERT + name: each for name, each in read_bert(model.encoder, depth).items()}
-    if model.vectors and config.model.label_names:
-        given[NAMES] = name_vectors(model.tags, model.vectors, corpus.descriptions)
-    sentences, tags = tagger.encode(records).leanest(), gold_tags(records, model.tags)
-    schedule = Schedule(sentences, tags, model.widths, config.train, config.seed, mesh.size)
+    names = (
+        [name_vectors(model.tags, model.vectors, corpus.descriptions)]
+        if model.vectors and config.model.label_names
+        else []
+    )
+    names += [part_vectors(model.tags)] if config.model.label_parts else []
+    if names:
+        given[NAMES] = np.hstack(names)
+    sentences, tags = tagger.training_set(records)
+    schedule = Schedule(sentences.leanest(), tags, model.widths, config.train, config.seed, mesh.size)
     return Trainer(tagger.architecture, schedule, config, mesh, given)
 
 
@@ -140,7 +163,7 @@ def _fit(tagger: Tagger, corpus: Corpus, dev: Sentences, scorer: Scorer, mesh: M
 
     if config.model.encoder == "word_list":
         sizes = (len(model.vocabulary.words), model.tags.size)
-        weights, epoch = counted_weights(tagger.encode(records), gold_tags(records, model.tags), *sizes), 0
+        weights, epoch = counted_weights(*tagger.training_set(records), *sizes), 0
     else:
         weights, epoch = fit(make_trainer(tagger, corpus, mesh), config, dev_score, folder)
     tagger.model = dataclasses.replace(model, weights=weights)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cfie_jax.batching.encoding import Sentences, gold_tags
+from cfie_jax.batching.encoding import Sentences
 from cfie_jax.corpus.records import Record
 from cfie_jax.effects import Logits
 from cfie_jax.evaluation.scores import Scorer
@@ -25,9 +25,9 @@ def rebalance(tagger: Tagger, train: Sequence[Record], dev: Sentences, scorer: S
     if stage == "tau_norm":
         parameter, heads = "tau", {tau: tau_normalised(head, tau) for tau in TAUS}
     else:
-        gold = gold_tags(train, model.tags)
+        sentences, gold = tagger.training_set(train)
         features = np.empty((len(gold), len(head.kernel)), np.float16)
-        for block in tagger.blocks(tagger.encode(train), ["features"]):
+        for block in tagger.blocks(sentences, ["features"]):
             features[block.positions] = block.logits.features
         parameter = "learning_rate"
         heads = {rate: retrained(stage, head, features, gold, model.tags, rate, config.seed) for rate in LEARNING_RATES}

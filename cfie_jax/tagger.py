@@ -1,4 +1,4 @@
-"""A model applied to parsed records: what training and the Python API share."""
+"""A model applied to parsed records: what training and the Python API share, for spans and relations alike."""
 
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jax.sharding import Mesh
 
-from cfie_jax.batching.encoding import Sentences, encode
+from cfie_jax.batching.encoding import Sentences
 from cfie_jax.causal.inference import Runner
 from cfie_jax.corpus.records import Record
 from cfie_jax.effects import COUNTERFACTUAL, READS, Rule
@@ -19,6 +19,7 @@ from cfie_jax.evaluation.tuning import apply_rules, logits_read_by
 from cfie_jax.messages import some, warn
 from cfie_jax.model.weights import BERT
 from cfie_jax.model_folder import Model
+from cfie_jax.tasks import task_of
 from cfie_jax.word_states import FrozenEncoder
 
 METRICS_FORMAT = 1
@@ -31,6 +32,7 @@ class Tagger:
         self.model = model
         self.architecture = model.architecture()
         config = model.config
+        self.task = task_of(config, model.vocabulary, model.vectors, model.encoder)
         self._runner, self._masking_runner = (
             Runner(architecture, config.mask, model.widths, config.train.eval_batch_size, mesh)
             for architecture in (self.architecture, dataclasses.replace(self.architecture, runs_frozen_bert=True))
@@ -41,7 +43,13 @@ class Tagger:
         self._log_prior = model.vocabulary.log_prior(model.tags)
 
     def encode(self, records: Sequence[Record], use_cache: bool = True) -> Sentences:
-        sentences = encode(records, self.model.vocabulary, self.model.vectors, self.model.encoder)
+        return self._with_states(self.task.encode(records), use_cache)
+
+    def training_set(self, records: Sequence[Record]) -> tuple[Sentences, np.ndarray]:
+        sentences, gold = self.task.training_set(records)
+        return self._with_states(sentences, True), gold
+
+    def _with_states(self, sentences: Sentences, use_cache: bool) -> Sentences:
         if self._frozen is None:
             return sentences
         return dataclasses.replace(sentences, states=self._frozen.states(sentences, use_cache))
@@ -54,7 +62,7 @@ class Tagger:
         return self._runner.blocks(self.model.weights, sentences.leanest(), wanted)
 
     def scorer(self, records: Sequence[Record], name: str) -> Scorer:
-        scorer = Scorer(records, self.model.vocabulary, self.model.config.score)
+        scorer = self.task.scorer(records)
         if scorer.unseen:
             warn(f"{name} has label(s) unseen in training, which count as missed: {some(scorer.unseen, 10)}.")
         return scorer
@@ -67,10 +75,10 @@ class Tagger:
         spans, scores = [NO_SPANS], []
         for block in self.blocks(self.encode(records, use_cache), READS[rule.name]):
             decoder = Decoder(rule(block.logits, self._log_prior), block.lengths, self.model.tags)
-            found = decoder.spans()
+            found = self.task.decode(decoder)
             spans.append(block.in_corpus(found))
             scores += decoder.confidence(found)
-        return with_predictions(records, np.concatenate(spans), self.model.tags.labels, scores)
+        return self.task.with_predictions(records, np.concatenate(spans), scores)
 
     def reports(self, records: Sequence[Record], scorer: Scorer, found: Mapping[Rule, Spans]) -> dict[str, Any]:
         """Each rule's scores, under its name."""
@@ -85,6 +93,7 @@ class Tagger:
         config = self.model.config
         return {
             "format": METRICS_FORMAT,
+            "task": config.task,
             "rule": rule,
             "rules": {name: each.values() for name, each in self.model.rules.items()},
             "tag_mode": config.data.tag_mode,

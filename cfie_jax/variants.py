@@ -64,13 +64,13 @@ _best_for_events = changing(
         "smoothing": 0.01,
     },
     mask={"scope": "none"},
-    rules={"tried": ("x_only", "x_and_s")},
+    rules={"tried": ("x_only", "x_and_s", "tail"), "taus": (0.0, 0.5, 1.0, 1.5), "s_shares": (0.0, 0.3, 0.5, 0.7)},
 )
 _best_for_entities = changing(
     _best_for_events,
-    model={"edge": "dglstm", "edge_size": 128, "hidden_dropout": 0.3},
-    train={"epochs": 16, "learning_rate": 3e-3, "word_rate_factor": 3.0, "joint_weight": 1.0},
-    rules={"tried": ("plain", "x_only", "x_and_s", "logit_adjusted")},
+    model={"edge": "dglstm", "edge_size": 128, "hidden_dropout": 0.3, "label_parts": True},
+    train={"epochs": 16, "learning_rate": 3e-3, "word_rate_factor": 3.0, "joint_weight": 1.0, "keep": "last"},
+    rules={"tried": ("plain", "x_only", "x_and_s", "tail", "logit_adjusted")},
 )
 
 

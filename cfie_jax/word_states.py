@@ -42,7 +42,7 @@ class FrozenEncoder:
         if not use_cache or not len(corpus.words):
             return self._computed(corpus)
         assert corpus.pieces is not None
-        parts = (corpus.pieces.ids, corpus.pieces.counts, corpus.words, corpus.lengths)
+        parts = (corpus.pieces.ids, corpus.pieces.counts, corpus.words, corpus.lengths[_distinct(corpus)])
         key = [FORMAT, self._encoder.sha256, self._layers, *(hashlib.sha256(each.data).hexdigest() for each in parts)]
         path = cache_folder() / "states" / f"{digest(key)}.npy"
         try:
@@ -56,11 +56,12 @@ class FrozenEncoder:
         states, mesh = np.empty((len(corpus.words), self._encoder.spec.size), np.float16), self._mesh
         budget = CPU_PIECES if mesh.devices.flat[0].platform == "cpu" else ACCELERATOR_PIECES
         with progress("encoding", len(states), " words") as bar:
-            for width, group in group_by_width(corpus.sizes, WIDTHS).items():
+            distinct = _distinct(corpus)
+            for width, group in group_by_width(corpus.sizes[distinct], WIDTHS).items():
                 count = max(1, budget // width)
                 while count // 4 * mesh.size >= len(group):  # A few sentences do not pay for a whole batch.
                     count //= 4
-                for rows in into_rows(group, count * mesh.size, mesh.size):
+                for rows in into_rows(distinct[group], count * mesh.size, mesh.size):
                     found = self._step(self.weights, *place(batch_pieces(corpus, rows, width), mesh, SPLIT))
                     positions, real = token_positions(corpus, rows, width)
                     states[positions[real]] = np.asarray(found)[real]
@@ -75,3 +76,8 @@ class FrozenEncoder:
             return filled(graph, state, weights)(pieces, words, words.shape[1], Noise()).astype(np.float16)
 
         return per_shard(step, self._mesh, (COPIED, SPLIT, SPLIT), SPLIT)
+
+
+def _distinct(corpus: Sentences) -> np.ndarray:
+    """One sentence of each set that shares its tokens."""
+    return np.unique(corpus.starts, return_index=True)[1]

@@ -1,14 +1,15 @@
 """Small corpora and models for the tests."""
 
+import dataclasses
+
 import numpy as np
 
-from cfie_jax.batching.encoding import encode
 from cfie_jax.batching.pretrained import open_pretrained
 from cfie_jax.batching.vectors import Vectors
-from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config import freeze
-from cfie_jax.corpus.records import from_tokens, write_records
+from cfie_jax.corpus.records import Relation, from_tokens, write_records
 from cfie_jax.model.weights import Architecture
+from cfie_jax.tasks import learn_vocabulary, task_of
 
 FILLERS = ["the", "a", "of", "then", "old", "near", "by", "x", "uncharacteristically-long-word"]
 NAMES = {"PER": [["Ada"], ["Bo", "Lind"]], "LOC": [["Sorn"], ["Upper", "Vale", "End"]], "ORG": [["Acme"]]}
@@ -36,6 +37,17 @@ TINY = {
 def tiny_config(**changes):
     """Keys are dotted, with `__` for the dot."""
     return freeze(TINY | {key.replace("__", "."): value for key, value in changes.items()})
+
+
+def relation_config(**changes):
+    parts = {
+        "task": "re",
+        "model__encoder": "bilstm",
+        "model__edge": "gcn",
+        "model__edge_size": 12,
+        "model__char_size": 0,
+    }
+    return tiny_config(**parts | {"model__readout_size": 9, "mask__scope": "path", "mask__site": "input"} | changes)
 
 
 def random_tree(rng, length):
@@ -68,6 +80,29 @@ def random_records(lengths, seed=0):
     return records
 
 
+def relation_records(lengths, seed=0, arity=2):
+    """Sentences with one pair each, whose label follows from its arguments' types."""
+    rng, records = np.random.default_rng(seed), []
+    for number, length in enumerate(lengths):
+        record = next(
+            each
+            for attempt in range(999)
+            for each in random_records([length], (seed, number, attempt))
+            if len(each.spans) >= arity
+        )
+        args = tuple(rng.permutation(len(record.spans))[:arity].tolist())
+        first, second = (record.spans[index].label == "PER" for index in args[:2])
+        relation = Relation(args, "holds" if not first else "no_relation" if second else "knows")
+        records.append(dataclasses.replace(record, id=f"s{number}", relations=[relation]))
+    return records
+
+
+def write_relation_corpus(folder, sizes=(64, 21, 19)):
+    for seed, (name, size) in enumerate(zip(("train", "dev", "test"), sizes, strict=True)):
+        write_records(folder / f"{name}.jsonl", relation_records([5 + i % 4 for i in range(size)], seed))
+    return folder
+
+
 def write_corpus(folder, sizes=(48, 13, 11)):
     for seed, (name, size) in enumerate(zip(("train", "dev", "test"), sizes, strict=True)):
         write_records(folder / f"{name}.jsonl", random_records([3 + i % 6 for i in range(size)], seed))
@@ -84,11 +119,11 @@ def random_model(config, records):
     """An architecture, weights of which none is zero, and the records as it reads them."""
     vectors, rng = random_vectors(), np.random.default_rng(1)
     encoder = open_pretrained(config.model.bert) if config.model.encoder == "bert" else None
-    vocabulary = Vocabulary.build(records, config.model)
+    vocabulary = learn_vocabulary(records, config)
     architecture = Architecture(config.model, vocabulary, vectors.size, encoder and encoder.spec)
     shapes = architecture.shapes()
     weights = {name: rng.normal(0, 0.4, each.shape).astype(np.float32) for name, each in shapes.items()}
-    return architecture, weights, encode(records, vocabulary, vectors, encoder)
+    return architecture, weights, task_of(config, vocabulary, vectors, encoder).encode(records)
 
 
 def in_corpus_order(blocks, names):

@@ -100,7 +100,7 @@ class SlowModel:
                 found = self.embed(f"features/{name}", getattr(self.vocabulary, column), getattr(record, column))
                 nodes[name] = found * (name not in zeroed)
         branches = {name: self.linear(f"heads/{name}", nodes[name]) for name in self.model.heads}
-        for name in {"x", "s"} & branches.keys() if self.model.label_names else ():
+        for name in {"x", "s"} & branches.keys() if "names" in self.w else ():
             branches[name] += (nodes[name] @ self.w[f"heads/{name}/projection"]) @ self.w["names"].T
         total = sum(branches.values())
         return (total if self.model.fusion == "sum" else self.linear("gate", x) * sigmoid(total)), branches

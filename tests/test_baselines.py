@@ -7,7 +7,7 @@ import pytest
 from flax import nnx
 
 from cfie_jax import CfieError
-from cfie_jax.batching.label_names import name_vectors, read_descriptions
+from cfie_jax.batching.label_names import name_vectors, part_vectors, read_descriptions
 from cfie_jax.batching.vectors import Vectors
 from cfie_jax.batching.vocabulary import TagSet
 from cfie_jax.config import TrainConfig
@@ -78,6 +78,13 @@ def test_a_second_stage_gives_an_ambiguous_word_to_the_rare_label(stage):
     new = retrained(stage, head, np.eye(3, dtype=np.float16)[words], gold, TAGS, 1e-2, seed=0)
     assert head.kernel.argmax(1).tolist() == [0, 1, 1] and (new.kernel + new.bias).argmax(1).tolist() == [0, 1, 3]
     assert ((new.kernel == 0) == (head.kernel == 0)).all() == (stage == "lws")
+
+
+def test_tags_share_their_prefix_their_label_and_the_parts_of_its_name():
+    vectors = part_vectors(TagSet(["from.city", "to.city", "to.state", "meal"], "bio"))
+    overlaps = vectors @ vectors.T
+    assert not overlaps[0].any()
+    assert overlaps[3, 1:].tolist() == [2, 1, 4, 3, 2, 1, 1, 0]  # B-to.city with each B and I
 
 
 def test_label_names_and_descriptions_become_vectors(write, caplog):

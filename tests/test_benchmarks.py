@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks import throughput
+from benchmarks import relations, throughput
+from benchmarks.pytorch_relations import PyTorchRelations
 from benchmarks.pytorch_tagger import PyTorchTagger, PyTorchTrainer, Tuning
 from benchmarks.workload import Workload, largest_difference
-from tests.builders import tiny_config, write_corpus
+from tests.builders import relation_config, tiny_config, write_corpus, write_relation_corpus
 from tests.test_training import NO_DROPOUT
 
 pytestmark = pytest.mark.xdist_group("benchmarks")
@@ -40,6 +41,33 @@ def test_pytorch_takes_our_training_steps(work, config):
     vectors = torch.as_tensor(schedule.corpus.lexicon.vectors)
     expected = [float(theirs.step(*schedule.batch(step), vectors)) for step in range(4)]
     np.testing.assert_allclose([work.trainer.advance()[0] for _ in range(4)], expected, rtol=1e-3)
+
+
+def test_pytorch_takes_our_cgcn_steps_and_the_relation_benchmark_checks_its_logits(tmp_path, config):
+    settings = {
+        "data__dir": str(write_relation_corpus(tmp_path)),
+        "data__vectors": config.data.vectors,
+        "model__edge_layers": 2,
+    }
+    settings |= {
+        "train__warmup_steps": 0,
+        "train__schedule": "exponential",
+        "train__pooling_penalty": 0.1,
+        **NO_DROPOUT,
+    }
+    cgcn = relation_config(**settings, model__prune=1, model__heads=("x",), model__input_features=("pos", "ner"))
+    work = Workload(cgcn, steps=3, stride=1)
+    theirs, schedule = (
+        PyTorchTrainer(PyTorchRelations(cgcn.model, work.weights, Tuning()), cgcn.train),
+        work.trainer.schedule,
+    )
+    vectors = torch.as_tensor(schedule.corpus.lexicon.vectors)
+    expected = [float(theirs.step(*schedule.batch(step), vectors)) for step in range(3)]
+    np.testing.assert_allclose([work.trainer.advance()[0] for _ in range(3)], expected, rtol=1e-3)
+
+    figures = relations.measure(cgcn, relation_config(**settings), steps=2, stride=1, rounds=1)
+    assert all(figures[name] > 0 for name in relations.RATIOS)
+    assert max(figures["largest_logit_difference"].values()) < 1e-5
 
 
 def test_the_benchmark_reports_its_figures(config):

@@ -8,8 +8,9 @@ from cfie_jax import CfieError, load_config
 from cfie_jax.comparison import parse_system
 from cfie_jax.config import KEYS
 from cfie_jax.config_files import default_workdir, resolve, shipped_configs
+from cfie_jax.relation_variants import RELATION_SYSTEMS
 from cfie_jax.variants import SYSTEMS
-from tests.builders import random_model, random_records
+from tests.builders import random_model, random_records, relation_records
 
 SHIPPED = [
     f"{name}:{variant}"
@@ -29,6 +30,15 @@ def test_every_shipped_variant_and_every_system_that_it_compares_is_valid(name):
 def test_every_system_builds_a_model(variant, tiny_bert):
     config = resolve(f"maven:{variant}", {"model.bert": str(tiny_bert), "model.bert_layers": "-1"})
     _, weights, _ = random_model(config, random_records([9] * 5))
+    assert {f"heads/{head}/kernel" for head in config.model.heads} <= weights.keys()
+
+
+@pytest.mark.parametrize("variant", RELATION_SYSTEMS)
+def test_every_relation_system_builds_a_model(variant, tiny_bert):
+    config = resolve(
+        f"semeval:{variant}", {"model.bert": str(tiny_bert), "model.bert_layers": "-1", "data.negative_label": "auto"}
+    )
+    _, weights, _ = random_model(config, relation_records([9] * 9))
     assert {f"heads/{head}/kernel" for head in config.model.heads} <= weights.keys()
 
 
@@ -60,6 +70,11 @@ def test_overrides_get_a_workdir_of_their_own():
         ("ner", {"model.edge": "none"}, "cannot reach"),
         ("ner:bilstm_crf", {"rules.rule": "x_only"}, "read Y alone"),
         ("ner", {"mask.scope": "path"}, "arguments of a relation"),
+        ("ner", {"model.prune": "1"}, "arguments of a relation"),
+        ("re", {"mask.scope": "parent"}, "is for taggers"),
+        ("re", {"model.readout": "means"}, "model.arguments=marked"),
+        ("re:aggcn", {"model.aggcn_heads": "7"}, "must divide"),
+        ("pubmed", {"data.fold": "5"}, "counts from 0"),
         ("ner", {"mask.scope": "none", "rules.rule": "cfie"}, "needs a counterfactual"),
     ],
 )

@@ -17,6 +17,7 @@ from tests.builders import in_corpus_order, random_model, random_records, random
 from tests.slow_model import SlowModel
 
 SCOPES = ["token", "parent", "one_hop", "token_and_one_hop", "two_hop", "null"]
+FIELDS = Logits._fields[:7]
 RECORDS = random_records([1, 2, 9, 5, 7, 3, 8, 9, 4, 6, 5, 2, 7])
 
 
@@ -31,7 +32,7 @@ def small_chunks(monkeypatch):
 def run(config, records=RECORDS, widths=(9,), rows=8, devices=1, general=False):
     architecture, weights, sentences = random_model(config, records)
     runner = Runner(architecture, config.mask, widths, rows, make_mesh(jax.devices("cpu")[:devices]), general)
-    return in_corpus_order(runner.blocks(weights, sentences, Logits._fields), Logits._fields)
+    return in_corpus_order(runner.blocks(weights, sentences, FIELDS), FIELDS)
 
 
 def assert_same(found, expected):
@@ -65,6 +66,7 @@ def test_every_scope_at_both_sites_equals_one_masked_pass_per_token(scope, site)
         {"model__edge": "gcn", "model__gcn_form": "paper", "mask__scope": "null", "mask__site": "input"},
         {"model__edge_layers": 2, "model__scheme": "bioes", "model__heads": ("x", "s")},
         {"model__edge": "mlp", "model__label_names": True, "data__vectors": "spacy", "mask__scope": "token"},
+        {"model__label_parts": True},
         {"model__fusion": "gated", "mask__features": ("pos", "ner")},
     ],
     ids=lambda changes: ",".join(f"{key}={value}" for key, value in changes.items()) or "default",

@@ -23,14 +23,18 @@ def test_under_sum_fusion_alpha_1_is_the_x_head_and_alpha_0_is_tde():
 
 @pytest.mark.parametrize("name", READS)
 def test_each_rule_equals_its_formula_on_numpy_and_under_jit(name):
-    y, x, s, y_zero, y_star, x_star, _ = LOGITS
+    y, x, s, y_zero, y_star, x_star, _, y_alone, _ = LOGITS
+    lifted = np.float32(0.3 * x + 0.7 * s + 0.5 * np.log1p(0.55 / np.array([np.inf, 2, 2, 0.2, 0.2])))
+    lifted[:, 0] = np.log(np.exp(lifted).sum(1) - np.exp(lifted[:, 1:].max(1)))
     expected = {
+        "tail": lifted,
         "plain": y,
         "offset_only": y,
         "x_only": x,
         "x_and_s": 0.3 * x + 0.7 * s - 0.5 * LOG_PRIOR,
         "logit_adjusted": y - 0.5 * LOG_PRIOR,
         "tde_zero": y - y_zero,
+        "released": y + y_alone,
         "tde": y - y_star,
         "cfie": y - y_star + 1.5 * x_star,
     }[name] + np.array([name != "plain", 0, 0, 0, 0]) * 2

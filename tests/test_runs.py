@@ -18,6 +18,7 @@ from cfie_jax.files import absolute
 from cfie_jax.main import main
 from tests.builders import TINY, random_records, spans_of, write_corpus
 
+RULES = [name for name in READS if name != "released"]
 pytestmark = pytest.mark.xdist_group("runs")
 
 FLAGS = ["--config", "ner", *(f"--config.{key}={value}" for key, value in TINY.items()), "--config.train.epochs=8"]
@@ -55,7 +56,7 @@ def extractor(run):
 
 def test_a_run_learns_and_writes_its_folder(run, test_file):
     metrics = json.loads((run / "metrics.json").read_text())
-    assert metrics["format"] == 1 and list(metrics["test"]) == list(metrics["dev"]) == list(READS)
+    assert metrics["format"] == 1 and list(metrics["test"]) == list(metrics["dev"]) == RULES
     assert metrics["test"][metrics["rule"]]["micro_f1"] > 80
     assert metrics["dev"][metrics["rule"]]["macro_f1"] >= metrics["dev"]["x_only"]["macro_f1"]
     predicted = cfie_jax.read(run / "predictions/test.jsonl", "ner")
@@ -70,7 +71,7 @@ def test_the_same_command_again_trains_no_further_and_prints_the_table(run, flag
     assert main([*flags, "--workdir", str(run)]) == 0
     assert before == [(run / name).read_bytes() for name in ("metrics.json", "log.jsonl", "model/weights.safetensors")]
     printed = capsys.readouterr()
-    assert all(word in printed.out for word in ("Few", "Medium", "Many", "Overall", *READS))
+    assert all(word in printed.out for word in ("Few", "Medium", "Many", "Overall", *RULES))
     assert "Resuming" in printed.err and "POOLED" not in printed.out
     assert main([*flags, "--workdir", str(run), "--config.score.test=false"]) == 0
     assert (run / "metrics.json").read_bytes() == before[0]

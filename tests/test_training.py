@@ -66,7 +66,13 @@ def test_the_lstms_own_backward_pass_equals_autodiff(reverse):
         np.testing.assert_allclose(ours, plain, atol=1e-5)
 
 
-@pytest.mark.parametrize("changes", [{"model__fusion": "gated"}, {"model__encoder": "bilstm", "model__edge": "gcn"}])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"model__fusion": "gated"},
+        {"model__encoder": "bilstm", "model__edge": "gcn"},
+    ],
+)
 def test_one_step_moves_every_parameter_and_filler_rows_keep_them_finite(changes):
     trainer = make_trainer(tiny_config(**changes))
     before = copied(trainer.state.weights)
@@ -130,6 +136,11 @@ def test_early_stopping_gives_the_best_epochs_weights(tmp_path, scores, best):
     weights, epoch = fit(make_trainer(config), config, dev_score, epath.Path(tmp_path))
     assert (len(seen), epoch) == (4, best)
     np.testing.assert_equal(copied(weights), seen[best - 1])
+
+
+def test_the_last_epoch_can_be_kept_whatever_dev_says(tmp_path):
+    config, scores = tiny_config(train__keep="last", train__patience=0, **SMALL), iter([3, 2, 1])
+    assert fit(make_trainer(config), config, lambda _: next(scores), epath.Path(tmp_path))[1] == 3
 
 
 def test_a_non_finite_loss_stops_the_run_before_it_is_saved(tmp_path):

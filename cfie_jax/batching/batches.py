@@ -40,6 +40,8 @@ class Batch(NamedTuple):
     """[batch, pieces]: the position of each piece's word; -1 for padding."""
     states: Any = None
     """[batch, length, size]: a frozen BERT's output, where it has run before."""
+    arguments: Any = None
+    """[batch, arity, 2]: the token range of each argument, for relations."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,13 @@ def token_positions(corpus: Sentences, rows: np.ndarray, width: int) -> tuple[np
     return np.where(real, corpus.starts[rows][..., None] + np.arange(width), 0), real
 
 
+def unit_positions(corpus: Sentences, rows: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """As `token_positions`, for what gets a label: each token, or for relations each row."""
+    if corpus.arguments is None:
+        return token_positions(corpus, rows, width)
+    return np.maximum(rows, 0)[..., None], (rows != FILLER)[..., None]
+
+
 def shape_for(corpus: Sentences, batches: np.ndarray, bucket: int, shards: int) -> Shape:
     """The least shape that holds each of these batches, given as [batches, rows]."""
     width, pieces = bucket, 0
@@ -94,7 +103,7 @@ def batch_pieces(corpus: Sentences, rows: np.ndarray, room: int) -> tuple[np.nda
     positions, real = token_positions(corpus, rows, room)
     words = corpus.words[positions[real]]
     owners, found = _runs(corpus.pieces.starts[words], corpus.pieces.counts[words])
-    filled = np.arange(room) < np.where(rows == FILLER, 0, corpus.sizes[rows])[:, None]
+    filled = np.arange(room) < np.where(rows == FILLER, 0, corpus.piece_counts[rows])[:, None]
     pieces, piece_words = np.zeros(filled.shape, np.int32), np.full(filled.shape, -1, np.int32)
     pieces[filled], piece_words[filled] = corpus.pieces.ids[found], np.nonzero(real)[1][owners]
     return pieces, piece_words
@@ -136,4 +145,5 @@ def make_batch(corpus: Sentences, rows: np.ndarray, shape: Shape) -> Batch:
         pieces=pieces,
         piece_words=piece_words,
         states=None if corpus.states is None else corpus.states[positions],
+        arguments=None if corpus.arguments is None else corpus.arguments[rows] * (rows != FILLER)[:, None, None],
     )

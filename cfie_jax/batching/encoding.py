@@ -56,6 +56,8 @@ class Sentences:
     """Where BERT is to run."""
     states: np.ndarray | None = None
     """[tokens, size], where a frozen BERT has run."""
+    arguments: np.ndarray | None = None
+    """[sentences, arity, 2], for relations. Each sentence is then a pair, and several may share their tokens."""
 
     def leanest(self) -> "Sentences":
         """Without the pieces, if the states are there and BERT need not run."""
@@ -64,8 +66,11 @@ class Sentences:
     @cached_property
     def sizes(self) -> np.ndarray:
         """What sentences are bucketed by: their pieces if they have any, or else their words."""
-        if self.pieces is None:
-            return self.lengths
+        return self.lengths if self.pieces is None else np.maximum(self.piece_counts, self.lengths)
+
+    @cached_property
+    def piece_counts(self) -> np.ndarray:
+        assert self.pieces is not None
         before = np.concatenate([[0], np.cumsum(self.pieces.counts[self.words])])
         return before[self.starts + self.lengths] - before[self.starts]
 

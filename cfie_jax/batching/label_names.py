@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -52,6 +53,18 @@ def name_vectors(tags: TagSet, vectors: Vectors, descriptions: Mapping[str, str]
     if known.sum() > 1:
         found = _unit((found - found.sum(0) / known.sum()) * known)
     return np.pad(np.repeat(LENGTH * found, tags.width, axis=0), ((1, 0), (0, 0))).astype(np.float32)
+
+
+def part_vectors(tags: TagSet) -> np.ndarray:
+    """[tags, parts]: 1 for a tag's prefix, for its label, and for each part of the name that labels share.
+
+    So `toloc.city_name` learns from `toloc.state_name` and from `fromloc.city_name`.
+    """
+    parts = [set(re.split("[.:/-]", label)) for label in tags.labels]
+    shared = sorted(part for part, count in Counter(part for own in parts for part in own).items() if count > 1)
+    by_label = np.hstack([np.eye(len(parts)), [[part in own for part in shared] for own in parts]])
+    found = np.hstack([np.repeat(by_label, tags.width, axis=0), np.tile(np.eye(tags.width), (len(parts), 1))])
+    return np.pad(found, ((1, 0), (0, 0))).astype(np.float32)
 
 
 def read_descriptions(path: str | None) -> dict[str, str]:

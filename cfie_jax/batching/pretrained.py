@@ -20,6 +20,8 @@ from cfie_jax.messages import CfieError, inform, warn
 from cfie_jax.syntax.parsing import readable
 
 WEIGHTS = "model.safetensors"
+START = "\0start"
+"""A first word with no pieces, whose state is that of the encoder's own first token, [CLS]."""
 MAX_PIECES = 24
 """The pieces of a word that the encoder reads."""
 
@@ -100,7 +102,10 @@ class Pretrained:
         texts = [f" {readable(word[: 20 * MAX_PIECES])}" for word in words]
         options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
         found = self._tokenizer(texts, **options)["input_ids"] if texts else []
-        return [pieces[:MAX_PIECES] or [self._tokenizer.unk_token_id] for pieces in found]
+        return [
+            [] if word == START else pieces[:MAX_PIECES] or [self._tokenizer.unk_token_id]
+            for word, pieces in zip(words, found, strict=True)
+        ]
 
     @cached_property
     def _tokenizer(self) -> Any:

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cfie_jax.batching.batches import Batch, Shape, into_rows, make_batch, shape_for, token_positions
+from cfie_jax.batching.batches import Batch, Shape, into_rows, make_batch, shape_for, unit_positions
 from cfie_jax.batching.buckets import group_by_width
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.config import TrainConfig
 
 TRIAL_SENTENCES = 1 << 16
+FULL_WIDTH = 256
+"""Pairs in wider buckets come in smaller batches, since AGGCN's memory grows with the square of the width."""
 
 
 class Schedule:
@@ -30,9 +32,12 @@ class Schedule:
         self.corpus = corpus
         self.tags = tags
         self._groups = group_by_width(corpus.sizes, widths)
-        self._batch_size, self._seed, self._shards = train.batch_size, seed, shards
+        self._seed, self._shards = seed, shards
+        self._sizes = dict.fromkeys(self._groups, train.batch_size)
+        for width, group in self._groups.items() if corpus.arguments is not None else ():
+            self._sizes[width] = max(1, min(len(group), train.batch_size * FULL_WIDTH // max(width, FULL_WIDTH)))
         self._order: tuple[int, list[tuple[int, np.ndarray]]] = (-1, [])
-        self.steps_per_epoch = sum(-(-len(group) // train.batch_size) for group in self._groups.values())
+        self.steps_per_epoch = sum(-(-len(group) // self._sizes[width]) for width, group in self._groups.items())
         # Room for the fullest batch of the whole run gives each bucket one shape, and so one compilation.
         self.shapes = {width: self._likely_shape(width, train.epochs) for width in self._groups}
         for epoch in range(train.epochs):
@@ -51,19 +56,19 @@ class Schedule:
     def batch(self, step: int) -> tuple[Batch, np.ndarray]:
         """A step's inputs and gold tags. Padding has the tag O, and the loss gives it no weight."""
         width, rows = self.rows(step)
-        positions, real = token_positions(self.corpus, rows, self.shapes[width].width)
+        positions, real = unit_positions(self.corpus, rows, self.shapes[width].width)
         return make_batch(self.corpus, rows, self.shapes[width]), self.tags[positions] * real
 
     def _likely_shape(self, width: int, epochs: int) -> Shape:
         """Room for many batches that no seed decides, so that most seeds share their compiled steps."""
         group, rng = self._groups[width], np.random.default_rng(0)
         shuffles = max(1, min(8 * epochs, TRIAL_SENTENCES // len(group)))
-        trials = [into_rows(rng.permutation(group), self._batch_size, self._shards) for _ in range(shuffles)]
+        trials = [into_rows(rng.permutation(group), self._sizes[width], self._shards) for _ in range(shuffles)]
         return shape_for(self.corpus, np.concatenate(trials), width, self._shards)
 
     def _shuffled(self, epoch: int) -> dict[int, np.ndarray]:
         rng = np.random.default_rng([self._seed, epoch, 0])
         return {
-            width: into_rows(rng.permutation(group), self._batch_size, self._shards)
+            width: into_rows(rng.permutation(group), self._sizes[width], self._shards)
             for width, group in self._groups.items()
         }

@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
+from cfie_jax.batching.pairing import Pairing
 from cfie_jax.config import ModelConfig, Scheme
 from cfie_jax.corpus.records import Record
 
@@ -15,14 +17,17 @@ MAX_CHARS = 20
 
 @dataclass(frozen=True)
 class TagSet:
-    """Tag 0 is O. Label k then has B, I (and under `bioes` E, S), from 1 + k * width on."""
+    """Tag 0 is O. Label k then has B, I (and under `bioes` E, S), from 1 + k * width on.
+
+    A relation's label has one tag, and O is the negative label. Under `closed` there is none, and O is never chosen.
+    """
 
     labels: Sequence[str]
-    scheme: Scheme
+    scheme: Literal[Scheme, "open", "closed"]
 
     @property
     def width(self) -> int:
-        return 2 if self.scheme == "bio" else 4
+        return {"bio": 2, "bioes": 4}.get(self.scheme, 1)
 
     @property
     def size(self) -> int:
@@ -31,7 +36,7 @@ class TagSet:
     def spell(self, label: int, length: int) -> list[int]:
         """The tags of one span."""
         begin = 1 + self.width * label
-        if self.scheme == "bio":
+        if self.scheme != "bioes":
             return [begin] + [begin + 1] * (length - 1)
         return [begin + 3] if length == 1 else [begin, *[begin + 1] * (length - 2), begin + 2]
 
@@ -58,6 +63,7 @@ class Vocabulary:
     labels: Sequence[str]
     mentions: Sequence[int]
     tokens: Sequence[int]
+    pairing: Pairing | None = None
 
     @classmethod
     def build(cls, records: Sequence[Record], model: ModelConfig) -> "Vocabulary":
@@ -82,6 +88,11 @@ class Vocabulary:
             mentions=[mentions[label] for label in labels],
             tokens=[tokens[label] for label in labels],
         )
+
+    def tags(self, scheme: Scheme) -> TagSet:
+        if self.pairing is None:
+            return TagSet(self.labels, scheme)
+        return TagSet(self.labels, "open" if self.pairing.negative else "closed")
 
     def log_prior(self, tags: TagSet) -> np.ndarray:
         """For each tag, the log of its label's count over the commonest label's. It is 0 for O."""

@@ -4,6 +4,8 @@ The factual sentences and their masked copies form one stacked axis, which is vm
 is only ever a list of indices, so memory is bounded by one chunk; the loop runs for the copies there are.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
@@ -13,7 +15,16 @@ from cfie_jax.causal.masks import first_alike, scope_masks
 from cfie_jax.config import MaskConfig
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.model.edges import PerToken
-from cfie_jax.model.scm import SCM, tree_of
+from cfie_jax.model.paths import Tree, Words, tree_of
+from cfie_jax.model.scm import SCM
+
+
+def masked_pass(model: SCM, values: Any, tree: Tree, hidden: Words, site: str) -> tuple[Any, PerToken]:
+    """S and the edge's mix, less the hidden words. `values` is the text at site `input`, and else the edge's rows."""
+    if site != "input":
+        return None, model.edge.mix(jnp.where(hidden[..., None], 0, values), tree, Noise())
+    s = model.encoder(model.encoder.masked(values, hidden), tree.lengths, Noise())
+    return s, model.edge.mix(model.edge.rows(s, tree), tree, Noise())
 
 
 def fused_pass(
@@ -28,11 +39,7 @@ def fused_pass(
 
     def run_copy(row: Int[Array, ""], hidden: Bool[Array, " length"]) -> Array:
         own, values = jax.tree.map(lambda each: each[row][None], (tree, masked_at))
-        if mask.site == "input":
-            values = model.edge.rows(model.encoder(model.encoder.masked(values, hidden[None]), own.lengths, quiet), own)
-        else:
-            values = jnp.where(hidden[:, None], 0, values)
-        return model.edge.mix(values, own, quiet)[0]
+        return masked_pass(model, values, own, hidden[None], mask.site)[1][0]
 
     # Entry 0 of each sentence's table is the empty mask: its factual pass, which unmasked tokens share.
     masks = scope_masks(mask.scope, tree)

@@ -11,13 +11,15 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array
 
-from cfie_jax.batching.batches import FILLER, Batch, Shape, into_rows, make_batch, shape_for, token_positions
+from cfie_jax.batching.batches import Batch, Shape, into_rows, make_batch, shape_for, unit_positions
 from cfie_jax.batching.buckets import group_by_width
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.causal import resumed
+from cfie_jax.causal.factors import logits_without_factors
 from cfie_jax.causal.fused import fused_pass
+from cfie_jax.causal.paired import paired_pass
 from cfie_jax.config import MaskConfig
-from cfie_jax.effects import COUNTERFACTUAL, Logits
+from cfie_jax.effects import Logits
 from cfie_jax.evaluation.decoding import Block
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.mesh import COPIED, SPLIT, per_shard, place
@@ -52,23 +54,28 @@ def logits_step(
     batch: Batch,
 ) -> Logits:
     """One shard's logits. XLA drops the work that `wanted` does not need."""
-    model, quiet = architecture.bind(weights), Noise()
-    x_star = None
-    if not COUNTERFACTUAL.intersection(wanted):
+    model, quiet, x_star = architecture.bind(weights), Noise(), None
+    if {"y_star", "x_star"}.isdisjoint(wanted):
         s, x = model.factual(batch, vectors, quiet)
+    elif model.readout is not None:
+        s, x, x_star = paired_pass(model, batch, vectors, mask)
     elif resume:
         s, x, x_star = resumed.resumed_pass(model, batch, vectors, chunks.chains)
     else:
         s, x, x_star = fused_pass(model, batch, vectors, mask, chunks.tokens)
-    context = model.context(s, batch, quiet)
+    x, context = model.read_out(x, batch, quiet), model.context(s, batch, quiet)
     y, branches = model.outcome(x, context)
     y_zero, _ = model.outcome(jnp.zeros_like(x[:1, :1]), context)
     if model.crf is not None:
         y = model.crf.max_marginals(y, batch.lengths)
     found = branches | {"features": x, "y": y, "y_zero": jnp.broadcast_to(y_zero, y.shape)}
+    if "y_alone" in wanted:
+        found["y_alone"] = model.outcome(x, model.context(s, batch, quiet, ("s", "pos", "ner")))[0]
+    if "y_without" in wanted:
+        found["y_without"] = logits_without_factors(model, batch, vectors, mask)
     if x_star is not None:
         context = model.context(s, batch, quiet, mask.features) if mask.features else context
-        found["y_star"], branches = model.outcome(x_star, context)
+        found["y_star"], branches = model.outcome(model.read_out(x_star, batch, quiet), context)
         found["x_star"] = branches["x"]
     return Logits(**{name: found[name] for name in wanted})
 
@@ -138,7 +145,7 @@ class Runner:
 
 
 def _to_host(corpus: Sentences, batches: list[tuple[np.ndarray, int, Logits]], wanted: Collection[str]) -> Block:
-    slots = [token_positions(corpus, rows, width) for rows, width, _ in batches]
+    slots = [unit_positions(corpus, rows, width) for rows, width, _ in batches]
     ends, logits = np.cumsum([real.sum() for _, real in slots]), {}
     for name in wanted:
         padded = [np.asarray(getattr(each, name)) for _, _, each in batches]
@@ -148,6 +155,6 @@ def _to_host(corpus: Sentences, batches: list[tuple[np.ndarray, int, Logits]], w
             values.reshape(real.size, -1).take(np.flatnonzero(real), axis=0, out=part, mode="clip")
     return Block(
         positions=np.concatenate([positions[real] for positions, real in slots]),
-        lengths=np.concatenate([corpus.lengths[rows[rows != FILLER]] for rows, _, _ in batches]),
+        lengths=np.concatenate([real.sum(1)[real.any(1)] for _, real in slots]),
         logits=Logits(**logits),
     )

@@ -5,7 +5,7 @@ from jaxtyping import Array, Bool, Int
 
 from cfie_jax.config import Scope
 from cfie_jax.layers.gcn import adjacency
-from cfie_jax.model.edges import Tree
+from cfie_jax.model.paths import Tree, Words, argument_words, path_words
 
 Masks = Bool[Array, "batch length length"]
 """[b, j, i] is true if word i is masked in the counterfactual of token j."""
@@ -33,6 +33,11 @@ def scope_masks(scope: Scope, tree: Tree) -> Masks:
             raise ValueError(f"a tagger has no mask for the scope {scope!r}")
     real = positions < tree.lengths[:, None]
     return masks & real[:, :, None] & real[:, None, :]
+
+
+def pair_mask(scope: Scope, tree: Tree) -> Words:
+    """The words that a relation's counterfactual masks."""
+    return path_words(tree) if scope == "path" else argument_words(tree).any(1) if scope == "token" else tree.real
 
 
 def first_alike(masks: Masks) -> Int[Array, "batch length"]:

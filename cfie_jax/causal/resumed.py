@@ -14,7 +14,8 @@ from cfie_jax.config import MaskConfig, ModelConfig
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.layers.lstm import Direction, State, Trace, activate, join
 from cfie_jax.model.edges import DependencyLSTM, PerToken
-from cfie_jax.model.scm import SCM, tree_of
+from cfie_jax.model.paths import tree_of
+from cfie_jax.model.scm import SCM
 
 
 def applies(model: ModelConfig, mask: MaskConfig) -> bool:

@@ -8,6 +8,7 @@ from cfie_jax.corpus.readers import read
 from cfie_jax.corpus.splits import labelled_only
 from cfie_jax.extractor import Extractor
 from cfie_jax.files import write_json
+from cfie_jax.messages import CfieError
 from cfie_jax.model_folder import load_model
 from cfie_jax.reporting.tables import print_scores
 
@@ -15,6 +16,8 @@ from cfie_jax.reporting.tables import print_scores
 def run(flags: argparse.Namespace) -> None:
     check_output(flags.output, flags.input)
     model = load_model(flags.model)
+    if flags.pooled and model.config.task == "re":
+        raise CfieError("--pooled is for taggers, not relations.")
     data = replace(model.config.data, tag_mode=flags.tag_mode or model.config.data.tag_mode)
     config = replace(model.config, data=data, score=replace(model.config.score, pooled=flags.pooled))
     records = read(

@@ -6,7 +6,7 @@ import sys
 from cfie_jax.commands.output import check_output
 from cfie_jax.corpus.readers import read
 from cfie_jax.corpus.records import json_lines, write_records
-from cfie_jax.extractor import Extractor
+from cfie_jax.extractor import Extractor, load
 from cfie_jax.model_folder import load_model
 
 
@@ -17,7 +17,7 @@ def run(flags: argparse.Namespace) -> None:
     if flags.input is not None:
         labels = flags.labels or model.config.data.labels
         given = read(flags.input, model.config.task, format=flags.format, labels=labels)
-    records = Extractor(model)(given, flags.rule)
+    records = Extractor(model, load(flags.entities) if flags.entities else None)(given, flags.rule)
     if flags.output:
         write_records(flags.output, records)
     else:

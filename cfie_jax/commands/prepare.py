@@ -1,6 +1,7 @@
 """`cfie prepare`."""
 
 import argparse
+from dataclasses import replace
 
 from cfie_jax.config_files import resolve
 from cfie_jax.corpus.splits import load_splits
@@ -10,8 +11,11 @@ from cfie_jax.preparation import prepare
 
 def run(flags: argparse.Namespace) -> None:
     config = resolve(flags.config, flags.overrides)
+    for fold in range(1, config.data.folds) if config.data.fold is None else ():
+        prepare(load_splits(replace(config, data=replace(config.data, fold=fold))), config)
     for name, records in prepare(load_splits(config), config).splits.items():
-        labels = [span.label for record in records for span in record.spans]
+        kind = "relations" if config.task == "re" else "spans"
+        labels = [each.label for record in records for each in getattr(record, kind)]
         tokens = sum(len(record.tokens) for record in records)
-        print(f"{name}: {len(records)} records, {tokens} tokens, {len(labels)} spans, {len(set(labels))} labels")
+        print(f"{name}: {len(records)} records, {tokens} tokens, {len(labels)} {kind}, {len(set(labels))} labels")
     print(f"cache: {cache_folder()}")

@@ -17,5 +17,7 @@ def run(flags: argparse.Namespace) -> None:
     metrics = train(config, workdir)
     split = "test" if config.score.test and "test" in metrics else "dev"
     title = f"{split}, a SAMPLE of at most {config.score.sample} records" if config.score.sample else split
-    print_scores(title, metrics[split], metrics)
+    print_scores(
+        title + (f", the mean of {len(metrics['folds'])} folds" if "folds" in metrics else ""), metrics[split], metrics
+    )
     inform(f"The run is in {workdir}")

@@ -1,8 +1,10 @@
 """Fetching the missing files of a public corpus. A file appears only once its checksum has matched."""
 
+import hashlib
 import json
 import logging
 from pathlib import Path
+from typing import Any
 
 from cfie_jax.corpus.sources import SOURCES, Remote, Source
 from cfie_jax.corpus.text import existing, read_text
@@ -13,14 +15,14 @@ from cfie_jax.messages import CfieError, inform, progress, suggest
 DEMO_FOLDER = Path(__file__).parent.parent / "demo"
 
 
-def source_folder(name: str) -> Path:
-    """The folder of a named corpus, with all its files in place."""
+def source_folder(name: str, with_train: bool = True) -> Path:
+    """The folder of a named corpus, with its files in place."""
     if name == "demo":
         return DEMO_FOLDER
     if name not in SOURCES:
         raise CfieError(f"data.source cannot be {name!r}. {suggest(name, [*SOURCES, 'demo'])}")
     source, folder = SOURCES[name], data_root() / name
-    wanted = dict(source.files)
+    wanted = {file: remote for file, remote in source.files.items() if with_train or "train" not in file}
     rebuild = bool(source.train_parts) and not existing(folder / "train.json")
     if rebuild:
         wanted |= {f"parts/{file}": remote for file, remote in source.train_parts.items()}
@@ -49,7 +51,15 @@ def _download(remote: Remote, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with progress(path.name, 1, "B", unit_scale=True) as bar:
         downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16, timeout=30)
-        pooch.retrieve(remote.url, f"sha256:{remote.sha256}", path.name, path.parent, downloader=downloader)
+
+        def download_blob(url: str, output: str, owner: Any) -> None:
+            downloader(url, output, owner)
+            content = Path(output).read_bytes()
+            if hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest() != remote.git_blob:
+                raise ValueError("the git blob id differs")
+
+        known, fetch = (f"sha256:{remote.sha256}", downloader) if remote.sha256 else (None, download_blob)
+        pooch.retrieve(remote.url, known, path.name, path.parent, downloader=fetch)
 
 
 def _unavailable(source: Source, missing: dict[Path, Remote], reason: str) -> CfieError:

@@ -14,6 +14,9 @@ RECORD_FORMAT = 1
 COLUMNS = ("pos", "entity_tags", "heads", "deprels")
 """The fields of a Record that hold one value per token."""
 
+UNTYPED = "ENTITY"
+"""The label of an argument that has no type in its file."""
+
 
 @dataclass(frozen=True)
 class Span:
@@ -42,6 +45,19 @@ class Span:
 
 
 @dataclass(frozen=True)
+class Relation:
+    """Two or three of a record's spans, by their indices. Without a label it is a pair to be classified."""
+
+    args: tuple[int, ...]
+    label: str | None = None
+    score: float | None = None
+    extra: dict[str, Any] = field(default_factory=dict, hash=False)
+
+    def to_json(self) -> dict[str, Any]:
+        return _set_fields(self) | self.extra
+
+
+@dataclass(frozen=True)
 class Record:
     """One sentence or document. docs/formats.md describes each field.
 
@@ -61,6 +77,7 @@ class Record:
     deprels: Sequence[str] | None = None
     parser: str | None = None
     extra: dict[str, Any] = field(default_factory=dict, hash=False)
+    relations: Sequence[Relation] = ()
 
     def sentences(self) -> list[tuple[int, int]]:
         """The token range of each sentence."""
@@ -71,10 +88,10 @@ class Record:
         value = _set_fields(self) | {"spans": [span.to_json() for span in self.spans]}
         if self.labelled:
             del value["labelled"]
-        return value | {"relations": []} | self.extra
+        return value | {"relations": [relation.to_json() for relation in self.relations]} | self.extra
 
 
-def _set_fields(item: Span | Record) -> dict[str, Any]:
+def _set_fields(item: Span | Relation | Record) -> dict[str, Any]:
     values = {each.name: getattr(item, each.name) for each in fields(item) if each.name != "extra"}
     return {
         name: list(value) if isinstance(value, tuple) else value for name, value in values.items() if value is not None
@@ -124,6 +141,22 @@ def from_tokens(
         text = " ".join(tokens)
     found = spans_on_tokens(text, tokens, ((*span, None) for span in spans))
     return Record(id, text, list(tokens), found, **others)
+
+
+def from_relations(
+    id: str,
+    tokens: Sequence[str],
+    relations: Iterable[tuple[Sequence[tuple[int, int, str]], str | None]],
+    spans: Iterable[tuple[int, int, str]] = (),
+    **others: Any,
+) -> Record:
+    """A record from `(arguments, label)`, each argument a span as `from_tokens` takes it. Repeats count once."""
+    distinct = list(dict.fromkeys((tuple(arguments), label) for arguments, label in relations))
+    ordered = sorted({*spans, *(argument for arguments, _ in distinct for argument in arguments)})
+    index = {span: number for number, span in enumerate(ordered)}
+    found = [Relation(tuple(index[each] for each in arguments), label) for arguments, label in distinct]
+    others.setdefault("labelled", all(each.label for each in found))
+    return from_tokens(id, tokens, ordered, relations=found, **others)
 
 
 def json_lines(records: Iterable[Record]) -> Iterator[bytes]:

@@ -39,6 +39,8 @@ class Decoder:
     def __init__(
         self, scores: Float[np.ndarray, "tokens tags"], lengths: Int[np.ndarray, " sentences"], tags: TagSet
     ) -> None:
+        if tags.scheme == "closed":
+            scores = np.where(np.arange(tags.size) == 0, -np.inf, scores)
         self._scores, self._lengths, self._tags = scores, lengths, tags
         self._starts = np.cumsum(lengths) - lengths
         self._sentence = np.repeat(np.arange(len(lengths)), lengths)
@@ -62,6 +64,11 @@ class Decoder:
         starts, lasts = np.flatnonzero(inside & ~joined[:-1]), np.flatnonzero(inside & ~joined[1:])
         greedy = np.stack([starts, lasts + 1, label[starts]], axis=1)
         return np.concatenate([greedy, self._viterbi(np.flatnonzero(invalid), offset)])
+
+    def choices(self) -> Spans:
+        """For relations: every unit with its label, which is -1 for the negative one."""
+        units = np.arange(len(self._scores))
+        return np.stack([units, units + 1, np.where(self._margin > 0, self._label, -1)], axis=1)
 
     def confidence(self, spans: Spans) -> list[float]:
         """For each span, the geometric mean of its tags' softmax probabilities."""

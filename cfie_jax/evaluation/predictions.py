@@ -28,6 +28,7 @@ def with_predictions(
             record,
             spans=spans_on_tokens(record.text, record.tokens, own),
             labelled=True,
+            relations=(),
             extra={key: value for key, value in record.extra.items() if key != "relations"},
         )
         for record, own in zip(records, found, strict=True)

@@ -1,7 +1,7 @@
 """Span scores, in percent. A span is right if its place and its label both are."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def precision_recall_f1(right: Any, predicted: Any, gold: Any) -> dict[str, Any]
     }
 
 
-def _right(predicted: Spans, gold: Spans) -> Spans:
+def right_spans(predicted: Spans, gold: Spans) -> Spans:
     sizes = np.concatenate([predicted, gold]).max(0, initial=0) + 1
     return predicted[np.isin(*(np.ravel_multi_index(tuple(spans.T), tuple(sizes)) for spans in (predicted, gold)))]
 
@@ -42,6 +42,14 @@ def figure_in(report: Mapping[str, Any], name: str) -> Any:
     return (report[part] if part else report)[key]
 
 
+class Gold(NamedTuple):
+    spans: set[tuple[int, int, str]]
+    starts: Sequence[int]
+    """Where each sentence begins. The bootstrap draws whole ones."""
+    domains: Sequence[Any]
+    """Each sentence's domain, if it has one."""
+
+
 class Scorer:
     """Scores predictions against the gold of some records.
 
@@ -50,7 +58,8 @@ class Scorer:
     """
 
     def __init__(self, records: Sequence[Record], vocabulary: Vocabulary, config: ScoreConfig) -> None:
-        self.unseen = sorted({span.label for record in records for span in record.spans} - set(vocabulary.labels))
+        gold = self._read_gold(records)
+        self.unseen = sorted({label for _, _, label in gold.spans} - set(vocabulary.labels))
         self._labels = [*vocabulary.labels, *self.unseen]
         self._trained = np.array([*getattr(vocabulary, config.count), *[0] * len(self.unseen)])
         few, many = self._trained <= config.few, self._trained >= config.many
@@ -58,29 +67,27 @@ class Scorer:
         self._with_pooled = config.pooled
 
         numbers = {label: number for number, label in enumerate(self._labels)}
+        spans = sorted((start, end, numbers[label]) for start, end, label in gold.spans)
+        self.gold, self._sentence_starts = np.array(spans, np.int64).reshape(-1, 3), np.array(gold.starts)
+        self._domains = np.array([each if isinstance(each, str) else "" for each in gold.domains])
+
+    def _read_gold(self, records: Sequence[Record]) -> Gold:
         offsets = list(zip(record_starts(records).tolist(), records, strict=False))
-        gold = {
-            (offset + span.token_range[0], offset + span.token_range[1], numbers[span.label])
+        spans = {
+            (offset + span.token_range[0], offset + span.token_range[1], span.label)
             for offset, record in offsets
             for span in record.spans
         }
-        self._gold = np.array(sorted(gold), np.int64).reshape(-1, 3)
-        self._sentence_starts = np.array([at + start for at, record in offsets for start, _ in record.sentences()])
+        starts = [at + start for at, record in offsets for start, _ in record.sentences()]
+        return Gold(spans, starts, [record.extra.get("domain") for record in records for _ in record.sentences()])
 
     def metric(self, predicted: Spans, name: Metric) -> float:
-        summary = self._summary(self._counts(predicted, self._gold))
+        summary = self._summary(self._counts(predicted, self.gold))
         return _metrics(summary["macro_f1"] or 0.0, summary["micro_f1"])[name]
 
     def resampled(self, predicted: Spans, draws: int) -> dict[str, np.ndarray]:
         """Each metric on bootstrap draws of the sentences. The draws are always the same, so they pair up."""
-        sentences, labels = len(self._sentence_starts), len(self._labels)
-        times = np.random.default_rng(0).multinomial(sentences, np.full(sentences, 1 / sentences), draws).astype(float)
-
-        def counts(spans: Spans) -> np.ndarray:
-            cells = np.bincount(self._sentence_of(spans) * labels + spans[:, 2], minlength=sentences * labels)
-            return times @ cells.reshape(sentences, labels).astype(float)
-
-        right, found, gold = map(counts, (_right(predicted, self._gold), predicted, self._gold))
+        right, found, gold = self._drawn_counts(predicted, draws)
         f1, scored = percent(2 * right, found + gold), (gold > 0) & (self._trained > 0)
         macro, few = (
             (f1 * own).sum(1) / np.maximum(own.sum(1), 1) for own in (scored, scored & (self._groups == "few"))
@@ -89,7 +96,7 @@ class Scorer:
 
     def report(self, predicted: Spans) -> dict[str, Any]:
         """Everything that metrics.json says of one rule on one split."""
-        counts = self._counts(predicted, self._gold)
+        counts = self._counts(predicted, self.gold)
         report = self._summary(counts)
         per_label = precision_recall_f1(*counts)
         report["classes"] = {
@@ -104,9 +111,26 @@ class Scorer:
             if counts[:, number].any()
         }
         if self._with_pooled:
-            pooled = self._counts(self._pool(predicted), self._pool(self._gold))
+            pooled = self._counts(self._pool(predicted), self._pool(self.gold))
             report["pooled"] = self._summary(pooled * (pooled[2] > 0))
+        for domain in filter(None, np.unique(self._domains).tolist()):
+            own = (spans[self._domains[self._sentence_of(spans)] == domain] for spans in (predicted, self.gold))
+            report.setdefault("domains", {})[domain] = self._summary(self._counts(*own))
         return report
+
+    def _times(self, draws: int) -> np.ndarray:
+        """[draws, sentences]: how often each draw takes each sentence."""
+        sentences = len(self._sentence_starts)
+        return np.random.default_rng(0).multinomial(sentences, np.full(sentences, 1 / sentences), draws).astype(float)
+
+    def _drawn_counts(self, predicted: Spans, draws: int) -> np.ndarray:
+        """[3, draws, labels]: right, predicted and gold."""
+        times, labels = self._times(draws), len(self._labels)
+        cells = (
+            np.bincount(self._sentence_of(spans) * labels + spans[:, 2], minlength=times.shape[1] * labels)
+            for spans in (right_spans(predicted, self.gold), predicted, self.gold)
+        )
+        return np.stack([times @ each.reshape(-1, labels).astype(float) for each in cells])
 
     def _pool(self, spans: Spans) -> Spans:
         """The authors' scorer knows a span by its place in the sentence, and forgets which sentence."""
@@ -117,7 +141,7 @@ class Scorer:
 
     def _counts(self, predicted: Spans, gold: Spans) -> np.ndarray:
         """[3, labels]: right, predicted and gold."""
-        kinds = (_right(predicted, gold), predicted, gold)
+        kinds = (right_spans(predicted, gold), predicted, gold)
         return np.stack([np.bincount(spans[:, 2], minlength=len(self._labels)) for spans in kinds])
 
     def _summary(self, counts: np.ndarray) -> dict[str, Any]:

@@ -24,7 +24,8 @@ def rule_names(config: Config) -> list[str]:
         if name in (config.rules.rule, *(config.rules.tried or READS))
         and (config.mask.scope != "none" or COUNTERFACTUAL.isdisjoint(reads))
         and (name in READ_Y_ALONE or not config.model.crf)
-        and (name != "x_and_s" or "s" in config.model.heads)
+        and (name != "released" or config.task == "re")
+        and ("s" not in reads or "s" in config.model.heads)
     ]
 
 

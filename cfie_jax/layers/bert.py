@@ -57,7 +57,7 @@ class Bert(nnx.Module):
     def __call__(
         self, pieces: Int[Array, "batch pieces"], words: Int[Array, "batch pieces"], length: int, noise: Noise
     ) -> Float[Array, "batch length size"]:
-        """The mean of each word's pieces.
+        """The mean of each word's pieces. A first word without any gets the state of [CLS].
 
         A sentence beyond the position limit is read in windows that overlap by half, and each piece is taken
         from the window where it is nearest the middle.
@@ -77,7 +77,8 @@ class Bert(nnx.Module):
         own = states[sentence, window, jnp.minimum(1 + jnp.arange(room) - stride * window, body)]
         place = (sentence, jnp.where(words == NO_WORD, length, words))
         sums = jnp.zeros((len(pieces), length, self.spec.size)).at[place].add(own, mode="drop")
-        return sums / jnp.maximum(jnp.zeros((len(pieces), length, 1)).at[place].add(1, mode="drop"), 1)
+        sizes = jnp.zeros((len(pieces), length, 1)).at[place].add(1, mode="drop")
+        return (sums / jnp.maximum(sizes, 1)).at[:, 0].add((sizes[:, 0] == 0) * states[:, 0, 0])
 
     def states(
         self, windows: Int[Array, "batch windows pieces"], real: Bool[Array, "batch windows pieces"], noise: Noise

@@ -4,7 +4,7 @@ An edge works in three stages, so that a counterfactual can step in between them
 which site `edge` masks; `mix` passes information between tokens; `finish` works on each token alone.
 """
 
-from typing import NamedTuple
+import dataclasses
 
 import jax
 import jax.numpy as jnp
@@ -12,17 +12,13 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from cfie_jax.config import ModelConfig
+from cfie_jax.layers import aggcn
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.layers.gcn import GraphConvolution, adjacency
 from cfie_jax.layers.lstm import LSTM
+from cfie_jax.model.paths import Tree, kept_words
 
 PerToken = Float[Array, "batch length _"]
-
-
-class Tree(NamedTuple):
-    lengths: Int[Array, " batch"]
-    heads: Int[Array, "batch length"]
-    deprels: Int[Array, "batch length"]
 
 
 class Edge(nnx.Module):
@@ -70,16 +66,28 @@ class GCN(Edge):
 
     def __init__(self, config: ModelConfig, input_size: int, rngs: nnx.Rngs) -> None:
         super().__init__(config.edge_size)
-        self.dropout = config.hidden_dropout
+        self.dropout, self.prune = config.hidden_dropout, config.prune
         sizes = [input_size] + [self.size] * (config.edge_layers - 1)
         normalised = config.gcn_form == "normalised"
         self.layers = nnx.List([GraphConvolution(size, self.size, normalised, rngs) for size in sizes])
 
     def mix(self, rows: PerToken, tree: Tree, noise: Noise) -> PerToken:
-        links = adjacency(tree.heads)
-        for layer in self.layers:
-            rows = noise.dropout(layer(rows, links), self.dropout)
+        links = pruned_links(tree, self.prune)
+        for number, layer in enumerate(self.layers, 1):
+            # Dropout before a maximum would raise it in training alone.
+            pooled_next = tree.arguments is not None and number == len(self.layers)
+            rows = noise.dropout(layer(rows, links), 0 if pooled_next else self.dropout)
         return rows
+
+
+class AttentionGuided(Edge):
+    def __init__(self, config: ModelConfig, input_size: int, rngs: nnx.Rngs) -> None:
+        super().__init__(config.edge_size)
+        self.dropout, self.prune = config.hidden_dropout, config.prune
+        self.aggcn = aggcn.AGGCN(input_size, self.size, config.aggcn_sublayers, config.aggcn_heads, rngs)
+
+    def mix(self, rows: PerToken, tree: Tree, noise: Noise) -> PerToken:
+        return self.aggcn(rows, pruned_links(tree, self.prune), tree.real, noise, self.dropout)
 
 
 class MLP(Edge):
@@ -98,11 +106,22 @@ class MLP(Edge):
 
 
 def make_edge(config: ModelConfig, input_size: int, deprels: int, rngs: nnx.Rngs) -> Edge:
+    if config.edge_dropout is not None:
+        config = dataclasses.replace(config, hidden_dropout=config.edge_dropout)
     if config.edge == "dglstm":
         return DependencyLSTM(config, input_size, deprels, rngs)
     if config.edge == "none":
         return Edge(input_size)
-    return (GCN if config.edge == "gcn" else MLP)(config, input_size, rngs)
+    return {"gcn": GCN, "aggcn": AttentionGuided, "mlp": MLP}[config.edge](config, input_size, rngs)
+
+
+def pruned_links(tree: Tree, prune: int | None) -> Float[Array, "batch length length"]:
+    """The adjacency matrix. A word that is pruned is joined to itself alone."""
+    if prune is None:
+        return adjacency(tree.heads)
+    kept = kept_words(tree, prune)
+    linked = kept & jnp.take_along_axis(kept, tree.heads, 1)
+    return adjacency(jnp.where(linked, tree.heads, jnp.arange(kept.shape[1])))
 
 
 def feature_table(count: int, size: int, rngs: nnx.Rngs) -> nnx.Param:

@@ -9,10 +9,12 @@ from cfie_jax.batching.vocabulary import TagSet, Vocabulary
 from cfie_jax.config import ModelConfig
 from cfie_jax.layers.char_cnn import CharCNN
 from cfie_jax.layers.dropout import Noise
+from cfie_jax.model.edges import feature_table, look_up
+from cfie_jax.model.paths import argument_words, tree_of
 
 
 class WordInputs(nnx.Module):
-    """e_i = [word_i; chars_i].
+    """e_i = [word_i; chars_i; any of pos_i, ner_i and role_i, which says what argument the word is in].
 
     The pretrained vectors are data, not parameters: a word that training never saw still has its own.
     `vector_size` is 0 where there are none.
@@ -27,7 +29,11 @@ class WordInputs(nnx.Module):
         start = nnx.initializers.zeros if self.pretrained else nnx.initializers.normal(0.3)
         self.tuned = nnx.Param(start(rngs.params(), (len(vocabulary.words) + 1, word_size)))
         self.chars = CharCNN(len(vocabulary.chars) + 2, char_size, config.char_hidden_size, rngs) if char_size else None
-        self.size = word_size + char_size
+        counts = {"pos": len(vocabulary.pos), "ner": len(vocabulary.entity_tags), "role": 3}
+        self.features = nnx.Dict(
+            {name: feature_table(counts[name], config.feature_size, rngs) for name in config.input_features}
+        )
+        self.size = word_size + char_size + config.feature_size * len(config.input_features)
 
     def __call__(
         self, batch: Batch, vectors: Float[Array, "lexicon word"], noise: Noise
@@ -38,4 +44,12 @@ class WordInputs(nnx.Module):
         parts = [noise.drop_words(words[batch.tokens], self.config.word_dropout)]
         if self.chars is not None:
             parts.append(self.chars(batch.chars, batch.char_words, len(words))[batch.tokens])
+        for name in self.config.input_features:
+            ids = _roles(batch) if name == "role" else batch.pos if name == "pos" else batch.entity_tags
+            parts.append(look_up(self.features[name], ids))
         return noise.dropout(jnp.concatenate(parts, axis=-1), self.config.input_dropout)
+
+
+def _roles(batch: Batch) -> Array:
+    words = argument_words(tree_of(batch))
+    return jnp.where(words.any(1), 1 + words.argmax(1), 0)

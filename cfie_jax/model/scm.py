@@ -1,4 +1,4 @@
-"""The structural causal model of a tagger (the paper's Figure 2): S -> X, and S, X, POS, NER -> Y."""
+"""The structural causal model (the paper's Figure 2): S -> X, and S, X, POS, NER -> Y."""
 
 from collections.abc import Collection, Mapping
 
@@ -8,15 +8,18 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from cfie_jax.batching.batches import Batch
+from cfie_jax.batching.label_names import part_vectors
 from cfie_jax.batching.pretrained import BertSpec
-from cfie_jax.batching.vocabulary import TagSet, Vocabulary
+from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config import ModelConfig
 from cfie_jax.layers.crf import CRF
 from cfie_jax.layers.dropout import Noise
-from cfie_jax.model.edges import PerToken, Tree, feature_table, look_up, make_edge
+from cfie_jax.model.edges import PerToken, feature_table, look_up, make_edge
 from cfie_jax.model.encoders import BertEncoder, Encoder, Text
 from cfie_jax.model.heads import NamedHead
 from cfie_jax.model.inputs import WordInputs
+from cfie_jax.model.paths import argument_words, tree_of
+from cfie_jax.model.readouts import make_readout, maxima
 
 TagLogits = Float[Array, "batch length tags"]
 Branches = dict[str, TagLogits]
@@ -34,12 +37,8 @@ def gated_fusion(gate: TagLogits, branches: Mapping[str, TagLogits]) -> TagLogit
     return gate * jax.nn.sigmoid(sum_fusion(branches))
 
 
-def tree_of(batch: Batch) -> Tree:
-    return Tree(batch.lengths, batch.heads, batch.deprels)
-
-
 class SCM(nnx.Module):
-    """A tagger, made of the parts that its config names."""
+    """A tagger or a relation classifier, made of the parts that its config names."""
 
     def __init__(
         self,
@@ -50,7 +49,7 @@ class SCM(nnx.Module):
         live: bool,
         rngs: nnx.Rngs,
     ) -> None:
-        self.config, tags = config, TagSet(vocabulary.labels, config.scheme)
+        self.config, tags = config, vocabulary.tags(config.scheme)
         self.inputs = WordInputs(config, vocabulary, vector_size, rngs) if config.reads_words else None
         size = self.inputs.size if self.inputs else 0
         self.encoder = Encoder(config, size, rngs) if bert is None else BertEncoder(config, size, bert, live, rngs)
@@ -59,19 +58,27 @@ class SCM(nnx.Module):
         self.features = nnx.Dict(
             {name: feature_table(n, config.feature_size, rngs) for name, n in counts.items() if name in config.heads}
         )
-        sizes = {"x": self.edge.size, "s": self.encoder.size} | dict.fromkeys(counts, config.feature_size)
+        arity = vocabulary.pairing.arity if vocabulary.pairing else 0
+        self.readout = make_readout(config, self.edge.size, arity, rngs) if arity else None
+        sizes = {"x": (self.readout or self.edge).size, "s": self.encoder.size}
+        sizes |= dict.fromkeys(counts, config.feature_size * max(1, arity))
+        word_size = vector_size * config.label_names
+        name_size = word_size + (part_vectors(tags).shape[1] if config.label_parts else 0)
 
         def make_head(name: str) -> nnx.Module:
-            if not config.label_names or name in counts:
+            if not name_size or name in counts:
                 return nnx.Linear(sizes[name], tags.size, rngs=rngs)
             opens_with_word = (
-                config.reads_words and config.encoder != "bilstm" and (name == "s" or config.edge == "none")
+                config.reads_words
+                and config.encoder != "bilstm"
+                and not arity
+                and (name == "s" or config.edge == "none")
             )
-            return NamedHead(sizes[name], tags.size, vector_size, vector_size * opens_with_word, rngs)
+            return NamedHead(sizes[name], tags.size, name_size, word_size * opens_with_word, rngs)
 
         self.heads = nnx.Dict({name: make_head(name) for name in sorted(config.heads)})
-        self.gate = nnx.Linear(self.edge.size, tags.size, rngs=rngs) if config.fusion == "gated" else None
-        self.names = nnx.Param(jnp.zeros((tags.size, vector_size))) if config.label_names else None
+        self.gate = nnx.Linear(sizes["x"], tags.size, rngs=rngs) if config.fusion == "gated" else None
+        self.names = nnx.Param(jnp.zeros((tags.size, name_size))) if name_size else None
         self.crf = CRF(tags) if config.crf else None
 
     def read(self, batch: Batch, vectors: Array, noise: Noise) -> Text:
@@ -79,11 +86,18 @@ class SCM(nnx.Module):
         return Text(words, batch.pieces, batch.piece_words, batch.states)
 
     def context(self, s: PerToken, batch: Batch, noise: Noise, masked: Collection[str] = ()) -> Branches:
-        """The branches other than X's. The features named in `masked` are zeroed."""
-        nodes = {"s": s}
+        """The branches other than X's. The nodes named in `masked` are zeroed.
+
+        For a relation, S is the maximum over the sentence, and a feature the maximum over each argument.
+        """
+        tree = tree_of(batch)
+        nodes = {"s": jnp.zeros_like(s) if "s" in masked else s}
+        if self.readout is not None:
+            nodes["s"] = maxima(nodes["s"], tree.real[:, None])
         for name, ids in (("pos", batch.pos), ("ner", batch.entity_tags)):
             if name in self.config.heads:
                 embedded = look_up(self.features[name], jnp.zeros_like(ids) if name in masked else ids)
+                embedded = embedded if self.readout is None else maxima(embedded, argument_words(tree))
                 nodes[name] = noise.dropout(embedded, self.config.input_dropout)
         return {name: self._branch(name, node) for name, node in nodes.items() if name in self.config.heads}
 
@@ -93,14 +107,20 @@ class SCM(nnx.Module):
         return (sum_fusion(branches) if self.gate is None else gated_fusion(self.gate(x), branches)), branches
 
     def factual(self, batch: Batch, vectors: Array, noise: Noise) -> tuple[PerToken, PerToken]:
-        """S and X."""
+        """S, and the edge's output."""
         tree = tree_of(batch)
         s = self.encoder(self.read(batch, vectors, noise), batch.lengths, noise)
         return s, self.edge.finish(self.edge.mix(self.edge.rows(s, tree), tree, noise))
 
     def __call__(self, batch: Batch, vectors: Array, noise: Noise) -> tuple[TagLogits, Branches]:
-        s, x = self.factual(batch, vectors, noise)
-        return self.outcome(x, self.context(s, batch, noise))
+        return self.logits(*self.factual(batch, vectors, noise), batch, noise)
+
+    def logits(self, s: PerToken, h: PerToken, batch: Batch, noise: Noise) -> tuple[TagLogits, Branches]:
+        return self.outcome(self.read_out(h, batch, noise), self.context(s, batch, noise))
+
+    def read_out(self, h: PerToken, batch: Batch, noise: Noise) -> PerToken:
+        """X, from the edge's output."""
+        return h if self.readout is None else self.readout(h, tree_of(batch), noise)
 
     def _branch(self, name: str, node: PerToken) -> TagLogits:
         head = self.heads[name]

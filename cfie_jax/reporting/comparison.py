@@ -21,6 +21,8 @@ TITLES = {
     "micro_f1": "Micro F1",
 }
 COMPARED = ("few.macro_f1", "macro_f1", "micro_f1")
+OWN_SCORES = {"official.macro_f1": "Official MF1", "accuracy": "Accuracy"}
+"""For relations, the first of these that a corpus has is shown and compared too."""
 
 
 def print_comparison(comparison: Comparison) -> None:
@@ -48,8 +50,9 @@ def plot(comparison: Comparison) -> bytes:
     systems = comparison["systems"]
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "", "text.parse_math": False}):
         figure = Figure(figsize=(9, 1 + 0.28 * len(systems)), layout="constrained")
-        panels = figure.subplots(1, len(COMPARED), sharey=True)
-        for panel, name in zip(panels, COMPARED, strict=True):
+        titles, compared = _columns(comparison)
+        panels = figure.subplots(1, len(compared), sharey=True)
+        for panel, name in zip(panels, compared, strict=True):
             for place, own in enumerate(system["figures"][name] for system in systems):
                 if own["mean"] is None:
                     continue
@@ -57,13 +60,23 @@ def plot(comparison: Comparison) -> bytes:
                 panel.plot(own["mean"], place, "o", color="tab:blue")
                 if place == 0:
                     panel.axvline(own["mean"], color="0.7", linestyle="--", zorder=0)
-            panel.set_xlabel(f"{TITLES[name]} on {comparison['split']}")
+            panel.set_xlabel(f"{titles[name]} on {comparison['split']}")
             panel.grid(axis="y", color="0.92")
         panels[0].set_yticks(range(len(systems)), [_name(system) for system in systems])
         panels[0].set_ylim(len(systems) - 0.5, -0.5)
         picture = io.BytesIO()
         figure.savefig(picture, format="svg", metadata={"Date": None})
     return picture.getvalue()
+
+
+def _columns(comparison: Comparison) -> tuple[dict[str, str], list[str]]:
+    """Each figure's title, and the figures that have gains."""
+    own = {
+        name: title
+        for name, title in OWN_SCORES.items()
+        if all(name in each["figures"] for each in comparison["systems"])
+    }
+    return TITLES | own, [*COMPARED, *own]
 
 
 def _cells(comparison: Comparison) -> list[list[str]]:
@@ -75,10 +88,11 @@ def _cells(comparison: Comparison) -> list[list[str]]:
     def gain(own: Mapping[str, float] | None) -> str:
         return "" if own is None else f"{own['mean']:+.1f} [{own['low']:+.1f}, {own['high']:+.1f}]"
 
-    compared = COMPARED if any("gain" in system for system in comparison["systems"]) else ()
-    rows = [["System", *TITLES.values(), *(f"{TITLES[name]} gain" for name in compared)]]
+    titles, compared = _columns(comparison)
+    compared = compared if any("gain" in system for system in comparison["systems"]) else []
+    rows = [["System", *titles.values(), *(f"{titles[name]} gain" for name in compared)]]
     for system in comparison["systems"]:
-        figures = [figure(system["figures"][name]) for name in TITLES]
+        figures = [figure(system["figures"][name]) for name in titles]
         rows.append([_name(system), *figures, *(gain(system.get("gain", {}).get(name)) for name in compared)])
     return rows
 

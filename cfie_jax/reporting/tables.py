@@ -16,23 +16,30 @@ Scores = Mapping[str, Mapping[str, Any]]
 def print_scores(split: str, scores: Scores, metrics: Mapping[str, Any]) -> None:
     """Prints every rule's row, and below them the figures of any other scorer that was used."""
     chosen = metrics["rule"]
-    tables = [_groups(f"{split}: exact spans, in percent (tag mode {metrics['tag_mode']})", scores, metrics)]
+    relations = metrics.get("task") == "re"
+    what = "relations, in percent" if relations else f"exact spans, in percent (tag mode {metrics['tag_mode']})"
+    tables = [_groups(f"{split}: {what}", scores, metrics)]
     if "pooled" in scores[chosen]:
         title = f"{split}: the authors' POOLED scorer, which matches spans across sentences; not a true score"
         tables.append(_groups(title, {name: each["pooled"] for name, each in scores.items()}, metrics))
     if "official" in scores[chosen]:
-        columns = list(scores[chosen]["official"])
-        official = _table(
-            f"{split}: MAVEN's official scorer, on its candidates", [c.replace("_", "\n") for c in columns]
-        )
-        for name, each in scores.items():
-            official.add_row(_marked(name, chosen), *(_figure(each["official"][column]) for column in columns))
-        tables.append(official)
+        scorer = "SemEval's official scorer" if relations else "MAVEN's official scorer, on its candidates"
+        tables.append(_plain(f"{split}: {scorer}", {name: each["official"] for name, each in scores.items()}, chosen))
+    elif relations:
+        accuracies = {
+            name: {key: each[key] for key in each if key.endswith("accuracy")} for name, each in scores.items()
+        }
+        tables.append(_plain(f"{split}: pairs that are right, the negative ones too", accuracies, chosen))
+    if "domains" in scores[chosen]:
+        by_domain = {
+            name: {key: own["micro_f1"] for key, own in each["domains"].items()} for name, each in scores.items()
+        }
+        tables.append(_plain(f"{split}: micro-F1 in each domain", by_domain, chosen))
 
     console = Console(markup=False, emoji=False, highlight=False, width=120)
     for table in tables:
         console.print(table)
-    sizes = ", ".join(f"{scores[chosen][group]['types']} {group.title()}" for group in GROUPS)
+    sizes = ", ".join(f"{scores[chosen][group]['types']:g} {group.title()}" for group in GROUPS)
     console.print(f"* the model's rule. MR: mean recall. MF1: macro-F1. Types: {sizes}.")
 
 
@@ -49,6 +56,14 @@ def _groups(title: str, scores: Scores, metrics: Mapping[str, Any]) -> Table:
             ", ".join(f"{key} {value:g}" for key, value in metrics["rules"][name].items()),
             style="bold" if name == metrics["rule"] else None,
         )
+    return table
+
+
+def _plain(title: str, figures: Scores, chosen: str) -> Table:
+    columns = list(figures[chosen])
+    table = _table(title, ["\n".join(f" {column}".rpartition("_")[::2]).replace("_", " ") for column in columns])
+    for name, each in figures.items():
+        table.add_row(_marked(name, chosen), *(_figure(each[column]) for column in columns))
     return table
 
 

@@ -17,8 +17,10 @@ MAX_SENTENCE = 2048
 UNKNOWN_PARSER = "a file"
 
 
-def annotate(records: Sequence[Record], config: Config, name: str, use_cache: bool = True) -> list[Record]:
-    """Gives every record tokens, a sound tree, and the tags that the model reads.
+def annotate(
+    records: Sequence[Record], config: Config, name: str, use_cache: bool = True, every_tag: bool = False
+) -> list[Record]:
+    """Gives every record tokens, a sound tree, and the tags that the model reads, or `every_tag`.
 
     With `data.trees=spacy` all of them come from spaCy. With `file`, spaCy fills in only what is missing.
     """
@@ -30,7 +32,8 @@ def annotate(records: Sequence[Record], config: Config, name: str, use_cache: bo
         result = [dataclasses.replace(record, **dict.fromkeys(COLUMNS)) for record in result]  # type: ignore[arg-type]
     result = _cut_long_sentences(result, name)
 
-    tags = [column for head, column in (("pos", "pos"), ("ner", "entity_tags")) if head in config.model.heads]
+    read = (*config.model.heads, *config.model.input_features)
+    tags = [column for name, column in (("pos", "pos"), ("ner", "entity_tags")) if every_tag or name in read]
     lacking = [
         index
         for index, record in enumerate(result)

@@ -22,7 +22,7 @@ MAX_WORD = 500
 
 
 def segment(records: Sequence[Record], pipeline: str, name: str, use_cache: bool = True) -> list[Record]:
-    """Gives tokens and sentence starts to the records that have only text."""
+    """Gives tokens and sentence starts to the records that have only text. One may say that it is one sentence."""
     raw = [index for index, record in enumerate(records) if not record.tokens and record.text.strip()]
     result = list(records)
     if not raw:
@@ -54,7 +54,9 @@ def _with_tokens(record: Record, tokens: Sequence[Token]) -> Record:
     return dataclasses.replace(
         record,
         tokens=[record.text[start:end] for start, end, _ in pieces],
-        sentence_starts=[index for index, (_, _, opens) in enumerate(pieces) if opens],
+        sentence_starts=[0]
+        if record.sentence_starts == [0]
+        else [index for index, (_, _, opens) in enumerate(pieces) if opens],
         spans=[
             dataclasses.replace(
                 span, token_start=bisect_left(starts, span.start), token_end=bisect_left(starts, span.end)

@@ -104,7 +104,7 @@ def fit(
                 )
             if ends_epoch:
                 measured["dev"] = dev_score(trainer.state.weights)
-                if measured["dev"] >= best.score and trainer.step > best.step:
+                if (measured["dev"] >= best.score or train.keep == "last") and trainer.step > best.step:
                     best = Best(
                         trainer.step, measured["dev"], trainer.step if measured["dev"] > best.score else best.reached
                     )

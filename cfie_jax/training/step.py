@@ -9,10 +9,10 @@ from jax.sharding import Mesh
 from jaxtyping import Array
 
 from cfie_jax.batching.batches import Batch
-from cfie_jax.batching.vocabulary import TagSet
 from cfie_jax.config import TrainConfig
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.mesh import AXIS, COPIED, SPLIT, per_shard, place
+from cfie_jax.model.paths import tree_of
 from cfie_jax.model.weights import BERT, NAMES, Architecture, Weights
 from cfie_jax.training.losses import scm_loss, token_loss
 
@@ -59,7 +59,7 @@ def make_update(
 ) -> Any:
     """The jitted `(state, seed, vectors, batch, tags) -> (state, loss)`. It uses up the state it is given."""
     vocabulary = architecture.vocabulary
-    each = token_loss(train, vocabulary.log_prior(TagSet(vocabulary.labels, architecture.config.scheme)))
+    each = token_loss(train, vocabulary.log_prior(vocabulary.tags(architecture.config.scheme)))
 
     def update(state: TrainState, seed: Array, vectors: Array, batch: Batch, tags: Array) -> tuple[TrainState, Array]:
         rows = len(tags) * jax.lax.axis_index(AXIS) + jnp.arange(len(tags))
@@ -68,11 +68,15 @@ def make_update(
         tokens = jnp.maximum(jax.lax.psum(real.sum(), AXIS), 1)
 
         def share_of_loss(weights: Weights) -> Array:
-            model = architecture.bind(weights)
-            y, branches = model(batch, vectors, Noise(keys))
+            model, noise = architecture.bind(weights), Noise(keys)
+            s, h = model.factual(batch, vectors, noise)
+            y, branches = model.logits(s, h, batch, noise)
             if model.crf is not None:
                 return model.crf.loss(y, tags, batch.lengths).sum() / tokens
-            return jnp.where(real, scm_loss(y, branches, tags, train, each), 0).sum() / tokens
+            losses = scm_loss(y, branches, tags, train, each)
+            if model.readout is not None and train.pooling_penalty:
+                losses += train.pooling_penalty * jnp.square(model.readout.sentence(h, tree_of(batch))).sum(-1)
+            return jnp.where(real, losses, 0).sum() / tokens
 
         loss, gradients = jax.lax.psum(jax.value_and_grad(share_of_loss)(state.weights), AXIS)
         changes, moments = optimiser.update(gradients, state.optimiser, state.weights)

@@ -1,18 +1,33 @@
 """Reading a corpus file into Records: one module per format, and the choice among them."""
 
+import dataclasses
 import typing
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from cfie_jax.config import TagMode, Task
-from cfie_jax.corpus.readers import ace, atis, conll, jsonl, maven, ontonotes, raw
+from cfie_jax.corpus.readers import (
+    ace,
+    atis,
+    conll,
+    jsonl,
+    maven,
+    ontonotes,
+    raw,
+    semeval,
+    span_relations,
+    tacred,
+    triples,
+)
 from cfie_jax.corpus.records import Record
 from cfie_jax.corpus.tags import TagOptions
 from cfie_jax.corpus.text import existing, json_objects, read_text
 from cfie_jax.files import PathLike
 from cfie_jax.messages import CfieError, suggest
 
-READERS: dict[str, Callable[[str, Path, TagOptions], list[Record]]] = {
+Reader = Callable[[str, Path, TagOptions], list[Record]]
+
+READERS: dict[str, Reader] = {
     "records": jsonl.read_records,
     "maven": maven.read_documents,
     "maven_sentences": maven.read_sentences,
@@ -24,6 +39,26 @@ READERS: dict[str, Callable[[str, Path, TagOptions], list[Record]]] = {
     "ace_dygiepp": ace.read_dygiepp,
     "lines": raw.read_by_line,
     "text": raw.read_whole,
+}
+RELATION_READERS: dict[str, Reader] = {
+    "records": jsonl.read_relation_records,
+    "semeval": semeval.read_official,
+    "tacred": tacred.read_tacred,
+    "pubmed": tacred.read_pubmed,
+    "ptrnet": triples.read_ptrnet,
+    "casrel": triples.read_casrel,
+    "copyre": triples.read_copyre,
+    "crossre": span_relations.read_crossre,
+    "spert": span_relations.read_spert,
+    "ace_dygiepp": span_relations.read_dygiepp,
+}
+_HAVE_ENTITIES = ("crossre", "spert", "ace_dygiepp")
+_BY_KEYS = {
+    "triple_list": "casrel",
+    "relationMentions": "copyre",
+    "first_start": "pubmed",
+    "sentence ner": "crossre",
+    "tokens entities": "spert",
 }
 
 
@@ -39,7 +74,7 @@ def read(
 
     Args:
         path: what to read.
-        task: `ner` or `ed`.
+        task: `ner`, `ed` or `re`.
         format: one of the formats in docs/formats.md; detected if None.
         labels: the names of integer tags, in order.
         tag_mode: whether a malformed run of tags is a span (`lenient`) or not (`strict`).
@@ -47,7 +82,7 @@ def read(
     for kind, value, known in [
         ("task", task, typing.get_args(Task)),
         ("tag mode", tag_mode, typing.get_args(TagMode)),
-        ("format", format or "records", READERS),
+        ("format", format or "records", READERS | RELATION_READERS),
     ]:
         if value not in known:
             raise CfieError(f"There is no {kind} {value!r}. {suggest(str(value), known)}")
@@ -64,25 +99,46 @@ def _read_file(file: Path, task: Task, format: str | None, options: TagOptions) 
     text = read_text(file)
     if not text.strip():
         raise CfieError(f"{file} is empty.")
-    format = format or detect(text, file)
-    if format.startswith("ace_") and task != "ed":
-        raise CfieError(f"{file} has the format {format}, of which only the events are read. Use the task ed.")
-    records = READERS[format](text, file, options)
+    records = _read_as(format or detect(text, file, task), task, text, file, options)
     if not records:
         raise CfieError(f"{file} holds no records.")
     return records
 
 
-def detect(text: str, path: Path) -> str:
+def _read_as(format: str, task: Task, text: str, file: Path, options: TagOptions) -> list[Record]:
+    if task == "re":
+        if format in RELATION_READERS:
+            return RELATION_READERS[format](text, file, options)
+        return [dataclasses.replace(record, labelled=False) for record in READERS[format](text, file, options)]
+    if task == "ner" and format in _HAVE_ENTITIES:
+        records = RELATION_READERS[format](text, file, options)
+        return [dataclasses.replace(record, labelled=True) for record in records]
+    if format == "ace_nlpcl" and task != "ed":
+        raise CfieError(f"{file} has the format {format}, of which only the events are read. Use the task ed.")
+    if format not in READERS:
+        raise CfieError(f"{file} has the format {format}, which holds relations. Use the task re.")
+    return READERS[format](text, file, options)
+
+
+def detect(text: str, path: Path, task: Task = "ner") -> str:
     """The format of a file, from its content and, where that leaves a doubt, its name."""
     name = Path(path.name.lower().removesuffix(".gz"))
     if name.name == "seq.in":
         return "atis_seq"
+    if name.suffix == ".sent" and task == "re":
+        return "ptrnet"
+    if semeval.SENTENCE.fullmatch(text.lstrip()[:5000].partition("\n")[0].partition("\r")[0]):
+        return "semeval"
     if name.suffix == ".conllu":
         raise CfieError(f"{path}: CoNLL-U cannot be read. Give CoNLL columns with the tag last, or records.")
     opening = "".join(text.lstrip()[:200].split())
     if name.suffix in (".json", ".jsonl", ".ndjson") or opening.startswith(('{"', '[{"')):
         _, first = next(json_objects(text, path), ("", {}))
+        for keys, format in _BY_KEYS.items():
+            if first.keys() >= set(keys.split()) and "spans" not in first:
+                return format
+        if "subj_start" in first and (task == "re" or "stanford_ner" not in first):
+            return "tacred"
         if isinstance(first.get("content"), list):
             return "maven"
         if "golden-event-mentions" in first:

@@ -4,6 +4,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from cfie_jax.corpus.readers.fields import read_objects
+from cfie_jax.corpus.readers.tacred import stanford_columns
 from cfie_jax.corpus.records import Record, from_tokens
 from cfie_jax.corpus.tags import TagOptions, read_tags
 from cfie_jax.corpus.text import existing, read_lines, split_lines
@@ -33,10 +34,7 @@ def read_seq(text: str, path: Path, options: TagOptions) -> list[Record]:
 
 
 def read_authors(text: str, path: Path, options: TagOptions) -> list[Record]:
-    """TACRED-like objects. `stanford_ner` holds the answers, so it becomes the spans and never a feature.
-
-    Heads count from 1 here, and 0 is the root.
-    """
+    """TACRED-like objects. `stanford_ner` holds the answers, so it becomes the spans and never a feature."""
     objects = list(read_objects(text, path))
     sentences = [each.items("token", str) for each in objects]
     tags = [each.items("stanford_ner", str, len(words)) for each, words in zip(objects, sentences, strict=True)]
@@ -44,15 +42,6 @@ def read_authors(text: str, path: Path, options: TagOptions) -> list[Record]:
     records = []
     for index, spans in enumerate(read_tags(tags, places, path, options)):
         each, words = objects[index], sentences[index]
-        heads = each.column("stanford_head", int, len(words))
-        records.append(
-            from_tokens(
-                each.name("id") or str(index + 1),
-                words,
-                spans,
-                pos=each.column("stanford_pos", str, len(words)),
-                heads=heads and [i if head == 0 else max(head - 1, -1) for i, head in enumerate(heads)],
-                deprels=each.column("stanford_deprel", str, len(words)),
-            )
-        )
+        columns = stanford_columns(each, len(words))
+        records.append(from_tokens(each.name("id") or str(index + 1), words, spans, **columns))
     return records

@@ -69,6 +69,20 @@ class Fields:
                 "Positions count from 0 and ends are exclusive."
             )
 
+    def inclusive_range(self, first: int, last: int, length: int) -> tuple[int, int]:
+        """The range of some tokens, from their first and their last."""
+        if not 0 <= first <= last < length:
+            raise self.error(
+                f"the span from token {first} to {last} is empty or lies outside its {length} tokens. "
+                "Positions count from 0 and ends are inclusive."
+            )
+        return first, last + 1
+
+    def check_arguments(self, places: list[int], spans: int) -> tuple[int, ...]:
+        if len(places) not in (2, 3) or not all(0 <= place < spans for place in places):
+            raise self.error(f"a relation needs two or three of the {spans} spans, counted from 0, not {places[:9]}.")
+        return tuple(places)
+
     def _checked(self, what: str, value: Any, kind: type) -> Any:
         if type(value) is kind or (kind is float and type(value) is int):
             return value

@@ -5,10 +5,10 @@ from itertools import pairwise
 from pathlib import Path
 
 from cfie_jax.corpus.readers.fields import Fields, read_objects
-from cfie_jax.corpus.records import RECORD_FORMAT, Record, Span, token_offsets
+from cfie_jax.corpus.records import RECORD_FORMAT, UNTYPED, Record, Relation, Span, token_offsets
 from cfie_jax.corpus.tags import TagOptions
 
-_RECORD_KEYS = {each.name for each in dataclasses.fields(Record)} - {"extra"} | {"format"}
+_RECORD_KEYS = {each.name for each in dataclasses.fields(Record)} - {"extra", "relations"} | {"format"}
 _SPAN_KEYS = {each.name for each in dataclasses.fields(Span)} - {"extra"}
 
 
@@ -17,7 +17,31 @@ def read_records(text: str, path: Path, options: TagOptions) -> list[Record]:
     return [_record(each, number) for number, each in enumerate(read_objects(text, path), 1)]
 
 
-def _record(item: Fields, number: int) -> Record:
+def read_relation_records(text: str, path: Path, options: TagOptions) -> list[Record]:
+    """A record is labelled if it has the key `relations`, and each of them a label. A span needs no label."""
+    records = []
+    for number, item in enumerate(read_objects(text, path), 1):
+        record = _record(item, number, UNTYPED)
+        listed = item.objects("relations") if item.has("relations") else []
+        relations = [_relation(each, len(record.spans)) for each in listed]
+        if len({each.label is None for each in relations}) > 1:
+            raise item.error('some of its relations have a "label" and others have none.')
+        labelled = record.labelled and item.has("relations") and all(each.label for each in relations)
+        record.extra.pop("relations", None)
+        records.append(dataclasses.replace(record, relations=relations, labelled=labelled))
+    return records
+
+
+def _relation(item: Fields, spans: int) -> Relation:
+    return Relation(
+        args=item.check_arguments(item.items("args", int), spans),
+        label=item.label("label") if item.has("label") else None,
+        score=item.optional("score", float),
+        extra={key: value for key, value in item.values.items() if key not in ("args", "label", "score")},
+    )
+
+
+def _record(item: Fields, number: int, untyped: str | None = None) -> Record:
     if (item.optional("format", int) or 1) > RECORD_FORMAT:
         raise item.error(f"this release reads records up to format {RECORD_FORMAT}. Upgrade cfie_jax.")
     if not item.has("text") and not item.has("tokens"):
@@ -28,9 +52,9 @@ def _record(item: Fields, number: int) -> Record:
     if offsets is None:
         raise item.error('"tokens" do not spell "text". Mend them, or leave one of the two out.')
     starts = item.items("sentence_starts", int) if item.has("sentence_starts") else None
-    if starts and (starts[0] != 0 or any(a >= b for a, b in pairwise([*starts, len(tokens)]))):
+    if starts and starts != [0] and (starts[0] != 0 or any(a >= b for a, b in pairwise([*starts, len(tokens)]))):
         raise item.error('"sentence_starts" must be token positions that rise from 0.')
-    spans = [_span(each, text, offsets) for each in item.objects("spans")] if item.has("spans") else []
+    spans = [_span(each, text, offsets, untyped) for each in item.objects("spans")] if item.has("spans") else []
     return Record(
         id=item.name("id") or str(number),
         text=text,
@@ -48,7 +72,7 @@ def _record(item: Fields, number: int) -> Record:
     )
 
 
-def _span(item: Fields, text: str, offsets: list[tuple[int, int]]) -> Span:
+def _span(item: Fields, text: str, offsets: list[tuple[int, int]], untyped: str | None) -> Span:
     first, last = item.optional("token_start", int), item.optional("token_end", int)
     if first is not None and last is not None:
         item.check_range(first, last, len(offsets), "tokens")
@@ -66,7 +90,8 @@ def _span(item: Fields, text: str, offsets: list[tuple[int, int]]) -> Span:
     if first is None or last is None:
         start, end, first, last = _align(item, text, start, end, offsets)
     extra = {key: value for key, value in item.values.items() if key not in _SPAN_KEYS}
-    return Span(start, end, first, last, text[start:end], item.label("label"), item.optional("score", float), extra)
+    label = untyped if untyped and not item.has("label") else item.label("label")
+    return Span(start, end, first, last, text[start:end], label, item.optional("score", float), extra)
 
 
 def _align(

@@ -1,0 +1,105 @@
+"""A pair as the model reads it: the sentences that hold its arguments, as one sequence with one tree."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cfie_jax.batching.pretrained import START
+from cfie_jax.config import Arguments
+from cfie_jax.corpus.records import UNTYPED, Record
+from cfie_jax.messages import CfieError
+from cfie_jax.syntax.annotate import MAX_SENTENCE
+from cfie_jax.syntax.trees import OUTSIDE
+
+ROLES = ("SUBJ", "OBJ", "THIRD")
+MARKERS = ("$", "#", "@")
+
+Range = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Contexts:
+    """Pairs that read the same words share a context, so that a frozen encoder reads it once."""
+
+    records: list[Record]
+    owners: np.ndarray
+    """Each pair's context."""
+    arguments: np.ndarray
+    """[pairs, arity, 2]: each argument's token range in it."""
+
+
+def contexts_of(pairs: Iterable[tuple[Record, Sequence[int]]], form: Arguments, arity: int) -> Contexts:
+    records: list[Record] = []
+    owners, arguments, known = [], [], {}
+    for record, pair in pairs:
+        ranges = [record.spans[index].token_range for index in pair]
+        start, end = _window(record, ranges)
+        ranges = [(first - start, last - start) for first, last in ranges]
+        if (key := (id(record), start, end)) not in known:
+            known[key] = (len(records), _excerpt(record, start, end), record)  # Holding it keeps its id its own.
+        owner, context, _ = known[key]
+        if form == "typed":
+            owner, context = len(records), _typed(context, ranges, [record.spans[index].label for index in pair])
+        elif form == "marked":
+            owner, (context, ranges) = len(records), _marked(context, ranges)
+        records += [context] * (owner == len(records))
+        owners.append(owner)
+        arguments.append(ranges)
+    return Contexts(records, np.array(owners, np.int32), np.array(arguments, np.int32).reshape(-1, arity, 2))
+
+
+def _window(record: Record, ranges: Sequence[Range]) -> Range:
+    first, last = min(start for start, _ in ranges), max(end for _, end in ranges)
+    if last - first > MAX_SENTENCE:
+        raise CfieError(f"In record {record.id}, a relation's arguments are over {MAX_SENTENCE} tokens apart.")
+    held = [(start, end) for start, end in record.sentences() if start < last and first < end]
+    start = max(held[0][0], last - MAX_SENTENCE)
+    return start, min(held[-1][1], start + MAX_SENTENCE)
+
+
+def _excerpt(record: Record, start: int, end: int) -> Record:
+    """The roots of later sentences hang from the first's. A span's own label replaces the parser's entity tag."""
+    assert record.heads is not None
+    heads = [head - start if start <= head < end else OUTSIDE for head in record.heads[start:end]]
+    roots = [word for word, head in enumerate(heads) if head == word]
+    for root in roots:
+        heads[root] = roots[0]
+    tags = list(record.entity_tags or ["O"] * len(record.tokens))
+    for span in sorted(record.spans, key=lambda span: span.start - span.end):
+        if span.label != UNTYPED:
+            tags[slice(*span.token_range)] = [span.label] * len(range(*span.token_range))
+    pos, deprels = (column and column[start:end] for column in (record.pos, record.deprels))
+    return Record(
+        record.id, "", record.tokens[start:end], pos=pos, entity_tags=tags[start:end], heads=heads, deprels=deprels
+    )
+
+
+def _typed(context: Record, ranges: Sequence[Range], labels: Sequence[str]) -> Record:
+    """Each word of an argument becomes its role and type, such as SUBJ-PERSON. Without a type it takes the parser's."""
+    tokens = list(context.tokens)
+    for role, (start, end), label in zip(ROLES, ranges, labels, strict=False):
+        kind = label if label != UNTYPED or not context.entity_tags else context.entity_tags[end - 1]
+        tokens[start:end] = [f"{role}-{kind}"] * (end - start)
+    return replace(context, tokens=tokens)
+
+
+def _marked(context: Record, ranges: Sequence[Range]) -> tuple[Record, list[Range]]:
+    """START, and markers around each argument, which become part of it and hang from the word they touch."""
+    assert context.heads is not None
+    # Each entry is a place in the order, the word that it copies its columns from, and its text.
+    entries = [((word, 0), word, token) for word, token in enumerate(context.tokens)] + [((-1, 0), 0, START)]
+    for number, (start, end) in enumerate(ranges, 1):
+        entries += [((start, -number), start, MARKERS[number - 1]), ((end - 1, number), end - 1, MARKERS[number - 1])]
+    entries.sort()
+    at = {place: position for position, (place, _, _) in enumerate(entries)}
+    parents = [word if place != (word, 0) else context.heads[word] for place, word, _ in entries]
+    heads = [OUTSIDE if parent == OUTSIDE else at[parent, 0] for parent in parents]
+    pos, tags, deprels = (
+        column and [column[word] for _, word, _ in entries]
+        for column in (context.pos, context.entity_tags, context.deprels)
+    )
+    marked = replace(
+        context, tokens=[token for _, _, token in entries], pos=pos, entity_tags=tags, heads=heads, deprels=deprels
+    )
+    return marked, [(at[start, -number], at[end - 1, number] + 1) for number, (start, end) in enumerate(ranges, 1)]

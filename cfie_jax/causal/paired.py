@@ -1,0 +1,25 @@
+"""The counterfactual step for relations. A pair has one mask, so the batch and its masked copy are vmapped."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from cfie_jax.batching.batches import Batch
+from cfie_jax.causal.fused import masked_pass
+from cfie_jax.causal.masks import pair_mask
+from cfie_jax.config import MaskConfig
+from cfie_jax.layers.dropout import Noise
+from cfie_jax.model.edges import PerToken
+from cfie_jax.model.paths import tree_of
+from cfie_jax.model.scm import SCM
+
+
+def paired_pass(model: SCM, batch: Batch, vectors: Array, mask: MaskConfig) -> tuple[PerToken, PerToken, PerToken]:
+    """S, and the edge's output without and with the mask."""
+    tree, quiet = tree_of(batch), Noise()
+    text, hidden = model.read(batch, vectors, quiet), pair_mask(mask.scope, tree)
+    s = None if mask.site == "input" else model.encoder(text, batch.lengths, quiet)
+    masked_at = text if s is None else model.edge.rows(s, tree)
+    copies = jnp.stack([jnp.zeros_like(hidden), hidden])
+    encoded, mixed = jax.vmap(lambda own: masked_pass(model, masked_at, tree, own, mask.site))(copies)
+    return encoded[0] if s is None else s, model.edge.finish(mixed[0]), model.edge.finish(mixed[1])

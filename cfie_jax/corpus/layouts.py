@@ -1,0 +1,93 @@
+"""Finding each split's files: named one by one, or in a folder by split, domain or fold."""
+
+import re
+from pathlib import Path
+
+from cfie_jax.config import DataConfig
+from cfie_jax.corpus.downloads import source_folder
+from cfie_jax.messages import CfieError, some
+
+NAMES = {
+    "train": "train|training",
+    "dev": "dev|development|val|valid|validation|testa",
+    "test": "test|testb",
+}
+_OFFICIAL = {"train": r"^train_file\.", "test": r"^test_file_full\."}
+"""SemEval's folder has other files with a split in their names."""
+_COMPANIONS = re.compile(r"\.(tup|pointer)(\.gz)?$")
+
+Files = dict[str, list[tuple[Path, str | None]]]
+"""Each split's files, with their domains."""
+
+
+def find_files(data: DataConfig) -> Files:
+    """The files named one by one, and for the other splits those of `data.dir` or `data.source`."""
+    named: Files = {name: [(Path(getattr(data, name)), None)] for name in NAMES if getattr(data, name)}
+    if data.dir:
+        folder = Path(data.dir).expanduser()
+    elif data.source and not data.train:
+        folder = source_folder(data.source, with_train=not data.train_on_dev)
+    elif data.train:
+        return named
+    else:
+        raise CfieError("No data is named. Give --config.data.train=FILE or --config.data.dir=FOLDER.")
+    if not folder.is_dir():
+        raise CfieError(f"data.dir is {folder}, which is not a folder.")
+    if data.folds:
+        return _folds(folder, data) | named
+    found = {name: _split_files(folder, name, data) for name in NAMES if name not in named}
+    if data.train_on_dev and "train" not in named:
+        found["train"] = found.pop("dev", [])
+    files = {name: own for name, own in found.items() if own} | named
+    if "train" not in files:
+        word = "dev" if data.train_on_dev else "train"
+        raise CfieError(f'{folder} has no file with "{word}" in its name. Name one with --config.data.train.')
+    return files
+
+
+def _split_files(folder: Path, split: str, data: DataConfig) -> list[tuple[Path, str | None]]:
+    domains = getattr(data, f"{split}_domains") or data.train_domains
+    if not domains:
+        return [(path, None)] if (path := _by_name(folder, split)) else []
+    reason = f"data.{split}_domains or data.train_domains names it"
+    return [(_required(folder, split, reason, domain), domain) for domain in domains]
+
+
+def _folds(folder: Path, data: DataConfig) -> Files:
+    """Folders 0, 1, ... each hold a test file. One is scored, and the others are trained on."""
+    paths = [_required(folder / str(fold), "test", f"data.folds is {data.folds}") for fold in range(data.folds)]
+    held = paths.pop(data.fold or 0)
+    return {"train": [(path, None) for path in paths], "test": [(held, None)]}
+
+
+def _required(folder: Path, split: str, reason: str, domain: str | None = None) -> Path:
+    if folder.is_dir() and (path := _by_name(folder, split, domain)):
+        return path
+    example = f"{domain}-{split}.json" if domain else f"{split}.json"
+    raise CfieError(f"{folder} has no file such as {example}, and {reason}.")
+
+
+def _by_name(folder: Path, split: str, domain: str | None = None) -> Path | None:
+    """A file called after the split wins over one that only has the split in its name."""
+    entries = [
+        path
+        for path in sorted(folder.iterdir())
+        if not path.name.startswith(".")
+        and not _COMPANIONS.search(path.name)
+        and not (path.suffix == ".gz" and path.with_suffix("").exists())
+        and (domain is None or re.search(_word(re.escape(domain.lower())), path.name.lower()))
+    ]
+    for pattern in filter(None, (rf"^({NAMES[split]})(\.|$)", _OFFICIAL.get(split), _word(NAMES[split]))):
+        found = [path for path in entries if re.search(pattern, path.name.lower())]
+        if len(found) > 1:
+            raise CfieError(
+                f"{folder} has several files that could be the {split} split: "
+                f"{some([path.name for path in found])}. Name one with --config.data.{split}."
+            )
+        if found:
+            return found[0]
+    return None
+
+
+def _word(pattern: str) -> str:
+    return rf"(?<![a-z])({pattern})(?![a-z])"

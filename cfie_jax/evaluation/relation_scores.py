@@ -1,0 +1,86 @@
+"""Relation scores. A pair is a unit with a place of its own, so that a relation is scored as a span of length 1."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cfie_jax.batching.vocabulary import Vocabulary
+from cfie_jax.config import Metric, ScoreConfig
+from cfie_jax.corpus.records import Record
+from cfie_jax.evaluation.decoding import Spans
+from cfie_jax.evaluation.scores import Gold, Scorer, percent, precision_recall_f1, right_spans
+
+_DIRECTION = re.compile(r"\(e[12],e[12]\)$")
+
+
+def semeval_scores(counts: np.ndarray, labels: Sequence[str]) -> dict[str, Any]:
+    """SemEval-2010's official figures, from [right, predicted, gold] counts whose last axis is the labels.
+
+    A relation's two directions are counted together, and a wrong direction is a wrong answer. The means are
+    over the relations in the gold. Other is the negative label, and has no counts.
+    """
+    names, relation = np.unique([_DIRECTION.sub("", label) for label in labels], return_inverse=True)
+    merged = counts @ np.eye(len(names))[relation]
+    scored = merged[2] > 0
+    means = {
+        f"macro_{name}": (values * scored).sum(-1) / np.maximum(scored.sum(-1), 1)
+        for name, values in precision_recall_f1(*merged).items()
+    }
+    return {"micro_f1": precision_recall_f1(*merged.sum(-1))["f1"]} | means
+
+
+class RelationScorer(Scorer):
+    """Every label of a pair is gold, and a pair gets one prediction. The negative label counts in `accuracy` alone."""
+
+    def __init__(self, records: Sequence[Record], vocabulary: Vocabulary, config: ScoreConfig) -> None:
+        assert vocabulary.pairing is not None
+        self._pairing = vocabulary.pairing
+        super().__init__(records, vocabulary, config)
+        self._is_semeval = all(_DIRECTION.search(label) for label in vocabulary.labels)
+
+    def _read_gold(self, records: Sequence[Record]) -> Gold:
+        spans, starts = set(), []
+        crosses: list[bool] = []
+        for record in records:
+            starts.append(len(crosses))
+            places = {pair: starts[-1] + number for number, pair in enumerate(self._pairing.pairs(record))}
+            crosses += [self._pairing.crosses_sentences(record, pair) for pair in places]
+            for number, (pair, labels) in enumerate(self._pairing.listed(record).items()):
+                # A pair that the model is never offered gets a length that no prediction has.
+                place = (places[pair], places[pair] + 1) if pair in places else (starts[-1], starts[-1] + 2 + number)
+                spans |= {(*place, label) for label in labels}
+        self._crosses = np.array(crosses, bool)
+        return Gold(spans, starts, [record.extra.get("domain") for record in records])
+
+    def metric(self, predicted: Spans, name: Metric) -> float:
+        return self._accuracy(predicted) if name == "accuracy" else super().metric(predicted, name)
+
+    def resampled(self, predicted: Spans, draws: int) -> dict[str, np.ndarray]:
+        found, times = super().resampled(predicted, draws), self._times(draws)
+        owners = np.searchsorted(self._sentence_starts, np.arange(len(self._crosses)), side="right") - 1
+        right, pairs = (np.bincount(owners, own, times.shape[1]) for own in (self._correct(predicted), None))
+        found["accuracy"] = percent(times @ right, times @ pairs)
+        if self._is_semeval:
+            found["official.macro_f1"] = semeval_scores(self._drawn_counts(predicted, draws), self._labels)["macro_f1"]
+        return found
+
+    def report(self, predicted: Spans) -> dict[str, Any]:
+        report = super().report(predicted) | {"accuracy": self._accuracy(predicted)}
+        if self._crosses.any() and not self._crosses.all():
+            report["single_sentence_accuracy"] = 100 * float(self._correct(predicted)[~self._crosses].mean())
+        if self._is_semeval:
+            official = semeval_scores(self._counts(predicted, self.gold), self._labels)
+            report["official"] = {name: float(value) for name, value in official.items()}
+        return report
+
+    def _accuracy(self, predicted: Spans) -> float:
+        return float(percent(self._correct(predicted).sum(), len(self._crosses)))
+
+    def _correct(self, predicted: Spans) -> np.ndarray:
+        """Whether each pair got one of its labels, or none where it has none."""
+        correct = np.ones(len(self._crosses), bool)
+        correct[self.gold[self.gold[:, 1] - self.gold[:, 0] == 1, 0]] = correct[predicted[:, 0]] = False
+        correct[right_spans(predicted, self.gold)[:, 0]] = True
+        return correct

@@ -1,0 +1,74 @@
+"""The attention-guided GCN of Guo et al. (2019)."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float
+
+from cfie_jax.layers.dropout import Noise
+
+ATTENTION_DROPOUT = 0.1
+
+
+class DenseBlock(nnx.Module):
+    """For each graph, GCN sublayers that each read the input and all earlier ones. One layer then joins the graphs."""
+
+    def __init__(self, size: int, sublayers: int, graphs: int, rngs: nnx.Rngs) -> None:
+        width, start = size // sublayers, nnx.initializers.variance_scaling(1.0, "fan_in", "uniform", batch_axis=0)
+        shapes = [(graphs, size + earlier * width, width) for earlier in range(sublayers)]
+        self.kernels = nnx.List([nnx.Param(start(rngs.params(), shape)) for shape in shapes])
+        self.bias = nnx.Param(jnp.zeros((sublayers, graphs, width)))
+        self.joined = nnx.Linear(graphs * size, size, rngs=rngs)
+
+    def __call__(
+        self,
+        x: Float[Array, "batch length size"],
+        links: Float[Array, "graphs batch length length"],
+        noise: Noise,
+        rate: float,
+    ) -> Float[Array, "batch length size"]:
+        """The rows of `links` sum to 1."""
+        graphs, size = len(links), x.shape[-1]
+        read = jnp.broadcast_to(x, (graphs, *x.shape))
+        for kernel, bias in zip(self.kernels, self.bias[...], strict=True):
+            found = jax.nn.relu(links @ jnp.einsum("gbli,gio->gblo", read, kernel[...]) + bias[:, None, None])
+            read = jnp.concatenate([read, found], axis=-1)
+        by_graph = noise.dropout(jnp.moveaxis(read[..., size:], 0, 2), rate) + x[:, :, None]
+        return self.joined(by_graph.reshape(*x.shape[:2], -1))
+
+
+class AGGCN(nnx.Module):
+    """Dense blocks over the tree, as many over graphs that attention makes, and a layer over all their outputs."""
+
+    def __init__(self, input_size: int, size: int, sublayers: Sequence[int], heads: int, rngs: nnx.Rngs) -> None:
+        self.heads = heads
+        self.entry = nnx.Linear(input_size, size, rngs=rngs)
+        self.query_key = nnx.Linear(size, 2 * size, rngs=rngs)
+        self.on_tree = nnx.List([DenseBlock(size, count, 1, rngs) for count in sublayers])
+        self.attended = nnx.List([DenseBlock(size, count, heads, rngs) for count in sublayers])
+        self.joined = nnx.Linear(2 * len(sublayers) * size, size, rngs=rngs)
+
+    def __call__(
+        self,
+        x: Float[Array, "batch length input"],
+        links: Float[Array, "batch length length"],
+        real: Bool[Array, "batch length"],
+        noise: Noise,
+        rate: float,
+    ) -> Float[Array, "batch length size"]:
+        outputs = [self.entry(x)]
+        for block in self.on_tree:
+            outputs.append(block(outputs[-1], (links / links.sum(-1, keepdims=True))[None], noise, rate))
+        for block in self.attended:
+            outputs.append(block(outputs[-1], self._graphs(outputs[-1], real, noise), noise, rate))
+        return self.joined(jnp.concatenate(outputs[1:], axis=-1))
+
+    def _graphs(
+        self, x: Float[Array, "batch length size"], real: Bool[Array, "batch length"], noise: Noise
+    ) -> Float[Array, "heads batch length length"]:
+        """(softmax(Q K^T / sqrt(d)) + I) / 2 for each head."""
+        query, key = self.query_key(x).reshape(*x.shape[:2], 2, self.heads, -1).transpose(2, 0, 3, 1, 4)
+        scores = jnp.where(real[:, None, None, :], query @ key.mT * query.shape[-1] ** -0.5, -1e9)
+        return (noise.dropout(jax.nn.softmax(scores), ATTENTION_DROPOUT).swapaxes(0, 1) + jnp.eye(x.shape[1])) / 2

@@ -1,0 +1,85 @@
+"""From a vector for each word to X. A tagger's X is those vectors; a relation has one X, as a sequence of length 1."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float
+
+from cfie_jax.config import ModelConfig
+from cfie_jax.layers.dropout import Noise
+from cfie_jax.model.edges import PerToken
+from cfie_jax.model.paths import Tree, argument_words, kept_words
+
+FARTHEST = 100
+"""Greater distances from an argument share an embedding."""
+
+
+def maxima(h: PerToken, groups: Bool[Array, "batch groups length"]) -> Float[Array, "batch 1 _"]:
+    """The maximum over each group of words, side by side. An empty group gives zeros."""
+    found = [jnp.where(each.any(1), jnp.where(each, h, -1e4).max(1), 0) for each in groups.swapaxes(0, 1)[..., None]]
+    return jnp.concatenate(found, axis=-1)[:, None]
+
+
+class Readout(nnx.Module):
+    """A way of pooling, and then ReLU layers."""
+
+    def __init__(self, config: ModelConfig, pooled_size: int, rngs: nnx.Rngs) -> None:
+        self.config = config
+        sizes = [pooled_size] + [config.readout_size] * config.readout_layers
+        self.layers = nnx.List([nnx.Linear(size, config.readout_size, rngs=rngs) for size in sizes[:-1]])
+        self.size = sizes[-1]
+
+    def __call__(self, h: PerToken, tree: Tree, noise: Noise) -> Float[Array, "batch 1 size"]:
+        x = self.pool(h, tree, noise)
+        for layer in self.layers:
+            x = jax.nn.relu(layer(x))
+        return x
+
+    def pool(self, h: PerToken, tree: Tree, noise: Noise) -> Float[Array, "batch 1 _"]:
+        """[the sentence's maximum; each argument's]."""
+        return jnp.concatenate([self.sentence(h, tree), maxima(h, argument_words(tree))], axis=-1)
+
+    def sentence(self, h: PerToken, tree: Tree) -> Float[Array, "batch 1 _"]:
+        return maxima(h, kept_words(tree, self.config.prune)[:, None])
+
+
+class PositionAttention(Readout):
+    """PA-LSTM: sum_i a_i h_i, with a = softmax(v . tanh(U h_i + V h_last + W p_i)) and p_i the embedded distances."""
+
+    def __init__(self, config: ModelConfig, size: int, arity: int, rngs: nnx.Rngs) -> None:
+        super().__init__(config, size, rngs)
+        self.distances = nnx.Param(
+            jax.random.uniform(rngs.params(), (2 * FARTHEST + 1, config.feature_size), minval=-1)
+        )
+        self.key = nnx.Linear(size + arity * config.feature_size, config.readout_size, rngs=rngs)
+        self.query = nnx.Linear(size, config.readout_size, use_bias=False, rngs=rngs)
+        self.score = nnx.Param(nnx.initializers.normal(0.01)(rngs.params(), (config.readout_size,)))
+
+    def pool(self, h: PerToken, tree: Tree, noise: Noise) -> Float[Array, "batch 1 _"]:
+        positions = jnp.arange(h.shape[1])[:, None]
+        away = positions - jnp.clip(positions, tree.arguments[:, None, :, 0], tree.arguments[:, None, :, 1] - 1)
+        places = self.distances[...][FARTHEST + jnp.clip(away, -FARTHEST, FARTHEST)].reshape(*h.shape[:2], -1)
+        last = h[jnp.arange(len(h)), tree.lengths - 1][:, None]
+        scores = jnp.tanh(self.key(jnp.concatenate([h, places], axis=-1)) + self.query(last)) @ self.score[...]
+        return jax.nn.softmax(jnp.where(tree.real, scores, -1e9))[:, None] @ h
+
+
+class MarkerMeans(Readout):
+    """R-BERT: the start's state and each argument's mean, each through tanh and a layer. The arguments share theirs."""
+
+    def __init__(self, config: ModelConfig, size: int, arity: int, rngs: nnx.Rngs) -> None:
+        super().__init__(config, (1 + arity) * size, rngs)
+        self.start = nnx.Linear(size, size, rngs=rngs)
+        self.argument = nnx.Linear(size, size, rngs=rngs)
+
+    def pool(self, h: PerToken, tree: Tree, noise: Noise) -> Float[Array, "batch 1 _"]:
+        words = argument_words(tree)
+        means = (words / jnp.maximum(words.sum(-1, keepdims=True), 1)) @ h
+        both = jnp.concatenate([self.start(jnp.tanh(h[:, :1])), self.argument(jnp.tanh(means))], axis=1)
+        return noise.dropout(both.reshape(len(h), 1, -1), self.config.hidden_dropout)
+
+
+def make_readout(config: ModelConfig, size: int, arity: int, rngs: nnx.Rngs) -> Readout:
+    if config.readout == "max":
+        return Readout(config, (1 + arity) * size, rngs)
+    return (PositionAttention if config.readout == "attention" else MarkerMeans)(config, size, arity, rngs)

@@ -1,0 +1,16 @@
+"""WebNLG: over 200 labels for given pairs, and no negative label."""
+
+from ml_collections import ConfigDict
+
+from cfie_jax import load_config
+from cfie_jax.relation_variants import RELATIONS, for_relations
+
+
+def get_config() -> ConfigDict:
+    config = for_relations(load_config())
+    config.data.update(source="webnlg", negative_label="", pairs="listed")
+    config.score.update(few=10, many=100)
+    return config
+
+
+VARIANTS = RELATIONS
