@@ -88,6 +88,10 @@ def _of_both(config: "Config") -> Refusals:
             bool(model.input_features) and not model.reads_words,
             "model.input_features join the word inputs, so beside BERT they need model.bert_keeps_words=true.",
         ),
+        (
+            model.bert_precision != "f32" and not model.tunes_bert,
+            "model.bert_precision is for a tuned BERT. A frozen one runs once, in f32.",
+        ),
         (data.folds == 1, "data.folds must be 0, or 2 or more."),
         (
             data.fold is not None and data.fold >= data.folds,

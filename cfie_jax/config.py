@@ -99,6 +99,7 @@ class ModelConfig:
     readout: Literal["max", "attention", "means"] = "max"
     readout_size: int = 200
     readout_layers: int = 2
+    bert_precision: Literal["f32", "bf16"] = "f32"
 
     @property
     def reads_words(self) -> bool:

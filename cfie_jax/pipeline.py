@@ -175,7 +175,8 @@ def _tune(tagger: Tagger, records: Sequence[Record], dev: Sentences, scorer: Sco
     inform("Tuning the rules on dev")
     config = tagger.model.config
     found = tagger.spans(dev, [rule for name in rule_names(config) for rule in candidates(name, config.rules)])
-    rules, best = choose(found, scorer, config.rules)
+    # A relation's X head does not see the arguments' types, which often settle the label.
+    rules, best = choose(found, scorer, config.rules, "plain" if config.task == "re" else "x_only")
     chosen = best if config.rules.rule == "auto" else config.rules.rule
     tagger.model = dataclasses.replace(tagger.model, rules=rules, rule=chosen)
     return tagger.reports(records, scorer, {rule: found[rule] for rule in rules.values()})

@@ -66,11 +66,13 @@ def apply_rules(
     return {rule: np.concatenate(parts) for rule, parts in found.items()}
 
 
-def choose(found: Mapping[Rule, Spans], scorer: Scorer, config: RulesConfig) -> tuple[dict[str, Rule], str]:
+def choose(
+    found: Mapping[Rule, Spans], scorer: Scorer, config: RulesConfig, usual: str = "x_only"
+) -> tuple[dict[str, Rule], str]:
     """The values of each rule, and the name of the rule for `auto`.
 
     The best on dev is taken only if it beats the default in enough bootstrap draws, so that a few sentences
-    cannot decide. The default values are a rule's first ones, and the default rule is `x_only`, or else the first.
+    cannot decide. The default values are a rule's first ones, and the default rule is `usual`, or else the first.
     """
     values = {rule: scorer.metric(spans, config.metric) for rule, spans in found.items()}
 
@@ -86,4 +88,4 @@ def choose(found: Mapping[Rule, Spans], scorer: Scorer, config: RulesConfig) -> 
         grids[rule.name].append(rule)
     tuned = {name: best_of(grid, grid[0]) for name, grid in grids.items()}
     rules = list(tuned.values())
-    return tuned, best_of(rules, tuned.get("x_only", rules[0])).name
+    return tuned, best_of(rules, tuned.get(usual, rules[0])).name

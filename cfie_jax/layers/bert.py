@@ -1,6 +1,7 @@
 """BERT and RoBERTa, from a sentence's word pieces to a vector for each word."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from cfie_jax.batching.pretrained import BertSpec
 from cfie_jax.layers.dropout import Noise
+from cfie_jax.layers.products import half_product
 
 NO_WORD = -1
 """The word of a piece that is padding."""
@@ -17,8 +19,8 @@ NO_WORD = -1
 class Block(nnx.Module):
     """Self-attention and a feed-forward layer, each added to its input and then normalised."""
 
-    def __init__(self, spec: BertSpec, rngs: nnx.Rngs) -> None:
-        self.spec = spec
+    def __init__(self, spec: BertSpec, rngs: nnx.Rngs, half: bool = False) -> None:
+        self.spec, self.half = spec, half
         self.query_key_value = nnx.Linear(spec.size, 3 * spec.size, rngs=rngs)
         self.attended = nnx.Linear(spec.size, spec.size, rngs=rngs)
         self.attended_norm = _norm(spec, rngs)
@@ -30,29 +32,36 @@ class Block(nnx.Module):
         self, x: Float[Array, "batch windows pieces size"], real: Bool[Array, "batch windows pieces"], noise: Noise
     ) -> Float[Array, "batch windows pieces size"]:
         spec = self.spec
-        by_head = self.query_key_value(x).reshape(*x.shape[:-1], 3, spec.heads, -1)
+        by_head = self._dense(self.query_key_value, x).reshape(*x.shape[:-1], 3, spec.heads, -1)
         query, key, value = (by_head[..., part, :, :].swapaxes(-2, -3) for part in range(3))
         scores = jnp.where(real[..., None, None, :], query @ key.mT * query.shape[-1] ** -0.5, -1e9)
         attended = noise.dropout(jax.nn.softmax(scores), spec.attention_dropout) @ value
-        attended = self.attended(attended.swapaxes(-2, -3).reshape(x.shape))
+        attended = self._dense(self.attended, attended.swapaxes(-2, -3).reshape(x.shape))
         x = self.attended_norm(x + noise.dropout(attended, spec.hidden_dropout))
-        output = self.output(_gelu(self.inner(x)))
+        output = self._dense(self.output, _gelu(self._dense(self.inner, x)))
         return self.output_norm(x + noise.dropout(output, spec.hidden_dropout))
+
+    def _dense(self, layer: Any, x: Array) -> Array:
+        if not self.half:
+            return layer(x)
+        return half_product(x.reshape(-1, x.shape[-1]), layer.kernel[...]).reshape(*x.shape[:-1], -1) + layer.bias[...]
 
 
 class Bert(nnx.Module):
     """Gives the mean of the outputs of `layers`, which count from 1. The layers above them are left out.
 
     The blocks' weights are stacked and scanned over, so that a step compiles one block and not twelve.
+    With `half`, the dense layers multiply in bfloat16; the weights, the sums and the norms stay f32.
     """
 
-    def __init__(self, spec: BertSpec, layers: Sequence[int], rngs: nnx.Rngs) -> None:
+    def __init__(self, spec: BertSpec, layers: Sequence[int], rngs: nnx.Rngs, half: bool = False) -> None:
         self.spec, self.layers = spec, tuple(layers)
         self.pieces = nnx.Param(jnp.zeros((spec.pieces, spec.size)))
         self.positions = nnx.Param(jnp.zeros((spec.positions - spec.first_position, spec.size)))
         self.segment = nnx.Param(jnp.zeros(spec.size))
         self.norm = _norm(spec, rngs)
-        self.blocks = nnx.vmap(lambda key: Block(spec, nnx.Rngs(key)))(jax.random.split(rngs.params(), max(layers)))
+        keys = jax.random.split(rngs.params(), max(layers))
+        self.blocks = nnx.vmap(lambda key: Block(spec, nnx.Rngs(key), half))(keys)
 
     def __call__(
         self, pieces: Int[Array, "batch pieces"], words: Int[Array, "batch pieces"], length: int, noise: Noise

@@ -53,7 +53,8 @@ class BertEncoder(Encoder):
     def __init__(self, config: ModelConfig, input_size: int, spec: BertSpec, live: bool, rngs: nnx.Rngs) -> None:
         super().__init__(config, input_size + spec.size, rngs)
         self.frozen = config.bert_frozen
-        self.bert = Bert(spec, spec.chosen(config.bert_layers), rngs) if live else None
+        half = config.bert_precision == "bf16"
+        self.bert = Bert(spec, spec.chosen(config.bert_layers), rngs, half) if live else None
 
     def __call__(self, text: Text, lengths: Int[Array, " batch"], noise: Noise) -> Float[Array, "batch length size"]:
         states = text.states
