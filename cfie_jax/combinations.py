@@ -35,6 +35,7 @@ def _of_taggers(config: "Config") -> Refusals:
         "The rule released": "released" in (config.rules.rule, *config.rules.tried),
         "rules.metric=accuracy": config.rules.metric == "accuracy",
         "data.merge_labels": config.data.merge_labels is not None,
+        "CoCo": bool(config.coco.generators),
     }
     return [
         *(
@@ -58,6 +59,11 @@ def _of_relations(config: "Config") -> Refusals:
             f"mask.scope={config.mask.scope} is for taggers. A relation takes path, token, null or none.",
         ),
         (model.crf or model.encoder == "word_list", "model.crf and the word list are for taggers, not relations."),
+        (
+            config.coco.needs_vectors and config.data.vectors == "none",
+            "semco, sem_ba and coco.nearest compare word vectors, and data.vectors is none.",
+        ),
+        (config.coco.rarity > 2, "coco.rarity must be at most 2. At 1, every label is drawn equally often."),
         (config.score.pooled, "The pooled scorer is for taggers, not relations."),
         (
             model.readout == "means" and model.arguments != "marked",

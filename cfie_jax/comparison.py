@@ -17,10 +17,10 @@ from cfie_jax.config_files import resolve, with_variants
 from cfie_jax.corpus.readers import read
 from cfie_jax.corpus.splits import load_splits, sample
 from cfie_jax.evaluation.scores import figure_in
-from cfie_jax.files import digest, is_remote, read_versioned
+from cfie_jax.files import is_remote, read_versioned
 from cfie_jax.messages import CfieError, inform, some, warn
 from cfie_jax.preparation import Corpus, prepare
-from cfie_jax.reporting.comparison import COMPARED, OWN_SCORES, TITLES
+from cfie_jax.reporting.comparison import COMPARED, OWN_SCORES, TITLES, domain_figures
 from cfie_jax.tagger import METRICS_FORMAT
 from cfie_jax.tasks import learn_vocabulary, task_of
 
@@ -93,9 +93,8 @@ def compare(config: str, overrides: Mapping[str, str], workdir: epath.Path) -> d
         elif split == "test":
             draws.append(_resampled(system, corpus, workdir, seeds))
             if len(draws) > 1:
-                names = [
-                    name for name in (*COMPARED, *OWN_SCORES) if name in row["figures"].keys() & rows[0]["figures"]
-                ]
+                shared = row["figures"].keys() & rows[0]["figures"].keys()
+                names = [name for name in (*COMPARED, *OWN_SCORES, *domain_figures(row)) if name in shared]
                 row["gain"] = {name: _gain(row, rows[0], name, draws[-1][name] - draws[0][name]) for name in names}
     return {"format": FORMAT, "split": split, "seeds": list(seeds), "baseline": systems[0].name, "systems": rows}
 
@@ -109,8 +108,7 @@ def _finished(system: System, seed: int, workdir: epath.Path, hashes: dict[str, 
     ):
         return found
     inform(f"Running {system.name}, seed {seed}")
-    shared = digest(run_folder.identity(pipeline.training_form(config)) | hashes)[:12]
-    metrics = pipeline.run(config, folder, workdir / "trained" / shared)
+    metrics = pipeline.run(config, folder, workdir / "trained")
     jax.clear_caches()
     return metrics
 
@@ -129,7 +127,9 @@ def _row(system: System, runs: Sequence[Mapping[str, Any]], split: str) -> dict[
 
     report = runs[0][split][runs[0]["rule"]]
     own = [name for name in OWN_SCORES if system.config.task == "re" and name.partition(".")[0] in report][:1]
-    return {
+    own += [f"domains.{name}.micro_f1" for name in report.get("domains", ()) if system.config.data.test_domains]
+    generated = {"generated": [run["generated"] for run in runs]} if "generated" in runs[0] else {}
+    return generated | {
         "name": system.name,
         "sample": system.config.score.sample or None,
         "tuned": [{"rule": run["rule"], **run["rules"][run["rule"]], "stage": run.get("second_stage")} for run in runs],
@@ -146,7 +146,8 @@ def _resampled(system: System, corpus: Corpus, workdir: epath.Path, seeds: Seque
         records = read(
             system.folder(workdir, seed) / "predictions" / "test.jsonl", system.config.task, format="records"
         )
-        found.append(scorer.resampled(task.predictions_in(records, gold), DRAWS))
+        predicted = task.predictions_in(records, gold)
+        found.append(scorer.resampled(predicted, DRAWS) | scorer.resampled_domains(predicted, DRAWS))
     return {name: np.mean([each[name] for each in found], axis=0) for name in found[0]}
 
 

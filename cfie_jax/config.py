@@ -18,6 +18,7 @@ Scheme = Literal["bio", "bioes"]
 Scope = Literal["none", "token", "parent", "one_hop", "token_and_one_hop", "two_hop", "path", "null"]
 Arguments = Literal["plain", "typed", "marked"]
 Metric = Literal["macro_f1", "micro_f1", "mean_f1", "accuracy"]
+GeneratorName = Literal["synco", "semco", "syn_ted", "sem_ba", "cosy", "rm_rep_ct"]
 RuleName = Literal[
     "plain", "offset_only", "x_only", "x_and_s", "tail", "logit_adjusted", "tde_zero", "released", "tde", "cfie"
 ]
@@ -29,6 +30,7 @@ LEAVE_A_RUN_AS_IT_IS = (
     "score.test",
     "compare.systems",
     "compare.seeds",
+    "coco.workers",
 )
 """The keys that may change while a run goes on in its workdir."""
 
@@ -179,6 +181,36 @@ class CompareConfig:
 
 
 @dataclass(frozen=True)
+class CocoConfig:
+    generators: tuple[GeneratorName, ...] = ()
+    donors: int = 3
+    nearest: bool = False
+    rarity: float = 0.0
+    tdt: float = 0.2
+    fst: float = 0.7
+    sst: float = 0.6
+    check: Literal["changed", "donor", "none"] = "changed"
+    graphs: str | None = None
+    duplicate: bool = False
+    masked_lm: str = "google-bert/bert-base-uncased"
+    mover_score: float = 0.55
+    workers: int = 0
+
+    @property
+    def attacks(self) -> bool:
+        """Whether a generator searches with the backbone and a masked language model."""
+        return bool({"sem_ba", "rm_rep_ct"}.intersection(self.generators))
+
+    @property
+    def needs_backbone(self) -> bool:
+        return self.attacks or (self.check != "none" and self.generators != ("cosy",))
+
+    @property
+    def needs_vectors(self) -> bool:
+        return bool(self.generators) and (self.nearest or bool({"semco", "sem_ba"}.intersection(self.generators)))
+
+
+@dataclass(frozen=True)
 class Config:
     task: Task = "ner"
     seed: int = 0
@@ -189,6 +221,7 @@ class Config:
     rules: RulesConfig = RulesConfig()
     score: ScoreConfig = ScoreConfig()
     compare: CompareConfig = CompareConfig()
+    coco: CocoConfig = CocoConfig()
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -274,12 +307,15 @@ _MAY_BE_ZERO = {
     "score.few",
     "score.sample",
     "train.focal_gamma",
+    "coco.rarity",
+    "coco.workers",
 }
+_MAY_BE_NEGATIVE = ("rules.alpha", "coco.fst", "coco.sst", "coco.mover_score")
 
 
 def _check_ranges(flat: Mapping[str, Any]) -> None:
     for key, value in flat.items():
-        if type(value) not in (int, float) or key == "rules.alpha":
+        if type(value) not in (int, float) or key in _MAY_BE_NEGATIVE:
             continue
         may_be_zero = key in _MAY_BE_ZERO or key.endswith("dropout")
         if value < 0 or (value == 0 and not may_be_zero):

@@ -16,6 +16,7 @@ VERBS = {
     "train": "prepare, train, tune the rules on dev, score and write a run folder; run again, it resumes",
     "prepare": "the CPU stage alone: download, read, parse and cache",
     "compare": "run several systems and seeds, and write one table; finished runs are skipped",
+    "augment": "the CoCo stage alone: write counterfactual relation examples, their counts and a page to review",
     "evaluate": "score a labelled file",
     "predict": "write records with predicted spans or relations, as JSON Lines",
     "factors": "the average effect of masking each factor of a relation model, on a labelled file",
@@ -34,7 +35,7 @@ def build_parser() -> argparse.ArgumentParser:
     verbs = {
         name: chooser.add_parser(name, help=text, description=text, allow_abbrev=False) for name, text in VERBS.items()
     }
-    for verb in (verbs["train"], verbs["prepare"], verbs["compare"]):
+    for verb in (verbs["train"], verbs["prepare"], verbs["compare"], verbs["augment"]):
         verb.add_argument(
             "--config",
             required=True,
@@ -42,8 +43,9 @@ def build_parser() -> argparse.ArgumentParser:
             help="a config file, or a shipped config's name",
         )
         verb.epilog = "Any setting can be overridden: --config.train.epochs=5 --config.model.heads=x,s"
-    for verb in (verbs["train"], verbs["compare"]):
+    for verb in (verbs["train"], verbs["compare"], verbs["augment"]):
         verb.add_argument("--workdir", metavar="DIR", help="where to write (default: a folder under runs/)")
+    verbs["augment"].add_argument("--model", metavar="DIR", help="the backbone for the check (default: train one)")
 
     for verb in (verbs["evaluate"], verbs["predict"], verbs["factors"]):
         verb.add_argument("--model", required=True, metavar="DIR", help="a run folder, or its model/")

@@ -43,13 +43,19 @@ class Model:
     def tags(self) -> TagSet:
         return self.vocabulary.tags(self.config.model.scheme)
 
+    def stored_weights(self) -> bytes:
+        return safetensors.numpy.save({name: np.ascontiguousarray(value) for name, value in self.weights.items()})
+
+    def weights_sha256(self) -> str:
+        return hashlib.sha256(self.stored_weights()).hexdigest()
+
     def architecture(self) -> Architecture:
         spec = self.encoder.spec if self.encoder else None
         return Architecture(self.config.model, self.vocabulary, self.vectors.size if self.vectors else 0, spec)
 
 
 def save_model(model: Model, folder: epath.Path) -> None:
-    weights = safetensors.numpy.save({name: np.ascontiguousarray(value) for name, value in model.weights.items()})
+    weights = model.stored_weights()
     write_bytes(folder / "weights.safetensors", weights)
     description = {
         "format": FORMAT,

@@ -10,12 +10,12 @@ import numpy as np
 from etils import epath
 from jax.sharding import Mesh
 
-from cfie_jax import run_folder
+from cfie_jax import augmentation, run_folder
 from cfie_jax.batching.buckets import choose_widths
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.batching.label_names import name_vectors, part_vectors
 from cfie_jax.batching.schedule import Schedule
-from cfie_jax.config import Config, MaskConfig, RulesConfig
+from cfie_jax.config import CocoConfig, Config, MaskConfig, RulesConfig
 from cfie_jax.config_files import ConfigLike, resolve
 from cfie_jax.corpus.records import Record, write_records
 from cfie_jax.corpus.splits import load_splits, sample
@@ -24,12 +24,12 @@ from cfie_jax.evaluation import maven
 from cfie_jax.evaluation.folds import mean_of_folds
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import candidates, choose, rule_names
-from cfie_jax.files import PathLike, absolute, read_versioned, write_bytes, write_json
+from cfie_jax.files import PathLike, absolute, digest, read_versioned, write_bytes, write_json
 from cfie_jax.layers.bert_weights import read_bert
 from cfie_jax.mesh import keep_compilations, make_mesh
-from cfie_jax.messages import inform
+from cfie_jax.messages import CfieError, inform
 from cfie_jax.model.weights import BERT, NAMES, Weights
-from cfie_jax.model_folder import Model, save_model
+from cfie_jax.model_folder import Model, load_model, save_model
 from cfie_jax.preparation import Corpus, prepare
 from cfie_jax.rebalancing import rebalance
 from cfie_jax.syntax.annotate import parsers_of
@@ -64,16 +64,64 @@ def train(config: ConfigLike, workdir: PathLike) -> dict[str, Any]:
     return metrics
 
 
-def run(config: Config, folder: epath.Path, trained_in: epath.Path | None = None) -> dict[str, Any]:
-    """`trained_in` holds the checkpoints and the log, where runs that differ only after training share them."""
+def augment(config: Config, folder: epath.Path, model: PathLike | None = None) -> dict[str, Any]:
+    """The CoCo stage alone. Gives the content of counterfactuals.json."""
+    if config.data.folds and config.data.fold is None:
+        raise CfieError("augment takes one fold at a time. Choose it with --config.data.fold=0.")
+    backbone = None if model is None else load_model(model)
+    return _generate(*_prepared(config, folder), config, folder, None, backbone)
+
+
+def _prepared(config: Config, folder: epath.Path) -> tuple[Corpus, dict[str, str]]:
+    """The corpus and its hashes. A folder that holds another run is refused as early as that can be known."""
     run_folder.check(folder, config, {})
     splits = load_splits(config)
     hashes = run_folder.data_hashes(splits)
     run_folder.check(folder, config, hashes)
     corpus = prepare(splits, config)
-    hashes |= corpus.hashes()
-
     keep_compilations()
+    return corpus, hashes | corpus.hashes()
+
+
+def _generate(
+    corpus: Corpus,
+    hashes: dict[str, str],
+    config: Config,
+    folder: epath.Path,
+    store: epath.Path | None,
+    given: Model | None = None,
+) -> dict[str, Any]:
+    """Runs the CoCo stage unless it has run. With no `given` backbone, one is trained in `backbone/`."""
+
+    def backbone() -> Tagger:
+        own = folder / "backbone"
+        if given is None and not (own / "metrics.json").exists():
+            inform("Training the backbone, which will check the candidates")
+            score = dataclasses.replace(config.score, test=False)
+            run(dataclasses.replace(config, coco=CocoConfig(), score=score), own, store)
+        return Tagger(given or load_model(own), make_mesh())
+
+    with run_folder.claim(folder, config, hashes, [device.device_kind for device in make_mesh().devices.flat]):
+        counts = augmentation.finished(folder)
+        if counts is None:
+            return augmentation.run_stage(corpus, config, backbone, folder)
+    if given is not None and counts["backbone"] not in (None, given.weights_sha256()):
+        raise CfieError(f"{folder} holds records that another model checked. Choose another --workdir.")
+    inform(f"Keeping the generated records that are in {folder}")
+    return counts
+
+
+def run(config: Config, folder: epath.Path, store: epath.Path | None = None) -> dict[str, Any]:
+    """`store` holds the checkpoints and the log, where runs that differ only after training share them."""
+    corpus, hashes = _prepared(config, folder)
+    notes: dict[str, Any] = {}
+    if config.coco.generators:
+        notes["generated"] = _generate(corpus, hashes, config, folder, store)["steps"]
+        generated = augmentation.generated_records(folder, config)
+        hashes |= run_folder.data_hashes({run_folder.GENERATED: generated})
+        corpus = dataclasses.replace(corpus, splits=corpus.splits | {"train": corpus.splits["train"] + generated})
+
+    trained_in = store and store / digest(run_folder.identity(training_form(config)) | hashes)[:12]
     mesh = make_mesh()
     devices = [device.device_kind for device in mesh.devices.flat]
     with contextlib.ExitStack() as claims:
@@ -85,7 +133,7 @@ def run(config: Config, folder: epath.Path, trained_in: epath.Path | None = None
             pairing.describe(corpus.splits["train"])
         dev = corpus.splits["dev"]
         sentences, scorer = tagger.encode(dev), tagger.scorer(dev, "dev")
-        notes: dict[str, Any] = {"best_epoch": _fit(tagger, corpus, sentences, scorer, mesh, trained_in or folder)}
+        notes["best_epoch"] = _fit(tagger, corpus, sentences, scorer, mesh, trained_in or folder)
         if config.train.second_stage != "none":
             notes["second_stage"] = rebalance(tagger, corpus.splits["train"], sentences, scorer)
         if config.score.sample:
@@ -106,7 +154,7 @@ def run(config: Config, folder: epath.Path, trained_in: epath.Path | None = None
 
 
 def training_form(config: Config) -> Config:
-    """The config without the settings that matter only after training."""
+    """The config without the settings that matter only after training, or only through the generated records."""
     return Config(
         task=config.task,
         seed=config.seed,

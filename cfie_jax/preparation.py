@@ -1,11 +1,12 @@
 """The CPU stage: download, read, parse and cache. Once it has run, training needs no spaCy and no network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cfie_jax.batching.label_names import read_descriptions
 from cfie_jax.batching.pretrained import Pretrained, open_pretrained
 from cfie_jax.batching.vectors import Vectors, load_vectors
 from cfie_jax.config import Config
+from cfie_jax.corpus.graphs import Graphs, read_graphs
 from cfie_jax.corpus.splits import Splits
 from cfie_jax.files import digest
 from cfie_jax.messages import CfieError
@@ -18,11 +19,13 @@ class Corpus:
     vectors: Vectors | None
     encoder: Pretrained | None
     descriptions: dict[str, str]
+    graphs: Graphs = field(default_factory=dict)
 
     def hashes(self) -> dict[str, str]:
         """A hash of each input other than the splits."""
         found = {"vectors": self.vectors.sha256 if self.vectors else "none"}
         found |= {"encoder": self.encoder.sha256} if self.encoder else {}
+        found |= {"graphs": digest(list(self.graphs.items()))} if self.graphs else {}
         return found | ({"descriptions": digest(self.descriptions)} if self.descriptions else {})
 
 
@@ -34,5 +37,6 @@ def prepare(splits: Splits, config: Config) -> Corpus:
     if encoder:
         encoder.spec.chosen(model.bert_layers)  # A fault in the encoder is reported before the parsing.
     vectors = load_vectors(config.data) if model.needs_vectors else None
+    graphs = read_graphs(config.coco.graphs) if config.coco.graphs else {}
     parsed = {name: annotate(records, config, name) for name, records in splits.items()}
-    return Corpus(parsed, vectors, encoder, descriptions)
+    return Corpus(parsed, vectors, encoder, descriptions, graphs)

@@ -91,4 +91,33 @@ RELATION_SYSTEMS = {
 
 _TABLE = "cgcn focal crt tau_norm lws logit_adjusted tde x_only released cfie"
 
-RELATIONS = RELATION_SYSTEMS | {"table": comparing(*_TABLE.split(), seeds=3)}
+_coco = changing(coco={"generators": ("synco", "semco")})
+_ALONE = ("synco", "semco", "syn_ted", "sem_ba", "cosy", "rm_rep_ct")
+_BACKBONE = "backbone: coco.generators="
+_THRESHOLDS: dict[str, dict[str, tuple[float, ...]]] = {
+    "synco": {"tdt": (0.2, 0.1, 0.4), "fst": (0.5, 0.85)},
+    "semco": {"sst": (0.6, 0.4, 0.8)},
+}
+
+GENERATING = {name: changing(coco={"generators": (name,)}) for name in _ALONE} | {
+    "coco": _coco,
+    "coco_tail": changing(_coco, coco={"nearest": True, "rarity": 1.0, "check": "donor"}),
+    "duplicates": changing(_coco, coco={"duplicate": True}),
+    "coco_table": comparing(_BACKBONE, "coco", "duplicates", "coco_tail", seeds=3),
+    "coco_ablations": comparing(_BACKBONE, "coco", "coco coco.check=donor", *_ALONE),
+    "coco_thresholds": changing(
+        comparing(
+            _BACKBONE,
+            *(
+                f"{generator} coco.{key}={value}"
+                for generator, grids in _THRESHOLDS.items()
+                for key, values in grids.items()
+                for value in values
+            ),
+        ),
+        score={"test": False},
+    ),
+}
+"""These follow a backbone, as in `semeval:palstm,coco`."""
+
+RELATIONS = RELATION_SYSTEMS | GENERATING | {"table": comparing(*_TABLE.split(), seeds=3)}

@@ -20,7 +20,9 @@ from cfie_jax.version import __version__
 
 FORMAT = 1
 
-_OURS = ("model", "checkpoints", "predictions", "submission", "log.jsonl", "metrics.json")
+_OURS = ("model", "checkpoints", "predictions", "submission", "log.jsonl", "metrics.json", "counterfactuals.jsonl")
+GENERATED = "generated"
+"""The hash of the generated records, which a run has only once its training has begun."""
 _HASHED = ("source", "dir", "train", "dev", "test", "augment", "descriptions")
 _MAY_CHANGE = {*LEAVE_A_RUN_AS_IT_IS, *(f"data.{name}" for name in _HASHED)}
 
@@ -59,7 +61,8 @@ def check(workdir: epath.Path, config: Config, hashes: dict[str, str]) -> None:
         raise CfieError(f"{workdir / 'config.json'} is not that of a run. Choose another --workdir.")
     theirs, ours = _fixed_settings(freeze(stored["config"])), _fixed_settings(config)
     differences = [f"{key} is {theirs[key]} there and {ours[key]} here" for key in ours if theirs[key] != ours[key]]
-    names = sorted(hashes.keys() | stored["data"].keys()) if "vectors" in hashes else hashes
+    names = sorted(hashes.keys() | stored["data"].keys()) if "vectors" in hashes else list(hashes)
+    names = [name for name in names if name != GENERATED or name in hashes.keys() & stored["data"].keys()]
     differences += [f"the {name} data differs" for name in names if hashes.get(name) != stored["data"].get(name)]
     if differences:
         raise CfieError(
@@ -78,6 +81,8 @@ def claim(workdir: epath.Path, config: Config, hashes: dict[str, str], devices: 
             except filelock.Timeout as error:
                 raise CfieError(f"Another process is training in {workdir}.") from error
         check(workdir, config, hashes)
+        if (workdir / "config.json").exists():
+            hashes = read_versioned(workdir / "config.json", FORMAT)["data"] | hashes
         description = {"config": dataclasses.asdict(config), "data": hashes, "devices": devices}
         write_json(workdir / "config.json", {"format": FORMAT, "versions": _versions()} | description)
         yield

@@ -4,13 +4,14 @@ A unit is a token or a pair. Between `encode` and `with_predictions`, one traine
 """
 
 import dataclasses
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from cfie_jax.batching.contexts import contexts_of
 from cfie_jax.batching.encoding import Sentences, encode, gold_tags, record_starts
-from cfie_jax.batching.pairing import Pair, Pairing
+from cfie_jax.batching.pairing import Pair, Pairing, originals
 from cfie_jax.batching.pretrained import Pretrained
 from cfie_jax.batching.vectors import Vectors
 from cfie_jax.batching.vocabulary import Vocabulary
@@ -121,11 +122,14 @@ def learn_vocabulary(records: Sequence[Record], config: Config) -> Vocabulary:
     pairing = Pairing.learn(records, config.data)
     examples = pairing.examples(records, config.data.negatives)
     contexts = contexts_of(((record, each.args) for record, each in examples), config.model.arguments, pairing.arity)
-    labels, counts = np.unique([each.label for _, each in examples if each.label], return_counts=True)
+    trained = Counter(each.label for _, each in examples if each.label)
+    given = Counter(each.label for _, each in pairing.examples(originals(records), 0))
+    labels = sorted(trained)
     return dataclasses.replace(
         Vocabulary.build(contexts.records, config.model),
-        labels=labels.tolist(),
-        mentions=counts.tolist(),
-        tokens=counts.tolist(),
+        labels=labels,
+        mentions=[trained[label] for label in labels],
+        tokens=[trained[label] for label in labels],
+        annotated=[given[label] or trained[label] for label in labels],
         pairing=pairing,
     )

@@ -1,12 +1,14 @@
 """CrossRE: 17 labels in six domains, over all pairs of the given spans. Each domain is also scored apart.
 
 cfie --config crossre --config.data.train_domains=news,politics
+cfie compare --config crossre:palstm,out_of_domain      with and without CoCo, on domains that training lacks
 """
 
 from ml_collections import ConfigDict
 
 from cfie_jax import load_config
 from cfie_jax.relation_variants import RELATIONS, for_relations
+from cfie_jax.variants import changing
 
 
 def get_config() -> ConfigDict:
@@ -18,4 +20,9 @@ def get_config() -> ConfigDict:
     return config
 
 
-VARIANTS = RELATIONS
+VARIANTS = RELATIONS | {
+    "out_of_domain": changing(
+        RELATIONS["coco_table"],
+        data={"train_domains": ("news", "politics", "science"), "test_domains": ("ai", "literature", "music")},
+    )
+}

@@ -178,3 +178,18 @@ def test_a_run_tunes_the_encoder_at_its_own_rate_or_does_not_store_it(tiny_bert,
     (folder / "config.json").write_text((folder / "config.json").read_text() + " ")
     with pytest.raises(CfieError, match="not the one that the model was trained with"):
         cfie_jax.load(tmp_path / "run")
+
+
+def test_bfloat16_products_give_nearly_the_same_states_and_gradients(tiny_bert):
+    encoder = open_pretrained(str(tiny_bert))
+    pieces = batch_pieces(as_sentences(encoder, [["Ada", "near", "Sorn"], ["x"]]), np.arange(2), 8)
+
+    def run(half):
+        graph, state = jax.eval_shape(lambda: nnx.split(Bert(encoder.spec, [3], nnx.Rngs(0), half)))
+        total = jax.value_and_grad(
+            lambda weights: jax.numpy.sin(filled(graph, state, weights)(*pieces, 3, Noise())).sum()
+        )
+        return np.concatenate([np.ravel(each) for each in jax.tree.leaves(jax.jit(total)(read_bert(encoder, 3)))])
+
+    full, half = run(False), run(True)
+    assert 0 < np.linalg.norm(full - half) < 0.05 * np.linalg.norm(full)

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from cfie_jax.config import DataConfig
-from cfie_jax.corpus.records import Record, Relation
+from cfie_jax.corpus.records import Record, Relation, is_generated
 from cfie_jax.messages import CfieError, inform, suggest
 from cfie_jax.syntax.annotate import MAX_SENTENCE
 
@@ -41,6 +41,7 @@ class Pairing:
 
     @classmethod
     def learn(cls, records: Sequence[Record], data: DataConfig) -> "Pairing":
+        records = originals(records)
         listed = [(record, relation) for record in records for relation in record.relations]
         spans = [[record.spans[index] for index in relation.args] for record, relation in listed]
         arity, labels = len(spans[0]), Counter(relation.label or "" for _, relation in listed)
@@ -111,15 +112,22 @@ class Pairing:
         return list(self.listed(record)) if self.given(record) else self.candidates(record)
 
     def examples(self, records: Sequence[Record], negatives: float) -> list[tuple[Record, Relation]]:
-        """What is trained on: a pair once for each of its labels, and `negatives` unlisted pairs for each of those."""
-        found, unlisted = [], []
+        """What is trained on: a pair once for each of its labels, and `negatives` unlisted pairs for each of those.
+
+        A generated record gives its listed pairs alone, so that it leaves the sample of the others as it was.
+        """
+        found, generated, unlisted = [], [], []
         for record in records:
             listed = self.listed(record)
-            found += [(record, Relation(pair, label or None)) for pair, own in listed.items() for label in own or [""]]
+            given = [(record, Relation(pair, label or None)) for pair, own in listed.items() for label in own or [""]]
+            if is_generated(record):
+                generated += given
+                continue
+            found += given
             if self.all_pairs:
                 unlisted += [(record, Relation(pair)) for pair in self.candidates(record) if pair not in listed]
         drawn = np.random.default_rng(0).permutation(len(unlisted))[: round(negatives * len(found))]
-        return found + [unlisted[index] for index in sorted(drawn)]
+        return found + [unlisted[index] for index in sorted(drawn)] + generated
 
     @staticmethod
     def crosses_sentences(record: Record, pair: Pair) -> bool:
@@ -137,6 +145,11 @@ class Pairing:
     def _near(self, record: Record, first: int, other: int) -> bool:
         apart = record.spans[other].token_range[1] - record.spans[first].token_range[0]
         return apart <= MAX_SENTENCE and _sentences_apart(record, (first, other)) <= self.reach
+
+
+def originals(records: Sequence[Record]) -> Sequence[Record]:
+    """Those that were not generated, unless all were."""
+    return [record for record in records if not is_generated(record)] or records
 
 
 def _sentences_apart(record: Record, pair: Pair) -> int:

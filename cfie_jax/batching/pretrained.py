@@ -107,6 +107,16 @@ class Pretrained:
             for word, pieces in zip(words, found, strict=True)
         ]
 
+    def whole_words(self) -> list[str]:
+        """For each piece, the word that it spells alone, or "" if it is none."""
+        tokenizer = self._tokenizer
+        texts = [text.strip() for text in tokenizer.batch_decode([[piece] for piece in range(len(tokenizer))])]
+        words = [
+            text if text.isalpha() and pieces == [piece] else ""
+            for piece, (text, pieces) in enumerate(zip(texts, self.split(texts), strict=True))
+        ]
+        return words + [""] * (self.spec.pieces - len(words))
+
     @cached_property
     def _tokenizer(self) -> Any:
         return self._open("AutoTokenizer")

@@ -64,6 +64,8 @@ class Vocabulary:
     mentions: Sequence[int]
     tokens: Sequence[int]
     pairing: Pairing | None = None
+    annotated: Sequence[int] | None = None
+    """For relations, each label's count without generated examples, so that those move no label out of Few."""
 
     @classmethod
     def build(cls, records: Sequence[Record], model: ModelConfig) -> "Vocabulary":

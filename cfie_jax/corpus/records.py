@@ -14,6 +14,9 @@ RECORD_FORMAT = 1
 COLUMNS = ("pos", "entity_tags", "heads", "deprels")
 """The fields of a Record that hold one value per token."""
 
+GRAPH = "semantic_edges"
+"""The key, among a Record's `extra`, of its semantic graph: pairs of token positions."""
+
 UNTYPED = "ENTITY"
 """The label of an argument that has no type in its file."""
 
@@ -89,6 +92,10 @@ class Record:
         if self.labelled:
             del value["labelled"]
         return value | {"relations": [relation.to_json() for relation in self.relations]} | self.extra
+
+
+def is_generated(record: Record) -> bool:
+    return "generator" in record.extra and "source" in record.extra
 
 
 def _set_fields(item: Span | Relation | Record) -> dict[str, Any]:

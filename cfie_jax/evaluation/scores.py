@@ -37,8 +37,10 @@ def _metrics(macro: Any, micro: Any) -> dict[str, Any]:
 
 
 def figure_in(report: Mapping[str, Any], name: str) -> Any:
-    """A report's figure by a name such as `micro_f1` or `few.macro_f1`."""
+    """A report's figure by a name such as `micro_f1`, `few.macro_f1` or `domains.news.micro_f1`."""
     part, _, key = name.rpartition(".")
+    if part.startswith("domains."):
+        return report["domains"][part.removeprefix("domains.")][key]
     return (report[part] if part else report)[key]
 
 
@@ -61,7 +63,8 @@ class Scorer:
         gold = self._read_gold(records)
         self.unseen = sorted({label for _, _, label in gold.spans} - set(vocabulary.labels))
         self._labels = [*vocabulary.labels, *self.unseen]
-        self._trained = np.array([*getattr(vocabulary, config.count), *[0] * len(self.unseen)])
+        counts = vocabulary.annotated or getattr(vocabulary, config.count)
+        self._trained = np.array([*counts, *[0] * len(self.unseen)])
         few, many = self._trained <= config.few, self._trained >= config.many
         self._groups = np.select([self._trained == 0, few, many], ["unseen", "few", "many"], "medium")
         self._with_pooled = config.pooled
@@ -93,6 +96,16 @@ class Scorer:
             (f1 * own).sum(1) / np.maximum(own.sum(1), 1) for own in (scored, scored & (self._groups == "few"))
         )
         return _metrics(macro, percent(2 * right.sum(1), (found + gold).sum(1))) | {"few.macro_f1": few}
+
+    def resampled_domains(self, predicted: Spans, draws: int) -> dict[str, np.ndarray]:
+        """Each domain's micro-F1 on the same draws."""
+        times, kinds = self._times(draws), (right_spans(predicted, self.gold), predicted, self.gold)
+        right, found, gold = (np.bincount(self._sentence_of(spans), minlength=times.shape[1]) for spans in kinds)
+        return {
+            f"domains.{domain}.micro_f1": percent(times @ (2 * right * own), times @ ((found + gold) * own))
+            for domain in filter(None, np.unique(self._domains).tolist())
+            for own in [self._domains == domain]
+        }
 
     def report(self, predicted: Spans) -> dict[str, Any]:
         """Everything that metrics.json says of one rule on one split."""

@@ -9,6 +9,11 @@ import safetensors
 from cfie_jax.batching.pretrained import WEIGHTS, Pretrained
 from cfie_jax.messages import CfieError
 
+_WORD_HEADS = (
+    ("cls.predictions.transform.dense", "cls.predictions.transform.LayerNorm", "cls.predictions.bias"),
+    ("lm_head.dense", "lm_head.layer_norm", "lm_head.bias"),
+)
+
 
 def read_bert(encoder: Pretrained, depth: int) -> dict[str, np.ndarray]:
     """The embeddings and the first `depth` layers, under `Bert`'s names. Every missing tensor is listed."""
@@ -50,6 +55,19 @@ def read_bert(encoder: Pretrained, depth: int) -> dict[str, np.ndarray]:
     if unfilled:
         raise CfieError(f"{path} leaves {len(unfilled)} of the encoder's tensors unfilled: {', '.join(unfilled)}.")
     return weights
+
+
+def read_word_head(encoder: Pretrained) -> dict[str, np.ndarray]:
+    """The masked-language-model head, as `piece_logits` takes it."""
+    path = encoder.folder / WEIGHTS
+    file = safetensors.safe_open(path, "np")
+    stored = {_usual_name(name): name for name in file.keys()}  # noqa: SIM118
+    for dense, norm, bias in _WORD_HEADS:
+        names = {"kernel": f"{dense}.weight", "bias": f"{dense}.bias", "piece_bias": bias}
+        names |= {"scale": f"{norm}.weight", "shift": f"{norm}.bias"}
+        if stored.keys() >= set(names.values()):
+            return {ours: file.get_tensor(stored[theirs]).astype(np.float32).T for ours, theirs in names.items()}
+    raise CfieError(f"{path} has no masked-language-model head. Set coco.masked_lm to a model that has one.")
 
 
 def _fits(found: int, wanted: int) -> bool:

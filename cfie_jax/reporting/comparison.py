@@ -25,21 +25,28 @@ OWN_SCORES = {"official.macro_f1": "Official MF1", "accuracy": "Accuracy"}
 """For relations, the first of these that a corpus has is shown and compared too."""
 
 
+def domain_figures(system: Mapping[str, Any]) -> list[str]:
+    return [name for name in system["figures"] if name.startswith("domains.")]
+
+
 def print_comparison(comparison: Comparison) -> None:
-    titles, *rows = _cells(comparison)
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for index, title in enumerate(titles):
-        table.add_column(title, justify="right" if index else "left")
-    for row in rows:
-        table.add_row(*row)
-    Console(markup=False, emoji=False, highlight=False, width=240).print(table, _caption(comparison))
+    console = Console(markup=False, emoji=False, highlight=False, width=240)
+    for titles, *rows in _tables(comparison):
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+        for index, title in enumerate(titles):
+            table.add_column(title, justify="right" if index else "left")
+        for row in rows:
+            table.add_row(*row)
+        console.print(table)
+    console.print(_caption(comparison))
 
 
 def markdown(comparison: Comparison) -> str:
-    titles, *rows = _cells(comparison)
-    lines = [titles, ["---", *["---:"] * (len(titles) - 1)], *rows]
-    table = "".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |\n" for line in lines)
-    return f"{table}\n{_caption(comparison)}\n"
+    text = ""
+    for titles, *rows in _tables(comparison):
+        lines = [titles, ["---", *["---:"] * (len(titles) - 1)], *rows]
+        text += "".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |\n" for line in lines) + "\n"
+    return f"{text}{_caption(comparison)}\n"
 
 
 def plot(comparison: Comparison) -> bytes:
@@ -79,7 +86,19 @@ def _columns(comparison: Comparison) -> tuple[dict[str, str], list[str]]:
     return TITLES | own, [*COMPARED, *own]
 
 
-def _cells(comparison: Comparison) -> list[list[str]]:
+def _tables(comparison: Comparison) -> list[list[list[str]]]:
+    """The main table, and one of the domains that every system was scored on."""
+    first, *others = comparison["systems"]
+    domains = {
+        name: f"{name.removeprefix('domains.').removesuffix('.micro_f1')} micro F1"
+        for name in domain_figures(first)
+        if all(name in each["figures"] for each in others)
+    }
+    columns = [_columns(comparison), *([(domains, list(domains))] if domains else [])]
+    return [_cells(comparison, *each) for each in columns]
+
+
+def _cells(comparison: Comparison, titles: Mapping[str, str], compared: list[str]) -> list[list[str]]:
     def figure(own: Mapping[str, Any]) -> str:
         if own["mean"] is None:
             return "-"
@@ -88,7 +107,6 @@ def _cells(comparison: Comparison) -> list[list[str]]:
     def gain(own: Mapping[str, float] | None) -> str:
         return "" if own is None else f"{own['mean']:+.1f} [{own['low']:+.1f}, {own['high']:+.1f}]"
 
-    titles, compared = _columns(comparison)
     compared = compared if any("gain" in system for system in comparison["systems"]) else []
     rows = [["System", *titles.values(), *(f"{titles[name]} gain" for name in compared)]]
     for system in comparison["systems"]:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from cfie_jax.config import Config
-from cfie_jax.corpus.records import COLUMNS, Record
+from cfie_jax.corpus.records import COLUMNS, Record, is_generated
 from cfie_jax.messages import some, warn
 from cfie_jax.syntax.parsing import Parse, parse
 from cfie_jax.syntax.pipelines import pipeline_key
@@ -26,10 +26,7 @@ def annotate(
     """
     pipeline, own_trees = config.data.spacy_model, config.data.trees == "file"
     result = segment(records, pipeline, name, use_cache)
-    if own_trees:
-        result = repair_records(result, name)
-    else:
-        result = [dataclasses.replace(record, **dict.fromkeys(COLUMNS)) for record in result]  # type: ignore[arg-type]
+    result = repair_records(result, name) if own_trees else [_unparsed(record, pipeline) for record in result]
     result = _cut_long_sentences(result, name)
 
     read = (*config.model.heads, *config.model.input_features)
@@ -49,6 +46,13 @@ def annotate(
 def parsers_of(records: Sequence[Record]) -> list[str]:
     """Where the records' trees came from."""
     return sorted({record.parser or UNKNOWN_PARSER for record in records if record.tokens})
+
+
+def _unparsed(record: Record, pipeline: str) -> Record:
+    """A generator's tags are part of its work, so they stay if they began as this pipeline's."""
+    if is_generated(record) and record.heads is not None and record.parser == pipeline_key(pipeline):
+        return repair_record(record)
+    return dataclasses.replace(record, **dict.fromkeys(COLUMNS))  # type: ignore[arg-type]
 
 
 def _filled(record: Record, parses: Sequence[Parse], pipeline: str) -> Record:

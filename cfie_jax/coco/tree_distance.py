@@ -1,0 +1,61 @@
+"""The edit distance between two ordered, labelled trees (Zhang and Shasha, 1989), with unit costs."""
+
+from collections.abc import Sequence
+
+from cfie_jax.syntax.trees import OUTSIDE
+
+MAX_NODES = 150
+"""The time grows faster than the product of the sizes, so a larger tree is cut to the nodes nearest its root."""
+
+
+def tree_distance(heads: Sequence[int], labels: Sequence[str], other: Sequence[int], others: Sequence[str]) -> int:
+    """The fewest insertions, deletions and relabellings. Words outside a tree do not count."""
+    (names_a, left_a), (names_b, left_b) = _postorder(heads, labels), _postorder(other, others)
+    if not names_a or not names_b:
+        return len(names_a) + len(names_b)
+    trees = [[0] * len(names_b) for _ in names_a]
+    key_roots_b = _key_roots(left_b)
+    for a in _key_roots(left_a):
+        for b in key_roots_b:
+            first_a, first_b = left_a[a], left_b[b]
+            forests = [list(range(b - first_b + 2))]
+            for i in range(first_a, a + 1):
+                above, row = forests[-1], [len(forests)]
+                for j in range(first_b, b + 1):
+                    cost = 1 + min(above[j - first_b + 1], row[-1])
+                    if left_a[i] == first_a and left_b[j] == first_b:
+                        cost = trees[i][j] = min(cost, above[j - first_b] + (names_a[i] != names_b[j]))
+                    else:
+                        cost = min(cost, forests[left_a[i] - first_a][left_b[j] - first_b] + trees[i][j])
+                    row.append(cost)
+                forests.append(row)
+    return trees[-1][-1]
+
+
+def _postorder(heads: Sequence[int], labels: Sequence[str]) -> tuple[list[str], list[int]]:
+    """Each node's label, and the place of its leftmost leaf."""
+    children: list[list[int]] = [[] for _ in heads]
+    by_depth: list[int] = []
+    for word, head in enumerate(heads):
+        if head != OUTSIDE:
+            (by_depth if head == word else children[head]).append(word)
+    for word in by_depth:
+        by_depth += children[word]
+    kept = set(by_depth[:MAX_NODES])
+    names: list[str] = []
+    leftmost: list[int] = []
+
+    def visit(word: int) -> None:
+        first = len(names)
+        for child in filter(kept.__contains__, children[word]):
+            visit(child)
+        names.append(labels[word])
+        leftmost.append(first)
+
+    for root in by_depth[:1]:
+        visit(root)
+    return names, leftmost
+
+
+def _key_roots(leftmost: Sequence[int]) -> list[int]:
+    return sorted({leaf: node for node, leaf in enumerate(leftmost)}.values())

@@ -1,0 +1,22 @@
+"""`cfie augment`."""
+
+import argparse
+
+from cfie_jax.config_files import default_workdir, resolve, with_variants
+from cfie_jax.files import absolute
+from cfie_jax.messages import inform
+
+
+def run(flags: argparse.Namespace) -> None:
+    named, overrides = flags.config, flags.overrides
+    config = resolve(named, overrides)
+    if not config.coco.generators:
+        config = resolve(config, {"coco.generators": "synco,semco"})
+        named = with_variants(named, ["coco"])
+    workdir = absolute(flags.workdir or default_workdir(named, overrides))
+
+    from cfie_jax.pipeline import augment
+
+    for name, steps in augment(config, workdir, flags.model)["steps"].items():
+        print(f"{name}: " + ", ".join(f"{count:,} {step}" for step, count in steps.items()))
+    inform(f"The records are in {workdir / 'counterfactuals.jsonl'}. Review them in counterfactuals.html beside it.")

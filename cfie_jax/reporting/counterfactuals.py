@@ -1,0 +1,44 @@
+"""The page on which generated records are reviewed."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cfie_jax.corpus.records import Record
+from cfie_jax.reporting.pages import render
+
+MOST_SHOWN = 5000
+CONTEXT = 30
+"""The words shown on each side of an edit or an argument."""
+
+
+def review_page(records: Sequence[Record], steps: Mapping[str, Mapping[str, int]]) -> str:
+    shown = records[:: max(1, math.ceil(len(records) / MOST_SHOWN))]
+    return render("counterfactuals.html", rows=[_row(each) for each in shown], total=len(records), steps=steps)
+
+
+def _row(record: Record) -> dict[str, Any]:
+    source, args = record.extra["source"], record.extra["source_args"]
+    words = [[("", token)] for token in source["tokens"]]
+    for number, index in enumerate(args, 1):
+        for at in range(source["spans"][index]["token_start"], source["spans"][index]["token_end"]):
+            words[at] = [(f"arg{number}", source["tokens"][at])]
+    for edit in record.extra["edits"]:
+        start, end = edit["token_start"], edit["token_end"]
+        words[start:end] = [[("del", token)] for token in source["tokens"][start:end]]
+        words[end - 1] += [("ins", token) for token in edit["tokens"]]
+    near = {at + step for at, own in enumerate(words) if own[0][0] for step in range(-CONTEXT, CONTEXT + 1)}
+    parts = [
+        part
+        for at, own in enumerate(words)
+        for part in (own if at in near else [("", "…")] * (at - 1 in near or at == 0))
+    ]
+    labels = [each["label"] for each in source["relations"] if each["args"] == args]
+    return {
+        "id": record.id,
+        "generator": record.extra["generator"],
+        "donor": record.extra["donor_id"] or "",
+        "before": ", ".join(labels) or "(unrelated)",
+        "after": record.relations[0].label,
+        "parts": parts,
+    }
