@@ -27,6 +27,7 @@ from cfie_jax.batching.batches import make_batch
 from cfie_jax.causal.inference import Runner
 from cfie_jax.config import Config
 from cfie_jax.config_files import resolve
+from cfie_jax.costs import held_bytes
 from cfie_jax.effects import READS
 from cfie_jax.files import write_json
 from cfie_jax.messages import CfieError
@@ -57,9 +58,7 @@ def step_memory(work: Workload, runners: dict[str, tuple[Runner, str]]) -> dict[
     """The most megabytes that any bucket's compiled step holds: arguments, outputs and scratch space."""
 
     def megabytes(step: Any, *arguments: Any) -> float:
-        use = step.lower(*arguments).compile().memory_analysis()
-        held = use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes
-        return (held - use.alias_size_in_bytes) / 1e6
+        return held_bytes(step.lower(*arguments).compile()) / 1e6
 
     trainer, sample = work.trainer, work.sample
     widest = max(range(work.steps), key=lambda step: trainer.schedule.rows(step)[0])

@@ -16,8 +16,8 @@ from cfie_jax.causal.inference import Runner
 from cfie_jax.config import Config
 from cfie_jax.corpus.splits import load_splits
 from cfie_jax.effects import READS
+from cfie_jax.fitting import make_trainer, untrained_model
 from cfie_jax.mesh import COPIED, make_mesh, place
-from cfie_jax.pipeline import make_trainer, untrained_model
 from cfie_jax.preparation import prepare
 from cfie_jax.tagger import Tagger
 

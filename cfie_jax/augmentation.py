@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from etils import epath
 
+from cfie_jax import hosts
 from cfie_jax.batching.pairing import Pairing
 from cfie_jax.batching.pretrained import open_pretrained
 from cfie_jax.batching.vectors import load_vectors
@@ -17,7 +18,7 @@ from cfie_jax.coco.generation import as_record, generate
 from cfie_jax.coco.tools import Tools
 from cfie_jax.config import Config
 from cfie_jax.corpus.graphs import Graphs, with_graphs
-from cfie_jax.corpus.readers import read
+from cfie_jax.corpus.readers import read_stored
 from cfie_jax.corpus.records import GRAPH, Record, write_records
 from cfie_jax.effects import READS
 from cfie_jax.files import read_versioned, write_bytes, write_json
@@ -65,7 +66,7 @@ def generated_records(folder: epath.Path, config: Config) -> list[Record]:
     if not (folder / RECORDS).read_bytes().strip():
         warn(f"{folder / RECORDS} is empty, so the model is trained on the original data alone.")
         return []
-    return annotate(read(folder / RECORDS, "re", format="records"), config, RECORDS)
+    return annotate(read_stored(folder / RECORDS, "re"), config, RECORDS)
 
 
 def run_stage(corpus: Corpus, config: Config, backbone: Callable[[], Tagger], folder: epath.Path) -> dict[str, Any]:
@@ -83,7 +84,9 @@ def run_stage(corpus: Corpus, config: Config, backbone: Callable[[], Tagger], fo
 
     def parse(edited: Sequence[Record]) -> list[Record]:
         """A corpus with trees of its own keeps the grafted ones: spaCy's would be of another scheme."""
-        return list(edited) if config.data.trees == "file" else annotate(edited, config, "generated")
+        if config.data.trees == "file":
+            return list(edited)
+        return hosts.from_leader(lambda: annotate(edited, config, "generated"))
 
     generated = []
     steps: dict[str, dict[str, int]] = {}
@@ -102,10 +105,14 @@ def run_stage(corpus: Corpus, config: Config, backbone: Callable[[], Tagger], fo
         "real_graphs": sum(GRAPH in each.record.extra for each in examples),
         "steps": steps,
     }
-    write_records(folder / RECORDS, generated)
-    write_bytes(folder / PAGE, review_page(generated, steps).encode(errors="replace"))
-    write_json(folder / COUNTS, counts)
+    hosts.from_leader(lambda: _write(generated, counts, folder))
     return counts
+
+
+def _write(generated: Sequence[Record], counts: dict[str, Any], folder: epath.Path) -> None:
+    write_records(folder / RECORDS, generated)
+    write_bytes(folder / PAGE, review_page(generated, counts["steps"]).encode(errors="replace"))
+    write_json(folder / COUNTS, counts)
 
 
 def _with_real_graphs(records: Sequence[Record], graphs: Graphs, config: Config) -> list[Record]:

@@ -1,10 +1,12 @@
 """Several systems over several seeds: running what is missing, and gathering the figures into one result."""
 
 import dataclasses
+import itertools
 import re
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,13 +16,14 @@ from etils import epath
 from cfie_jax import pipeline, run_folder
 from cfie_jax.config import CompareConfig, Config
 from cfie_jax.config_files import resolve, with_variants
-from cfie_jax.corpus.readers import read
+from cfie_jax.corpus.readers import read_stored
 from cfie_jax.corpus.splits import load_splits, sample
 from cfie_jax.evaluation.scores import figure_in
-from cfie_jax.files import is_remote, read_versioned
+from cfie_jax.files import read_versioned
 from cfie_jax.messages import CfieError, inform, some, warn
 from cfie_jax.preparation import Corpus, prepare
 from cfie_jax.reporting.comparison import COMPARED, OWN_SCORES, TITLES, domain_figures
+from cfie_jax.spreading import spread
 from cfie_jax.tagger import METRICS_FORMAT
 from cfie_jax.tasks import learn_vocabulary, task_of
 
@@ -56,13 +59,16 @@ def parse_system(text: str, config: str, overrides: Mapping[str, str]) -> System
     return System(name.strip(), found)
 
 
-def compare(config: str, overrides: Mapping[str, str], workdir: epath.Path) -> dict[str, Any]:
-    """Runs each system of `compare.systems` for each seed, and gives the content of comparison.json."""
+def compare(
+    config: str, overrides: Mapping[str, str], workdir: epath.Path, workers: int = 0, share: tuple[int, int] = (0, 1)
+) -> dict[str, Any] | None:
+    """Runs each system of `compare.systems` for each seed, and gives the content of comparison.json.
+
+    `share` is this host's number and the count of hosts. The result is None while others have runs to finish.
+    """
     base = resolve(config, overrides)
     if not base.compare.systems:
         raise CfieError("Name the systems, as in --config.compare.systems=bilstm,cfie, or a set: maven:subset,table.")
-    if is_remote(workdir):
-        raise CfieError("compare needs a workdir on a local disk.")
     systems = [parse_system(text, config, overrides) for text in base.compare.systems]
     if any(system.config.data.folds and system.config.data.fold is None for system in systems):
         raise CfieError("compare takes one fold at a time. Choose it with --config.data.fold=0.")
@@ -78,6 +84,9 @@ def compare(config: str, overrides: Mapping[str, str], workdir: epath.Path) -> d
     split = "test" if base.score.test and any(has_test.values()) else "dev"
     if split == "test" and (lacking := [name for name, has in has_test.items() if not has]):
         raise CfieError(f"These systems have no labelled test split, and the others have: {some(lacking)}.")
+
+    if (workers or share[1] > 1) and not _run_share(systems, seeds, workdir, split, workers, share):
+        return None
 
     rows: list[dict[str, Any]] = []
     scored_on, draws = [], []
@@ -99,13 +108,44 @@ def compare(config: str, overrides: Mapping[str, str], workdir: epath.Path) -> d
     return {"format": FORMAT, "split": split, "seeds": list(seeds), "baseline": systems[0].name, "systems": rows}
 
 
+def _run_share(
+    systems: Sequence[System],
+    seeds: Sequence[int],
+    workdir: epath.Path,
+    split: str,
+    workers: int,
+    share: tuple[int, int],
+) -> bool:
+    """Does this host's runs, and tells whether everyone's are done. Runs that share a model stay together."""
+    groups: dict[Config, list[tuple[Config, epath.Path]]] = {}
+    for system, seed in itertools.product(systems, seeds):
+        config = system.seeded(seed)
+        groups.setdefault(pipeline.training_form(config), []).append((config, system.folder(workdir, seed)))
+    own = [[run for run in group if not _metrics(run[1], split)] for group in groups.values()][share[0] :: share[1]]
+    spread(partial(_run_in_turn, workdir / "trained"), [group for group in own if group], workers or 1)
+    left = sum(not _metrics(folder, split) for group in groups.values() for _, folder in group)
+    if left:
+        inform(f"{left} run(s) are left to other hosts. The last to finish writes the table, if all share {workdir}.")
+    return not left
+
+
+def _run_in_turn(store: epath.Path, runs: Sequence[tuple[Config, epath.Path]]) -> None:
+    for config, folder in runs:
+        inform(f"Running {folder.parent.name}, seed {config.seed}")
+        pipeline.run(config, folder, store)
+        jax.clear_caches()
+
+
+def _metrics(folder: epath.Path, split: str) -> dict[str, Any] | None:
+    path = folder / "metrics.json"
+    return found if path.exists() and split in (found := read_versioned(path, METRICS_FORMAT)) else None
+
+
 def _finished(system: System, seed: int, workdir: epath.Path, hashes: dict[str, str], split: str) -> dict[str, Any]:
     """A run's metrics. It is run only if they are not there yet."""
     config, folder = system.seeded(seed), system.folder(workdir, seed)
     run_folder.check(folder, config, hashes)
-    if (folder / "metrics.json").exists() and split in (
-        found := read_versioned(folder / "metrics.json", METRICS_FORMAT)
-    ):
+    if found := _metrics(folder, split):
         return found
     inform(f"Running {system.name}, seed {seed}")
     metrics = pipeline.run(config, folder, workdir / "trained")
@@ -118,10 +158,9 @@ def _row(system: System, runs: Sequence[Mapping[str, Any]], split: str) -> dict[
         values = [figure_in(run[split][run["rule"]], name) for run in runs]
         if None in values:
             return {"mean": None, "spread": None, "seeds": values}
-        spread = round(statistics.stdev(values), 2) if len(values) > 1 else None
         return {
             "mean": round(statistics.mean(values), 2),
-            "spread": spread,
+            "spread": round(statistics.stdev(values), 2) if len(values) > 1 else None,
             "seeds": [round(each, 2) for each in values],
         }
 
@@ -143,9 +182,7 @@ def _resampled(system: System, corpus: Corpus, workdir: epath.Path, seeds: Seque
     gold = sample(corpus.splits["test"], system.config.score.sample)
     scorer, found = task.scorer(gold), []
     for seed in seeds:
-        records = read(
-            system.folder(workdir, seed) / "predictions" / "test.jsonl", system.config.task, format="records"
-        )
+        records = read_stored(system.folder(workdir, seed) / "predictions" / "test.jsonl", system.config.task)
         predicted = task.predictions_in(records, gold)
         found.append(scorer.resampled(predicted, DRAWS) | scorer.resampled_domains(predicted, DRAWS))
     return {name: np.mean([each[name] for each in found], axis=0) for name in found[0]}

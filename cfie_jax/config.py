@@ -31,6 +31,7 @@ LEAVE_A_RUN_AS_IT_IS = (
     "compare.systems",
     "compare.seeds",
     "coco.workers",
+    "train.profile",
 )
 """The keys that may change while a run goes on in its workdir."""
 
@@ -102,6 +103,7 @@ class ModelConfig:
     readout_size: int = 200
     readout_layers: int = 2
     bert_precision: Literal["f32", "bf16"] = "f32"
+    bert_remat: bool = False
 
     @property
     def reads_words(self) -> bool:
@@ -149,6 +151,8 @@ class TrainConfig:
     log_steps: int = 50
     checkpoint_steps: int = 1000
     pooling_penalty: float = 0.0
+    accumulate: int = 1
+    profile: bool = False
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from cfie_jax import hosts
 from cfie_jax.batching.pairing import Pairing
 from cfie_jax.corpus.records import UNTYPED, Record
 from cfie_jax.effects import Rule
@@ -78,7 +79,7 @@ class Extractor:
         if self._entities is not None:
             found = self._entities(texts)
         else:
-            parsed = annotate(texts, self._model.config, "the input", use_cache=False, every_tag=True)
+            parsed = hosts.from_leader(lambda: annotate(texts, self._model.config, "the input", False, every_tag=True))
             found = [with_mentions(each, types, pairing.common_nouns) for each in parsed]
         for index, each in zip(bare, found, strict=True):
             records[index] = dataclasses.replace(each, labelled=False)
@@ -97,7 +98,7 @@ class Extractor:
         return rules[name or "auto"]
 
     def _parsed(self, records: Sequence[Record], name: str, use_cache: bool) -> list[Record]:
-        parsed = annotate(records, self._model.config, name, use_cache)
+        parsed = hosts.from_leader(lambda: annotate(records, self._model.config, name, use_cache))
         trained = " or ".join(self._model.parsers)
         if others := set(parsers_of(parsed)) - self._known_parsers:
             self._known_parsers |= others

@@ -1,6 +1,7 @@
 """The command line: flags in, one verb out."""
 
 import argparse
+import contextlib
 import importlib
 import io
 import logging
@@ -9,6 +10,7 @@ import sys
 from collections.abc import Sequence
 
 from cfie_jax.allocator import keep_freed_memory
+from cfie_jax.cluster import in_step
 from cfie_jax.messages import CfieError, logger, suggest
 from cfie_jax.version import __version__
 
@@ -21,6 +23,8 @@ VERBS = {
     "predict": "write records with predicted spans or relations, as JSON Lines",
     "factors": "the average effect of masking each factor of a relation model, on a labelled file",
 }
+_IN_STEP = ("train", "augment", "evaluate", "predict")
+"""The verbs that several hosts run as one computation."""
 _OVERRIDE = "--config."
 
 
@@ -68,14 +72,23 @@ def build_parser() -> argparse.ArgumentParser:
         "--entities", metavar="DIR", help="for relations in raw text: the tagger that finds the spans (default: spaCy)"
     )
 
+    verbs["train"].add_argument("--profile", action="store_true", help="trace some steps for TensorBoard")
+    verbs["compare"].add_argument(
+        "--workers", type=int, default=0, metavar="N", help="run N systems at a time, each on one device of this host"
+    )
+    for verb in (verbs[name] for name in (*_IN_STEP, "compare")):
+        group = verb.add_argument_group("several hosts (found by themselves under Slurm or a TPU pod's variables)")
+        group.add_argument("--coordinator", metavar="HOST:PORT", help="the address of process 0")
+        group.add_argument("--num_processes", type=int, metavar="N")
+        group.add_argument("--process_id", type=int, metavar="I", help="from 0")
     for verb in verbs.values():
         verb.add_argument("--format", help="the input's format (default: detected)")
         verb.add_argument("--labels", help="names for integer tags: O,B-PER,I-PER, or a file of one a line")
     return parser
 
 
-def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
-    """The flags, with the `--config.a.b=value` ones gathered in `overrides`."""
+def split_overrides(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """The other arguments, and the values of the `--config.a.b=value` ones."""
     words, overrides = [], {}
     remaining = iter(arguments)
     for word in remaining:
@@ -87,6 +100,12 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
         if value is None or (not equals and value.startswith("--")):
             raise CfieError(f"{word} needs a value: {word}=VALUE")
         overrides[key] = value
+    return words, overrides
+
+
+def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
+    """The flags, with the overrides gathered in `overrides`."""
+    words, overrides = split_overrides(arguments)
     if words and not words[0].startswith("-") and words[0] not in VERBS:
         raise CfieError(f"There is no verb {words[0]!r}. {suggest(words[0], VERBS)}")
     if words and words[0] not in (*VERBS, "-h", "--help", "--version"):
@@ -98,7 +117,7 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
         overrides |= {f"data.{name}": getattr(flags, name) for name in ("format", "labels") if getattr(flags, name)}
     elif overrides:
         raise CfieError(f"{flags.verb} takes its settings from the model, so --config.* does not apply.")
-    flags.overrides = overrides
+    flags.overrides = overrides | ({"train.profile": "true"} if getattr(flags, "profile", False) else {})
     return flags
 
 
@@ -112,7 +131,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         keep_freed_memory()
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace")  # An ASCII terminal must not cost a finished run its table.
-        importlib.import_module(f"cfie_jax.commands.{flags.verb}").run(flags)
+        with in_step(flags) if flags.verb in _IN_STEP else contextlib.nullcontext():
+            importlib.import_module(f"cfie_jax.commands.{flags.verb}").run(flags)
     except BrokenPipeError:  # As after `| head`. Python would complain again when it flushes stdout.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

@@ -15,6 +15,13 @@ class CfieError(Exception):
     """A mistake that the user can mend. The command line prints its message and exits with 2."""
 
 
+class Stopped(SystemExit):
+    """Training was told to stop, and has saved. Like SIGTERM itself, it ends the process with 143."""
+
+    def __init__(self) -> None:
+        super().__init__(143)
+
+
 def warn(message: str) -> None:
     logger.warning("warning: %s", message)
 
@@ -26,6 +33,7 @@ def inform(message: str) -> None:
 def progress(description: str, total: int | None, unit: str, **options: Any) -> tqdm:
     """A progress bar. It waits a second before it shows, and is redrawn rarely when stderr is a file."""
     interval = 0.2 if sys.stderr.isatty() else 30
+    options["disable"] = logger.level >= logging.ERROR
     return tqdm(desc=description, total=total, unit=unit, mininterval=interval, miniters=1, **{"delay": 1, **options})
 
 

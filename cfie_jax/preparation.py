@@ -29,14 +29,19 @@ class Corpus:
         return found | ({"descriptions": digest(self.descriptions)} if self.descriptions else {})
 
 
+def pretrained_parts(config: Config) -> tuple[Vectors | None, Pretrained | None]:
+    model = config.model
+    encoder = open_pretrained(model.bert) if model.encoder == "bert" else None
+    if encoder:
+        encoder.spec.chosen(model.bert_layers)
+    return load_vectors(config.data) if model.needs_vectors else None, encoder
+
+
 def prepare(splits: Splits, config: Config) -> Corpus:
     if config.data.trees == "file" and all(record.heads is None for record in splits["train"]):
         raise CfieError("data.trees is file, but the training data has no trees. Set data.trees=spacy.")
-    model, descriptions = config.model, read_descriptions(config.data.descriptions)
-    encoder = open_pretrained(model.bert) if model.encoder == "bert" else None
-    if encoder:
-        encoder.spec.chosen(model.bert_layers)  # A fault in the encoder is reported before the parsing.
-    vectors = load_vectors(config.data) if model.needs_vectors else None
+    descriptions = read_descriptions(config.data.descriptions)
+    vectors, encoder = pretrained_parts(config)  # A fault in these is reported before the parsing.
     graphs = read_graphs(config.coco.graphs) if config.coco.graphs else {}
     parsed = {name: annotate(records, config, name) for name, records in splits.items()}
     return Corpus(parsed, vectors, encoder, descriptions, graphs)

@@ -11,6 +11,7 @@ from typing import Any
 import filelock
 from etils import epath
 
+from cfie_jax import hosts
 from cfie_jax.config import LEAVE_A_RUN_AS_IT_IS, Config, flatten, freeze
 from cfie_jax.corpus.records import json_lines
 from cfie_jax.corpus.splits import Splits
@@ -73,7 +74,8 @@ def check(workdir: epath.Path, config: Config, hashes: dict[str, str]) -> None:
 @contextlib.contextmanager
 def claim(workdir: epath.Path, config: Config, hashes: dict[str, str], devices: list[str]) -> Iterator[None]:
     """Takes the workdir for this run, and on a local disk for this process."""
-    with contextlib.ExitStack() as stack:
+
+    def take() -> None:
         workdir.mkdir(parents=True, exist_ok=True)
         if not is_remote(workdir):
             try:
@@ -81,10 +83,14 @@ def claim(workdir: epath.Path, config: Config, hashes: dict[str, str], devices: 
             except filelock.Timeout as error:
                 raise CfieError(f"Another process is training in {workdir}.") from error
         check(workdir, config, hashes)
+        earlier: dict[str, str] = {}
         if (workdir / "config.json").exists():
-            hashes = read_versioned(workdir / "config.json", FORMAT)["data"] | hashes
-        description = {"config": dataclasses.asdict(config), "data": hashes, "devices": devices}
+            earlier.update(read_versioned(workdir / "config.json", FORMAT)["data"])
+        description = {"config": dataclasses.asdict(config), "data": earlier | hashes, "devices": devices}
         write_json(workdir / "config.json", {"format": FORMAT, "versions": _versions()} | description)
+
+    with contextlib.ExitStack() as stack:
+        hosts.from_leader(take)
         yield
 
 

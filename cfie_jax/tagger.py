@@ -1,12 +1,14 @@
 """A model applied to parsed records: what training and the Python API share, for spans and relations alike."""
 
 import dataclasses
+import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from jax.sharding import Mesh
 
+from cfie_jax import hosts
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.causal.inference import Runner
 from cfie_jax.corpus.records import Record
@@ -55,7 +57,12 @@ class Tagger:
         return dataclasses.replace(sentences, states=self._frozen.states(sentences, use_cache))
 
     def blocks(self, sentences: Sentences, wanted: Collection[str]) -> Iterator[Block]:
-        """The logits that are wanted. A frozen BERT runs again only to read words masked at its input."""
+        """The wanted logits of all sentences, on every host."""
+        for block in self._own_blocks(sentences, wanted):
+            yield from (each for each in hosts.gathered(block) if len(each.positions))
+
+    def _own_blocks(self, sentences: Sentences, wanted: Collection[str]) -> Iterator[Block]:
+        """This host's part. A frozen BERT runs again only to read words masked at its input."""
         if self._frozen and self.model.config.mask.site == "input" and COUNTERFACTUAL.intersection(wanted):
             weights = self.model.weights | {BERT + name: each for name, each in self._frozen.weights.items()}
             return self._masking_runner.blocks(weights, dataclasses.replace(sentences, states=None), wanted)
@@ -69,16 +76,21 @@ class Tagger:
 
     def spans(self, sentences: Sentences, rules: Sequence[Rule]) -> dict[Rule, Spans]:
         """The spans of every rule, from one pass."""
-        return apply_rules(self.blocks(sentences, logits_read_by(rules)), rules, self.model.tags, self._log_prior)
+        blocks = (each for each in self._own_blocks(sentences, logits_read_by(rules)) if len(each.positions))
+        parts = hosts.gathered(apply_rules(blocks, rules, self.model.tags, self._log_prior))
+        return {rule: np.concatenate([part[rule] for part in parts]) for rule in rules}
 
     def predict(self, records: Sequence[Record], rule: Rule, use_cache: bool = True) -> list[Record]:
         spans, scores = [NO_SPANS], []
-        for block in self.blocks(self.encode(records, use_cache), READS[rule.name]):
+        for block in self._own_blocks(self.encode(records, use_cache), READS[rule.name]):
+            if not len(block.positions):
+                continue
             decoder = Decoder(rule(block.logits, self._log_prior), block.lengths, self.model.tags)
             found = self.task.decode(decoder)
             spans.append(block.in_corpus(found))
             scores += decoder.confidence(found)
-        return self.task.with_predictions(records, np.concatenate(spans), scores)
+        every_span, every_score = zip(*hosts.gathered((np.concatenate(spans), scores)), strict=True)
+        return self.task.with_predictions(records, np.concatenate(every_span), [*itertools.chain(*every_score)])
 
     def reports(self, records: Sequence[Record], scorer: Scorer, found: Mapping[Rule, Spans]) -> dict[str, Any]:
         """Each rule's scores, under its name."""

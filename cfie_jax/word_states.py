@@ -10,6 +10,7 @@ import numpy as np
 from flax import nnx
 from jax.sharding import Mesh
 
+from cfie_jax import hosts
 from cfie_jax.batching.batches import batch_pieces, into_rows, token_positions
 from cfie_jax.batching.buckets import group_by_width
 from cfie_jax.batching.encoding import Sentences
@@ -19,7 +20,7 @@ from cfie_jax.files import digest, write_to_cache
 from cfie_jax.layers.bert import Bert
 from cfie_jax.layers.bert_weights import read_bert
 from cfie_jax.layers.dropout import Noise
-from cfie_jax.mesh import COPIED, SPLIT, per_shard, place
+from cfie_jax.mesh import COPIED, SPLIT, own_part, own_rows, per_shard, place
 from cfie_jax.messages import progress
 from cfie_jax.model.weights import Weights, filled
 
@@ -46,10 +47,14 @@ class FrozenEncoder:
         key = [FORMAT, self._encoder.sha256, self._layers, *(hashlib.sha256(each.data).hexdigest() for each in parts)]
         path = cache_folder() / "states" / f"{digest(key)}.npy"
         try:
-            return np.load(path, mmap_mode="r")
+            cached = np.load(path, mmap_mode="r")
         except (OSError, ValueError, EOFError):
-            states = self._computed(corpus)
-        write_to_cache(path, lambda stream: np.save(stream, states, allow_pickle=False))
+            cached = None
+        if all(hosts.gathered(cached is not None)):
+            return cached
+        states = self._computed(corpus)
+        if cached is None:
+            write_to_cache(path, lambda stream: np.save(stream, states, allow_pickle=False))
         return states
 
     def _computed(self, corpus: Sentences) -> np.ndarray:
@@ -62,9 +67,9 @@ class FrozenEncoder:
                 while count // 4 * mesh.size >= len(group):  # A few sentences do not pay for a whole batch.
                     count //= 4
                 for rows in into_rows(distinct[group], count * mesh.size, mesh.size):
-                    found = self._step(self.weights, *place(batch_pieces(corpus, rows, width), mesh, SPLIT))
+                    found = self._step(self.weights, *place(batch_pieces(corpus, own_rows(rows), width), mesh, SPLIT))
                     positions, real = token_positions(corpus, rows, width)
-                    states[positions[real]] = np.asarray(found)[real]
+                    states[positions[real]] = np.concatenate(hosts.gathered(own_part(found)))[real]
                     bar.update(int(real.sum()))
         return states
 

@@ -1,6 +1,6 @@
 """The Batch: padded arrays of one bucket's fixed shape, laid out in equal shards, one for each device."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +42,10 @@ class Batch(NamedTuple):
     """[batch, length, size]: a frozen BERT's output, where it has run before."""
     arguments: Any = None
     """[batch, arity, 2]: the token range of each argument, for relations."""
+
+
+PER_WORD = ("words", "tuned", "chars", "char_words")
+"""The fields of a Batch that list a shard's words. The others have a row for each sentence."""
 
 
 @dataclass(frozen=True)
@@ -115,8 +119,9 @@ def _runs(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return owners, np.arange(len(owners)) + (starts - (np.cumsum(counts) - counts))[owners]
 
 
-def make_batch(corpus: Sentences, rows: np.ndarray, shape: Shape) -> Batch:
-    lexicon = corpus.lexicon
+def make_batch(corpus: Sentences, rows: np.ndarray, shape: Shape, hosts: int = 1) -> Batch:
+    """With several `hosts`, the rows are one host's, and so is the result."""
+    lexicon, shape = corpus.lexicon, replace(shape, shards=shape.shards // hosts)
     positions, real = token_positions(corpus, rows, shape.width)
     tokens = np.zeros(real.shape, np.int32)
     words = np.zeros((shape.shards, shape.words), np.int32)

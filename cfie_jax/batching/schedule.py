@@ -32,7 +32,7 @@ class Schedule:
         self.corpus = corpus
         self.tags = tags
         self._groups = group_by_width(corpus.sizes, widths)
-        self._seed, self._shards = seed, shards
+        self._seed, self._shards, self._parts = seed, shards, shards * train.accumulate
         self._sizes = dict.fromkeys(self._groups, train.batch_size)
         for width, group in self._groups.items() if corpus.arguments is not None else ():
             self._sizes[width] = max(1, min(len(group), train.batch_size * FULL_WIDTH // max(width, FULL_WIDTH)))
@@ -53,22 +53,23 @@ class Schedule:
             self._order = (epoch, [batches[position] for position in order])
         return self._order[1][index]
 
-    def batch(self, step: int) -> tuple[Batch, np.ndarray]:
-        """A step's inputs and gold tags. Padding has the tag O, and the loss gives it no weight."""
+    def batch(self, step: int, host: int = 0, hosts: int = 1) -> tuple[Batch, np.ndarray]:
+        """One host's part of a step's inputs and gold tags. Padding has the tag O, and no weight in the loss."""
         width, rows = self.rows(step)
+        rows = rows.reshape(hosts, -1)[host]
         positions, real = unit_positions(self.corpus, rows, self.shapes[width].width)
-        return make_batch(self.corpus, rows, self.shapes[width]), self.tags[positions] * real
+        return make_batch(self.corpus, rows, self.shapes[width], hosts), self.tags[positions] * real
 
     def _likely_shape(self, width: int, epochs: int) -> Shape:
         """Room for many batches that no seed decides, so that most seeds share their compiled steps."""
         group, rng = self._groups[width], np.random.default_rng(0)
         shuffles = max(1, min(8 * epochs, TRIAL_SENTENCES // len(group)))
-        trials = [into_rows(rng.permutation(group), self._sizes[width], self._shards) for _ in range(shuffles)]
+        trials = [into_rows(rng.permutation(group), self._sizes[width], self._parts) for _ in range(shuffles)]
         return shape_for(self.corpus, np.concatenate(trials), width, self._shards)
 
     def _shuffled(self, epoch: int) -> dict[int, np.ndarray]:
         rng = np.random.default_rng([self._seed, epoch, 0])
         return {
-            width: into_rows(rng.permutation(group), self._sizes[width], self._shards)
+            width: into_rows(rng.permutation(group), self._sizes[width], self._parts)
             for width, group in self._groups.items()
         }

@@ -11,6 +11,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array
 
+from cfie_jax import hosts
 from cfie_jax.batching.batches import Batch, Shape, into_rows, make_batch, shape_for, unit_positions
 from cfie_jax.batching.buckets import group_by_width
 from cfie_jax.batching.encoding import Sentences
@@ -22,7 +23,7 @@ from cfie_jax.config import MaskConfig
 from cfie_jax.effects import Logits
 from cfie_jax.evaluation.decoding import Block
 from cfie_jax.layers.dropout import Noise
-from cfie_jax.mesh import COPIED, SPLIT, per_shard, place
+from cfie_jax.mesh import COPIED, SPLIT, own_part, own_rows, per_shard, place
 from cfie_jax.model.weights import Architecture, Weights
 
 FULL_WIDTH = 128
@@ -130,12 +131,13 @@ class Runner:
         return next((rows for known, rows in self._shapes if known == width and even / 2 <= rows <= 2 * even), even)
 
     def blocks(self, weights: Weights, corpus: Sentences, wanted: Collection[str]) -> Iterator[Block]:
-        """The logits of every sentence, once. The device works on a batch while the host reads the last."""
+        """The logits of this host's sentences, once each. The device works on a batch while the host reads the last."""
         step, vectors = self.step(wanted), place(corpus.lexicon.vectors, self.mesh, COPIED)
         weights = place(weights, self.mesh, COPIED)
         waiting: list[tuple[np.ndarray, int, Logits]] = []
-        for rows, shape in self.plan(corpus):
-            logits = step(weights, vectors, place(make_batch(corpus, rows, shape), self.mesh, SPLIT))
+        for every_row, shape in self.plan(corpus):
+            rows = own_rows(every_row)
+            logits = step(weights, vectors, place(make_batch(corpus, rows, shape, hosts.count()), self.mesh, SPLIT))
             if sum(len(each) * width for each, width, _ in waiting) >= BLOCK_TOKENS:
                 yield _to_host(corpus, waiting, wanted)
                 waiting = []
@@ -148,7 +150,7 @@ def _to_host(corpus: Sentences, batches: list[tuple[np.ndarray, int, Logits]], w
     slots = [unit_positions(corpus, rows, width) for rows, width, _ in batches]
     ends, logits = np.cumsum([real.sum() for _, real in slots]), {}
     for name in wanted:
-        padded = [np.asarray(getattr(each, name)) for _, _, each in batches]
+        padded = [own_part(getattr(each, name)) for _, _, each in batches]
         logits[name] = np.empty((ends[-1], padded[0].shape[-1]), padded[0].dtype)
         for values, (_, real), part in zip(padded, slots, np.split(logits[name], ends[:-1]), strict=True):
             # Any mode but the default lets `take` write straight into the block.

@@ -2,16 +2,21 @@
 
 import argparse
 
+from cfie_jax.cluster import own_share
 from cfie_jax.comparison import compare
 from cfie_jax.config_files import default_workdir
 from cfie_jax.files import absolute, write_bytes, write_json
-from cfie_jax.messages import inform
+from cfie_jax.messages import CfieError, inform
 from cfie_jax.reporting.comparison import markdown, plot, print_comparison
 
 
 def run(flags: argparse.Namespace) -> None:
     workdir = absolute(flags.workdir or f"{default_workdir(flags.config, flags.overrides)}-compare")
-    comparison = compare(flags.config, flags.overrides, workdir)
+    if flags.workers < 0:
+        raise CfieError("--workers must be 0 or more.")
+    comparison = compare(flags.config, flags.overrides, workdir, flags.workers, own_share(flags))
+    if comparison is None:
+        return
     write_json(workdir / "comparison.json", {"config": flags.config, "overrides": flags.overrides} | comparison)
     write_bytes(workdir / "comparison.md", markdown(comparison).encode())
     write_bytes(workdir / "comparison.svg", plot(comparison))

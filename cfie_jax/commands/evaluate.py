@@ -3,6 +3,7 @@
 import argparse
 from dataclasses import replace
 
+from cfie_jax import hosts
 from cfie_jax.commands.output import check_output
 from cfie_jax.corpus.readers import read
 from cfie_jax.corpus.splits import labelled_only
@@ -20,14 +21,11 @@ def run(flags: argparse.Namespace) -> None:
         raise CfieError("--pooled is for taggers, not relations.")
     data = replace(model.config.data, tag_mode=flags.tag_mode or model.config.data.tag_mode)
     config = replace(model.config, data=data, score=replace(model.config.score, pooled=flags.pooled))
-    records = read(
-        flags.input,
-        config.task,
-        format=flags.format,
-        labels=flags.labels or data.labels,
-        tag_mode=data.tag_mode,
+    labels = flags.labels or data.labels
+    records = hosts.from_leader(
+        lambda: read(flags.input, config.task, format=flags.format, labels=labels, tag_mode=data.tag_mode)
     )
     metrics = Extractor(replace(model, config=config)).evaluate(labelled_only(records, flags.input), flags.rule)
     if flags.output:
-        write_json(flags.output, metrics)
+        hosts.from_leader(lambda: write_json(flags.output, metrics))
     print_scores(flags.input, metrics["test"], metrics)

@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from cfie_jax import hosts
 from cfie_jax.commands.output import check_output
 from cfie_jax.corpus.readers import read
 from cfie_jax.corpus.records import json_lines, write_records
@@ -16,10 +17,10 @@ def run(flags: argparse.Namespace) -> None:
     given = flags.text
     if flags.input is not None:
         labels = flags.labels or model.config.data.labels
-        given = read(flags.input, model.config.task, format=flags.format, labels=labels)
+        given = hosts.from_leader(lambda: read(flags.input, model.config.task, format=flags.format, labels=labels))
     records = Extractor(model, load(flags.entities) if flags.entities else None)(given, flags.rule)
     if flags.output:
-        write_records(flags.output, records)
+        hosts.from_leader(lambda: write_records(flags.output, records))
     else:
         sys.stdout.buffer.writelines(json_lines(records))
         sys.stdout.flush()

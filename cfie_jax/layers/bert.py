@@ -52,10 +52,13 @@ class Bert(nnx.Module):
 
     The blocks' weights are stacked and scanned over, so that a step compiles one block and not twelve.
     With `half`, the dense layers multiply in bfloat16; the weights, the sums and the norms stay f32.
+    With `remat`, the backward pass computes each block again, and only the blocks' inputs are kept.
     """
 
-    def __init__(self, spec: BertSpec, layers: Sequence[int], rngs: nnx.Rngs, half: bool = False) -> None:
-        self.spec, self.layers = spec, tuple(layers)
+    def __init__(
+        self, spec: BertSpec, layers: Sequence[int], rngs: nnx.Rngs, half: bool = False, remat: bool = False
+    ) -> None:
+        self.spec, self.layers, self.remat = spec, tuple(layers), remat
         self.pieces = nnx.Param(jnp.zeros((spec.pieces, spec.size)))
         self.positions = nnx.Param(jnp.zeros((spec.positions - spec.first_position, spec.size)))
         self.segment = nnx.Param(jnp.zeros(spec.size))
@@ -101,7 +104,8 @@ class Bert(nnx.Module):
             x = nnx.merge(graph, weights)(carried[0], real, noise.fork(number))
             return (x, carried[1] + jnp.isin(number, jnp.array(self.layers)) * x), None
 
-        (_, total), _ = jax.lax.scan(step, (x, jnp.zeros_like(x)), (1 + jnp.arange(max(self.layers)), stacked))
+        body = jax.checkpoint(step, prevent_cse=False) if self.remat else step
+        (_, total), _ = jax.lax.scan(body, (x, jnp.zeros_like(x)), (1 + jnp.arange(max(self.layers)), stacked))
         return total / len(self.layers)
 
 

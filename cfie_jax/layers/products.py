@@ -24,7 +24,7 @@ def _backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Arra
     x, kernel = saved
     cotangent = cotangent.astype(jnp.bfloat16)
     # XLA's CPU backend has no bfloat16 kernel for a transposed left operand, so the barrier makes it a copy.
-    transposed = jax.lax.optimization_barrier(x.T) if jax.default_backend() == "cpu" else x.T
+    transposed = jax.lax.platform_dependent(x.T, cpu=jax.lax.optimization_barrier, default=lambda each: each)
     return _product(cotangent, kernel.T), _product(transposed, cotangent)
 
 

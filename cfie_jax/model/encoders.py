@@ -54,7 +54,7 @@ class BertEncoder(Encoder):
         super().__init__(config, input_size + spec.size, rngs)
         self.frozen = config.bert_frozen
         half = config.bert_precision == "bf16"
-        self.bert = Bert(spec, spec.chosen(config.bert_layers), rngs, half) if live else None
+        self.bert = Bert(spec, spec.chosen(config.bert_layers), rngs, half, config.bert_remat) if live else None
 
     def __call__(self, text: Text, lengths: Int[Array, " batch"], noise: Noise) -> Float[Array, "batch length size"]:
         states = text.states

@@ -1,5 +1,6 @@
 """Orbax checkpoints: `latest` to resume from, and `best` for the weights that scored highest on dev."""
 
+import logging
 from typing import Any
 
 import jax
@@ -7,6 +8,7 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 from cfie_jax.files import check_format
+from cfie_jax.messages import CfieError
 
 FORMAT = 1
 
@@ -30,7 +32,17 @@ class Checkpoint:
             "arrays": ocp.args.StandardSave(_by_name(tree)),
             "notes": ocp.args.JsonSave({"format": FORMAT} | notes),
         }
-        self._manager.save(step, args=ocp.args.Composite(**items))
+        logging.getLogger("absl").addFilter(_without_traceback)
+        try:
+            self._manager.save(step, args=ocp.args.Composite(**items), force=True)
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+            reason = str(error).strip().partition("\n")[0][:300]
+            raise CfieError(
+                f"A checkpoint cannot be written in {self._folder}: {reason}. The last one is whole. "
+                "If the disk is full, make room and run the same command again."
+            ) from error
+        finally:
+            logging.getLogger("absl").removeFilter(_without_traceback)
 
     def notes(self) -> dict[str, Any]:
         notes = self._manager.restore(self.step, args=ocp.args.Composite(notes=ocp.args.JsonRestore()))["notes"]
@@ -49,6 +61,11 @@ class Checkpoint:
 
     def close(self) -> None:
         self._manager.close()
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    """Orbax logs an error in full before it raises it, and we report it once."""
+    return not record.exc_info
 
 
 def _by_name(tree: Any) -> dict[str, Any]:

@@ -1,10 +1,11 @@
-"""`log.jsonl`: what training has measured so far."""
+"""`log.jsonl` and TensorBoard's events: what training has measured so far. The first host writes them."""
 
 import json
 from typing import Any
 
 from etils import epath
 
+from cfie_jax import hosts
 from cfie_jax.files import write_bytes
 
 FORMAT = 1
@@ -13,11 +14,23 @@ FORMAT = 1
 class Log:
     """Lines after `step` are dropped on opening, since a resumed run takes those steps again."""
 
-    def __init__(self, path: epath.Path, step: int) -> None:
-        self._path = path
-        lines = path.read_text().splitlines(keepends=True) if path.exists() else []
+    def __init__(self, folder: epath.Path, step: int) -> None:
+        self._path, self._events = folder / "log.jsonl", None
+        lines = self._path.read_text().splitlines(keepends=True) if hosts.leads() and self._path.exists() else []
         self._lines = [line for line in lines if json.loads(line)["step"] <= step]
+        if hosts.leads():
+            from tensorboardX import SummaryWriter
+
+            self._events = SummaryWriter(str(folder / "tensorboard"), purge_step=step + 1, flush_secs=20)
 
     def add(self, step: int, **values: Any) -> None:
+        if self._events is None:
+            return
         self._lines.append(json.dumps({"format": FORMAT, "step": step} | values) + "\n")
         write_bytes(self._path, "".join(self._lines).encode())
+        for name, value in values.items():
+            self._events.add_scalar(name, value, step)
+
+    def close(self) -> None:
+        if self._events is not None:
+            self._events.close()

@@ -11,15 +11,20 @@ import numpy as np
 from etils import epath
 from jax.sharding import Mesh
 
-from cfie_jax.batching.batches import Batch
+from cfie_jax import hosts
+from cfie_jax.batching.batches import FILLER, Batch
 from cfie_jax.batching.schedule import Schedule
 from cfie_jax.config import Config
 from cfie_jax.mesh import COPIED, SPLIT, place
-from cfie_jax.messages import CfieError, inform, progress, warn
+from cfie_jax.messages import Stopped, inform, progress, warn
 from cfie_jax.model.weights import Architecture, Weights
 from cfie_jax.training.checkpoints import Checkpoint
+from cfie_jax.training.interruption import noting_sigterm
 from cfie_jax.training.log import Log
 from cfie_jax.training.step import TrainState, initial_state, make_optimiser, make_update
+
+IN_FLIGHT = 8
+"""The steps that the host may be ahead of the devices. It builds their batches while they work."""
 
 
 @dataclass(frozen=True)
@@ -53,10 +58,11 @@ class Trainer:
 
     def advance(self) -> tuple[jax.Array, int]:
         """Takes a step. Gives its loss, still on the device, and the real tokens of its batch."""
-        batch, tags = self.schedule.batch(self.step)
+        batch, tags = self.schedule.batch(self.step, hosts.index(), hosts.count())
+        _, rows = self.schedule.rows(self.step)
         self.state, loss = self.update(*self.arguments(batch, tags))
         self.step += 1
-        return loss, int(batch.lengths.sum())
+        return loss, int(self.schedule.corpus.lengths[rows[rows != FILLER]].sum())
 
     def arguments(self, batch: Batch, tags: np.ndarray) -> tuple:
         return (self.state, *self._constants, *place((batch, tags), self.mesh, SPLIT))
@@ -84,7 +90,11 @@ def fit(
         if kept.step is not None:
             notes = kept.notes()
             best = Best(kept.step, notes["score"], notes.get("reached", kept.step))
-        log, total = Log(workdir / "log.jsonl", trainer.step), train.epochs * per_epoch
+        log, total = stack.enter_context(contextlib.closing(Log(workdir, trainer.step))), train.epochs * per_epoch
+        told_to_stop, unprofiled = stack.enter_context(noting_sigterm()), train.profile and hosts.leads()
+        # Hosts must stop at the same step, so several of them do so only where they read the loss.
+        cut_short = told_to_stop.is_set if hosts.count() == 1 else lambda: False
+        warm = trainer.step + per_epoch if total - trainer.step > per_epoch else trainer.step
         bar = stack.enter_context(progress("training", total, " steps", initial=trainer.step, delay=0))
 
         def out_of_patience() -> bool:
@@ -94,11 +104,14 @@ def fit(
         while trainer.step < total and not out_of_patience():
             intervals = (train.log_steps, train.checkpoint_steps, per_epoch)
             steps = min(interval - trainer.step % interval for interval in intervals)
-            measured = _run(trainer, steps, bar.update)
-            ends_epoch = trainer.step % per_epoch == 0
-            saves = ends_epoch or trainer.step % train.checkpoint_steps == 0
+            profiles = unprofiled and trainer.step >= warm
+            with jax.profiler.trace(str(workdir / "tensorboard")) if profiles else contextlib.nullcontext():
+                measured = _run(trainer, steps, bar.update, cut_short)
+            unprofiled &= not profiles
+            ends_epoch, stops = trainer.step % per_epoch == 0, any(hosts.gathered(told_to_stop.is_set()))
+            saves = stops or ends_epoch or trainer.step % train.checkpoint_steps == 0
             if not np.isfinite(measured["loss"]) or (saves and not _all_finite(trainer.state)):
-                raise CfieError(
+                raise hosts.SharedError(
                     f"Training diverged before step {trainer.step}: the loss or the weights are not finite. "
                     "Nothing of that was saved. Lower train.learning_rate and use a new workdir."
                 )
@@ -112,6 +125,10 @@ def fit(
             log.add(trainer.step, epoch=round(trainer.step / per_epoch, 3), **measured)
             if saves:
                 latest.save(trainer.step, trainer.state)
+            if stops or (saves and any(hosts.gathered(told_to_stop.is_set()))):
+                bar.close()
+                inform(f"Told to stop, and saved at step {trainer.step}. Run the same command to resume.")
+                raise Stopped
             shown |= {name: round(measured[name], 3) for name in ("loss", "dev") if name in measured}
             bar.set_postfix(shown, epoch=-(-trainer.step // per_epoch), refresh=False)
         bar.close()
@@ -120,7 +137,7 @@ def fit(
         return kept.restore(trainer.state.weights), best.step // per_epoch
 
 
-def _run(trainer: Trainer, steps: int, tick: Callable[[], object]) -> dict[str, float]:
+def _run(trainer: Trainer, steps: int, tick: Callable[[], object], cut_short: Callable[[], bool]) -> dict[str, float]:
     """Takes some steps, and only then reads their losses from the device."""
     started, losses, tokens = time.perf_counter(), [], 0
     for _ in range(steps):
@@ -128,6 +145,10 @@ def _run(trainer: Trainer, steps: int, tick: Callable[[], object]) -> dict[str, 
         losses.append(loss)
         tokens += count
         tick()
+        if cut_short():
+            break
+        if len(losses) > IN_FLIGHT:
+            losses[-IN_FLIGHT - 1].block_until_ready()
     mean = float(np.mean(jax.device_get(losses)))
     return {"loss": mean, "tokens_per_second": round(tokens / (time.perf_counter() - started))}
 

@@ -1,5 +1,7 @@
 """One update, compiled once for each bucket."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import jax
@@ -8,7 +10,7 @@ import optax
 from jax.sharding import Mesh
 from jaxtyping import Array
 
-from cfie_jax.batching.batches import Batch
+from cfie_jax.batching.batches import PER_WORD, Batch
 from cfie_jax.config import TrainConfig
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.mesh import AXIS, COPIED, SPLIT, per_shard, place
@@ -54,6 +56,26 @@ def initial_state(weights: Weights, optimiser: optax.GradientTransformation, mes
     return place(TrainState(jnp.zeros((), jnp.int32), weights, jax.jit(optimiser.init)(weights)), mesh, COPIED)
 
 
+def _accumulated(function: Callable, parts: int) -> Callable:
+    """The function's sum over `parts` equal runs of the rows, taken one after another to save memory."""
+    if parts == 1:
+        return function
+
+    def summed(batch: Batch, *others: Array) -> Any:
+        words = {name: getattr(batch, name) for name in PER_WORD}
+        by_row = (batch._replace(**dict.fromkeys(PER_WORD)), *others)
+        stacked = jax.tree.map(lambda each: each.reshape(parts, -1, *each.shape[1:]), by_row)
+
+        def of_part(part: tuple) -> Any:
+            return function(part[0]._replace(**words), *part[1:])
+
+        shapes = jax.eval_shape(of_part, jax.tree.map(lambda each: each[0], stacked))
+        zeros = jax.tree.map(jnp.zeros_like, shapes)
+        return jax.lax.scan(lambda total, part: (jax.tree.map(jnp.add, total, of_part(part)), None), zeros, stacked)[0]
+
+    return summed
+
+
 def make_update(
     architecture: Architecture, optimiser: optax.GradientTransformation, train: TrainConfig, mesh: Mesh
 ) -> Any:
@@ -67,7 +89,7 @@ def make_update(
         real = jnp.arange(tags.shape[1]) < batch.lengths[:, None]
         tokens = jnp.maximum(jax.lax.psum(real.sum(), AXIS), 1)
 
-        def share_of_loss(weights: Weights) -> Array:
+        def share_of_loss(weights: Weights, batch: Batch, tags: Array, keys: Array, real: Array) -> Array:
             model, noise = architecture.bind(weights), Noise(keys)
             s, h = model.factual(batch, vectors, noise)
             y, branches = model.logits(s, h, batch, noise)
@@ -78,7 +100,8 @@ def make_update(
                 losses += train.pooling_penalty * jnp.square(model.readout.sentence(h, tree_of(batch))).sum(-1)
             return jnp.where(real, losses, 0).sum() / tokens
 
-        loss, gradients = jax.lax.psum(jax.value_and_grad(share_of_loss)(state.weights), AXIS)
+        own = _accumulated(partial(jax.value_and_grad(share_of_loss), state.weights), train.accumulate)
+        loss, gradients = jax.lax.psum(own(batch, tags, keys, real), AXIS)
         changes, moments = optimiser.update(gradients, state.optimiser, state.weights)
         weights: Any = optax.apply_updates(state.weights, changes)
         return TrainState(state.step + 1, weights, moments), loss

@@ -5,6 +5,8 @@ import typing
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from etils import epath
+
 from cfie_jax.config import TagMode, Task
 from cfie_jax.corpus.readers import (
     ace,
@@ -22,7 +24,7 @@ from cfie_jax.corpus.readers import (
 from cfie_jax.corpus.records import Record
 from cfie_jax.corpus.tags import TagOptions
 from cfie_jax.corpus.text import existing, json_objects, read_text
-from cfie_jax.files import PathLike
+from cfie_jax.files import PathLike, is_remote
 from cfie_jax.messages import CfieError, suggest
 
 Reader = Callable[[str, Path, TagOptions], list[Record]]
@@ -93,6 +95,13 @@ def read(
     if not files:
         raise CfieError(f"{given} is a folder without seq.in or gold_conll files. Name one of its files.")
     return [record for file in files for record in _read_file(file, task, format, options)]
+
+
+def read_stored(path: PathLike, task: Task) -> list[Record]:
+    """Records in a workdir, which may be remote."""
+    if not is_remote(path):
+        return read(path, task, format="records")
+    return _read_as("records", task, epath.Path(path).read_text(), Path(path), TagOptions("lenient", None))
 
 
 def _read_file(file: Path, task: Task, format: str | None, options: TagOptions) -> list[Record]:

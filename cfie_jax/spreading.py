@@ -1,0 +1,58 @@
+"""Independent runs side by side on one host: a process for each device."""
+
+import logging
+import multiprocessing
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any
+
+from cfie_jax.allocator import keep_freed_memory
+from cfie_jax.messages import CfieError, logger
+
+_FIRST_TPU_PORT = 8476
+
+
+def device_variables(worker: int) -> dict[str, str]:
+    """What shows a process one GPU or one TPU chip, and makes that chip no part of a pod."""
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
+    listed = [str(worker)] if gpus is None else gpus.split(",")
+    port = str(_FIRST_TPU_PORT + worker)
+    return {
+        "CUDA_VISIBLE_DEVICES": listed[worker % len(listed)],
+        "TPU_VISIBLE_CHIPS": str(worker),
+        "TPU_CHIPS_PER_PROCESS_BOUNDS": "1,1,1",
+        "TPU_PROCESS_BOUNDS": "1,1,1",
+        "TPU_PROCESS_ADDRESSES": f"localhost:{port}",
+        "TPU_PROCESS_PORT": port,
+        "CLOUD_TPU_TASK_ID": "0",
+    }
+
+
+def spread(work: Callable[[Any], object], jobs: Sequence[Any], workers: int) -> None:
+    """Does every job. One that fails does not stop the others, and its error is raised at the end."""
+    context = multiprocessing.get_context("spawn")
+    numbers = context.SimpleQueue()
+    for worker in range(workers):
+        numbers.put(worker)
+    with ProcessPoolExecutor(workers, context, _become_worker, (numbers, workers, logger.level)) as pool:
+        try:
+            for future in [pool.submit(work, job) for job in jobs]:
+                future.result()
+        except BrokenProcessPool as error:
+            raise CfieError("A worker was killed, perhaps for memory. Run the same command to go on.") from error
+        except KeyboardInterrupt:
+            pool.shutdown(wait=False, cancel_futures=True)
+            raise
+
+
+def _become_worker(numbers: Any, workers: int, level: int) -> None:
+    worker = numbers.get()
+    os.environ.update(device_variables(worker))
+    if hasattr(os, "sched_setaffinity") and len(cores := sorted(os.sched_getaffinity(0))) >= workers:
+        os.sched_setaffinity(0, cores[worker::workers])
+    keep_freed_memory()
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(level)
+    logger.propagate = False

@@ -1,0 +1,213 @@
+"""Real processes on loopback: several hosts, signals and a full disk."""
+
+import argparse
+import json
+import os
+import resource
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from cfie_jax import CfieError
+from cfie_jax.cluster import own_share
+from cfie_jax.main import main
+from tests.builders import TINY, write_corpus
+
+pytestmark = pytest.mark.xdist_group("hosts")
+PATIENCE = 240
+EPOCHS = 5
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_corpus(tmp_path_factory.mktemp("data"), (45, 13, 3))
+
+
+@pytest.fixture(scope="module")
+def train(data):
+    settings = TINY | {"model.heads": "x,s", "model.char_size": 0, "data.dir": data, "train.epochs": EPOCHS}
+    settings |= {"train.log_steps": 2, "train.patience": 0, "rules.tried": "x_only,cfie", "rules.alphas": ""}
+    return ["--config", "ner", *(f"--config.{key}={value}" for key, value in settings.items())]
+
+
+@pytest.fixture(scope="module")
+def start():
+    """Starts a command on some hosts. `{host}` in an argument is each one's number."""
+    started = []
+
+    def start(*words, hosts=1, devices=2, **options):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            joining = ["--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--num_processes", str(hosts)]
+        variables = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+        variables["CFIE_HEARTBEAT"] = "12"
+        for host in range(hosts):
+            command = [sys.executable, "-m", "cfie_jax.main", *(str(word).format(host=host) for word in words)]
+            command += [*joining, "--process_id", str(host)] if hosts > 1 else []
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+            started.append(
+                subprocess.Popen(command, env=variables | {"JAX_NUM_CPU_DEVICES": str(devices)}, **pipes, **options)
+            )
+        return started[-hosts:]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def finish(processes, *codes):
+    outputs = [process.communicate(timeout=PATIENCE) for process in processes]
+    for process, code, (_, errors) in zip(processes, codes or [0] * len(processes), outputs, strict=True):
+        assert process.returncode == code and "Traceback" not in errors, errors[-3000:]
+    return outputs
+
+
+def wait_for(condition, processes):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline and all(each.poll() is None for each in processes), processes[
+            0
+        ].stderr.read()
+        time.sleep(0.001)
+
+
+def steps_in(folder):
+    return [int(each.name) for each in folder.glob("checkpoints/latest/*") if each.name.isdigit()]
+
+
+def losses(folder):
+    return [json.loads(line)["loss"] for line in (folder / "log.jsonl").read_text().splitlines()]
+
+
+def weights(folder):
+    return (folder / "model/weights.safetensors").read_bytes()
+
+
+@pytest.fixture(scope="module")
+def alone(start, train, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alone")
+    finish(start(*train, "--workdir", folder, "--profile"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def together(start, train, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("together")
+    (table, _), (silence, _) = finish(start(*train, "--workdir", folder, hosts=2))
+    assert "x_only" in table and not silence
+    return folder
+
+
+def test_a_run_leaves_events_and_a_profile_for_tensorboard(alone):
+    (events,) = alone.glob("tensorboard/events.out.tfevents.*")
+    assert b"tokens_per_second" in events.read_bytes() and list(alone.glob("tensorboard/plugins/profile/*/*.xplane.pb"))
+
+
+def test_two_hosts_give_the_losses_and_the_scores_of_one(alone, together):
+    np.testing.assert_allclose(losses(together), losses(alone), rtol=1e-4)
+    one, two = (json.loads((each / "metrics.json").read_text()) for each in (alone, together))
+    assert one == two and one["dev"]["cfie"]["micro_f1"] > 50
+    assert len(json.loads((together / "config.json").read_text())["devices"]) == 4
+
+
+def test_two_hosts_predict_and_score_each_record_once(start, together, data, tmp_path, capsys):
+    """13 records, and 3, which are fewer than the devices."""
+    (printed, _), _ = finish(start("predict", "--model", together, "--input", data / "dev.jsonl", hosts=2))
+    assert main(["predict", "--model", str(together), "--input", str(data / "dev.jsonl")]) == 0
+
+    def spans(text):
+        return [[(s["start"], s["end"], s["label"]) for s in json.loads(line)["spans"]] for line in text.splitlines()]
+
+    assert spans(printed) == spans(capsys.readouterr().out) and len(spans(printed)) == 13
+    finish(start("evaluate", "--model", together, "--input", data / "test.jsonl", "--output", tmp_path / "m", hosts=2))
+    assert (
+        json.loads((tmp_path / "m").read_text())["test"] == json.loads((together / "metrics.json").read_text())["test"]
+    )
+
+
+def test_hosts_that_do_not_share_a_workdir_are_told_so(start, train, tmp_path):
+    for _, errors in finish(start(*train, "--workdir", tmp_path / "disk{host}", hosts=2), 2, 2):
+        assert "do not share the workdir" in errors
+    assert not list(tmp_path.rglob("*.json"))
+
+
+def test_hosts_stop_together_and_resume_to_the_same_weights(start, train, together, tmp_path):
+    """First one of them gets SIGTERM, and then one is killed."""
+    command = (*train, "--workdir", tmp_path)
+    processes = start(*command, hosts=2)
+    wait_for((tmp_path / "log.jsonl").exists, processes)
+    processes[1].terminate()
+    assert "Run the same command to resume" in finish(processes, 143, 143)[0][1]
+    (saved,) = steps_in(tmp_path)
+
+    processes = start(*command, hosts=2)
+    wait_for(lambda: f'"step": {saved + 2},' in (tmp_path / "log.jsonl").read_text(), processes)
+    processes[1].kill()
+    errors = processes[0].communicate(timeout=PATIENCE)[1]
+    assert processes[0].returncode and ("another host was lost" in errors or "distributed service" in errors), errors
+
+    finish(start(*command, hosts=2))
+    assert weights(tmp_path) == weights(together)
+
+
+def test_a_run_survives_sigterm_a_full_disk_and_sigkill_within_a_checkpoint(start, train, alone, tmp_path):
+    folder = tmp_path / "run"
+    command = (*train, "--workdir", folder)
+    processes = start(*command)
+    wait_for((folder / "log.jsonl").exists, processes)
+    processes[0].send_signal(signal.SIGTERM)
+    finish(processes, 143)
+    saved = steps_in(folder)
+    assert saved == [json.loads((folder / "log.jsonl").read_text().splitlines()[-1])["step"]]
+
+    limit = (folder / "config.json").stat().st_size + 200  # It fits, and a checkpoint's largest file does not.
+    processes = start(*command)
+    resource.prlimit(processes[0].pid, resource.RLIMIT_FSIZE, (limit, limit))
+    assert "The last one is whole" in processes[0].communicate(timeout=PATIENCE)[1]
+    assert processes[0].returncode == 2 and steps_in(folder) == saved
+
+    processes = start(*command)
+    old = set(folder.glob("checkpoints/latest/*tmp*"))
+    wait_for(lambda: steps_in(folder) != saved and set(folder.glob("checkpoints/latest/*tmp*")) - old, processes)
+    processes[0].kill()
+    finish(processes, -signal.SIGKILL)
+    elsewhere = shutil.copytree(folder, tmp_path / "elsewhere")
+
+    finish(start(*command))
+    assert weights(folder) == weights(alone)
+    assert main([*train, "--workdir", str(elsewhere)]) == 0  # On this process's four devices.
+    ours, theirs = (safetensors.numpy.load(weights(each)) for each in (elsewhere, alone))
+    for name in theirs:
+        np.testing.assert_allclose(ours[name], theirs[name], atol=2e-3)
+
+
+def test_compare_spreads_its_runs_over_hosts_and_workers(start, train, tmp_path):
+    settings = {"compare.systems": "word_list,word_list rules.offsets=0", "compare.seeds": 3}
+    command = ["compare", *train, *(f"--config.{key}={value}" for key, value in settings.items())]
+    command = [word for word in command if not word.startswith(("--config.model.heads", "--config.rules.tried"))]
+    shared = ["--workdir", tmp_path, "--num_processes", 2]
+    assert "2 run(s) are left" in finish(start(*command, *shared, "--process_id", 0, "--workers", 2))[0][1]
+    assert {each.parent.name for each in tmp_path.glob("systems/*/*/metrics.json")} == {"seed0", "seed2"}
+    assert not (tmp_path / "comparison.json").exists()
+    finish(start(*command, *shared, "--process_id", 1))
+    assert len(json.loads((tmp_path / "comparison.json").read_text())["systems"]) == 2
+
+
+def test_hosts_are_found_only_from_flags_or_a_clusters_own_variables(monkeypatch):
+    def share(coordinator=None, count=None, index=None, **variables):
+        monkeypatch.setattr(os, "environ", variables)
+        return own_share(argparse.Namespace(coordinator=coordinator, num_processes=count, process_id=index))
+
+    assert share() == share(SLURM_NTASKS="8", SLURM_PROCID="0") == (0, 1)
+    assert share(SLURM_STEP_NODELIST="n[1-4]", SLURM_STEP_NUM_TASKS="4", SLURM_PROCID="3") == (3, 4)
+    assert share(TPU_WORKER_ID="1", TPU_WORKER_HOSTNAMES="a,b") == share("127.0.0.1:1", 2, 1) == (1, 2)
+    for flags in (("127.0.0.1:1",), (None, 2, 2), (None, None, 0)):
+        with pytest.raises(CfieError, match="--process_id"):
+            share(*flags)

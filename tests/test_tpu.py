@@ -1,0 +1,89 @@
+"""The real steps, compiled for TPU slices that are not there, and the pod script. Nothing here has a network."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+from cfie_jax.corpus.records import from_tokens, write_records
+from cfie_jax.costs import matrix_flops
+from tests.builders import TINY
+from tests.conftest import USER_CACHE, unavailable
+
+pytestmark = pytest.mark.xdist_group("tpu")
+TOOLS = Path(__file__).parents[1] / "tools"
+MODELS = {
+    "lstm": {},
+    "gcn": {"model.encoder": "bilstm", "model.edge": "gcn", "mask.site": "input"},
+    "bert": {"model.encoder": "bert", "model.edge": "none", "mask.site": "input", "model.bert_precision": "bf16"},
+}
+
+
+@pytest.fixture(scope="module")
+def compile_for_tpu():
+    """libtpu is installed into the user's cache first. The tool then runs in a network namespace of its own."""
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        unavailable("libtpu exists for Linux on x86-64 alone")
+    tool = [sys.executable, str(TOOLS / "compile_for_tpu.py")]
+    variables = {name: value for name, value in os.environ.items() if name != "XLA_FLAGS"} | {"CFIE_CACHE": USER_CACHE}
+    if subprocess.run([*tool, "--install"], env=variables).returncode:
+        unavailable("libtpu could not be installed")
+    forms = (["unshare", flags] for flags in ("-n", "-rn"))
+    unshare = next((each for each in forms if not subprocess.run([*each, "true"]).returncode), None)
+    if unshare is None:
+        unavailable("unshare cannot make a network namespace here")
+    return lambda *words: subprocess.run([*unshare, *tool, *words], env=variables, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(("topology", "chips"), [("v5e:2x2", 4), ("v5e:16x16", 256)])
+@pytest.mark.parametrize("model", MODELS)
+def test_only_the_gradients_cross_between_chips(compile_for_tpu, tiny_bert, tmp_path, model, topology, chips):
+    record = from_tokens("s", ["Ada", "of", "the", "old", "x"], [(0, 1, "PER")], heads=[0, 0, 4, 4, 1])
+    for split in ("train", "dev"):
+        write_records(tmp_path / f"{split}.jsonl", [record] * 3)
+    settings = (
+        TINY | MODELS[model] | {"model.heads": "x,s", "model.char_size": 0, "model.bert": tiny_bert, "data.dir": tmp_path}
+    )
+    settings |= {"train.batch_size": 8 * chips, "train.eval_batch_size": 8 * chips}
+    flags = [f"--config.{key}={value}" for key, value in settings.items()]
+    done = compile_for_tpu("--config", "ner", "--topology", topology, "--json", str(tmp_path / "out"), *flags)
+    assert done.returncode == 0 and "ESTIMATE" in done.stdout, done.stderr
+    found = json.loads((tmp_path / "out").read_text())
+    training, inference = found["steps"]["training"], found["steps"]["counterfactual inference"]
+    assert (found["chips"], training["rows"], inference["rows"]) == (chips, 8 * chips, 8 * chips)
+    assert training["collectives"].keys() == {"all-reduce"} and not inference["collectives"]
+    assert training["collectives"]["all-reduce"]["bytes"] < 40_000  # The weights' size, whatever the batch's.
+    assert all(step[name] > 0 for step in (training, inference) for name in ("memory_bytes", "matrix_flops"))
+
+
+def test_an_unknown_topology_is_refused(compile_for_tpu):
+    done = compile_for_tpu("--config", "demo", "--topology", "16x16")
+    assert done.returncode == 2 and "v5e:2x2" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_flops_count_every_turn_of_a_scan():
+    def repeated(x, kernel):
+        return jax.lax.scan(lambda x, _: (x @ kernel, None), x, length=7)[0] @ kernel[:, :2]
+
+    traced = jax.jit(repeated).trace(jnp.ones((3, 5)), jnp.ones((5, 5)))
+    assert matrix_flops(traced.jaxpr.jaxpr) == 2 * 3 * 5 * (7 * 5 + 2)
+
+
+def test_the_pod_script_gives_each_host_its_number(write):
+    gcloud = write("gcloud", '#!/bin/sh\necho "$@" >> "$0.calls"\n[ "$4" != describe ] || echo "first;second;third"\n')
+    gcloud.chmod(0o755)
+    write("git", "#!/bin/sh\n").chmod(0o755)
+    words = ["pod", "zone", "--config", "maven", "--workdir", "gs://bucket/a b"]
+    options = {"env": os.environ | {"PATH": f"{gcloud.parent}:{os.environ['PATH']}"}, "check": True, "text": True}
+    printed = subprocess.run([TOOLS / "launch_pod", "--dry-run", *words], capture_output=True, **options).stdout
+    assert printed.count("process_id") == 2 and not gcloud.with_suffix(".calls").exists()
+    subprocess.run([TOOLS / "launch_pod", *words], **options)
+    calls = gcloud.with_suffix(".calls").read_text()
+    for host in range(3):
+        assert rf"a\ b --coordinator first:9876 --num_processes 3 --process_id {host}" in calls
