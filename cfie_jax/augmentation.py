@@ -111,7 +111,7 @@ def run_stage(corpus: Corpus, config: Config, backbone: Callable[[], Tagger], fo
 
 def _write(generated: Sequence[Record], counts: dict[str, Any], folder: epath.Path) -> None:
     write_records(folder / RECORDS, generated)
-    write_bytes(folder / PAGE, review_page(generated, counts["steps"]).encode(errors="replace"))
+    write_bytes(folder / PAGE, review_page(generated, counts["steps"]))
     write_json(folder / COUNTS, counts)
 
 

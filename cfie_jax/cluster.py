@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Iterator
 
-from cfie_jax.messages import CfieError, Stopped, logger
+from cfie_jax.messages import CfieError, Stopped, logger, printable
 
 _LOST = re.compile(r"gloo|nccl|connection (reset|closed|refused)|coordination|heartbeat|barrier", re.IGNORECASE)
 
@@ -54,7 +54,7 @@ def in_step(flags: argparse.Namespace) -> Iterator[None]:
     except BaseException as error:
         # A usual exit would wait at a barrier that the other hosts never reach. They notice this one instead.
         if isinstance(error, CfieError | OSError):
-            print(f"error: {error}", file=sys.stderr)
+            print("error:", printable(str(error), keep="\n"), file=sys.stderr)
         elif _LOST.search(str(error)):
             reason = str(error).strip().partition("\n")[0][:200]
             print(f"error: Contact with another host was lost ({reason}).", file=sys.stderr)

@@ -1,5 +1,6 @@
 """The combinations of settings that mean nothing, each with the reason that the user is given."""
 
+import math
 from typing import TYPE_CHECKING
 
 from cfie_jax.messages import CfieError
@@ -150,7 +151,8 @@ def _of_both(config: "Config") -> Refusals:
             model.needs_vectors and config.data.vectors == "none" and not model.tune_words_from,
             "With data.vectors=none and model.tune_words_from=0, no word has a vector. Change either.",
         ),
-        (config.score.few >= config.score.many, "score.few must be below score.many."),
+        ((config.score.few or 0) >= (config.score.many or math.inf), "score.few must be below score.many."),
+        (data.dev_share + data.test_share >= 1, "data.dev_share and data.test_share must add up to less than 1."),
         (
             not (config.train.branch_weight or config.train.joint_weight),
             "With train.joint_weight and train.branch_weight both 0, there is no loss.",

@@ -62,6 +62,7 @@ class DataConfig:
     pairs: Literal["auto", "listed", "all"] = "auto"
     negatives: float = 4.0
     merge_labels: str | None = None
+    test_share: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,7 @@ class TrainConfig:
     pooling_penalty: float = 0.0
     accumulate: int = 1
     profile: bool = False
+    min_epoch_steps: int = 0
 
 
 @dataclass(frozen=True)
@@ -170,8 +172,8 @@ class RulesConfig:
 
 @dataclass(frozen=True)
 class ScoreConfig:
-    few: int = 20
-    many: int = 200
+    few: int | None = 20
+    many: int | None = 200
     count: Literal["mentions", "tokens"] = "mentions"
     pooled: bool = False
     test: bool = True
@@ -298,6 +300,8 @@ _MAY_BE_ZERO = {
     "model.char_size",
     "model.prune",
     "model.readout_layers",
+    "data.test_share",
+    "train.min_epoch_steps",
     "data.folds",
     "data.fold",
     "train.pooling_penalty",

@@ -1,7 +1,8 @@
 """Config files: finding one, applying its variants, and then the overrides.
 
 A config file is Python. It defines `get_config()`, which returns a ConfigDict, and optionally `VARIANTS`,
-which maps names to functions that change that ConfigDict in place.
+which maps names to functions that change that ConfigDict in place. `RECIPES` may list the variants that exclude each
+other: the first applies unless one of them is named.
 """
 
 import dataclasses
@@ -29,8 +30,9 @@ def default_config() -> config_dict.ConfigDict:
     for key, kind in settings.KEYS.items():
         if typing.get_origin(kind) is types.UnionType:
             section, name = key.split(".")
+            default = config[section][name]
             del config[section][name]
-            config[section][name] = config_dict.placeholder(typing.get_args(kind)[0])
+            config[section][name] = config_dict.FieldReference(default, typing.get_args(kind)[0])
     return config.lock()
 
 
@@ -57,7 +59,8 @@ def load_config(name: PathLike | None = None) -> config_dict.ConfigDict:
         if not isinstance(config, config_dict.ConfigDict):
             raise CfieError(f"get_config() in {path} must return a ConfigDict.")
         known = namespace.get("VARIANTS", {})
-        for variant in variants:
+        recipes = list(namespace.get("RECIPES", ()))
+        for variant in [*(recipes[:1] if set(recipes).isdisjoint(variants) else ()), *variants]:
             if variant not in known:
                 raise CfieError(f"{path.name} has no variant {variant!r}. {suggest(variant, known)}")
             known[variant](config)

@@ -38,7 +38,8 @@ def traced_steps(corpus: Corpus, config: Config, mesh: Mesh) -> Iterator[tuple[s
         return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding), tree)
 
     weights, optimiser = tagger.architecture.shapes(), make_optimiser(train, schedule.steps_per_epoch)
-    state = TrainState(jax.ShapeDtypeStruct((), np.int32), weights, jax.eval_shape(optimiser.init, weights))
+    count: Any = jax.ShapeDtypeStruct((), np.int32)
+    state = TrainState(count, weights, jax.eval_shape(optimiser.init, weights))
     widest = max(range(schedule.steps_per_epoch), key=lambda step: schedule.rows(step)[0])
     batch, gold = schedule.batch(widest)
     copied = abstract((state, np.uint32(0), sentences.lexicon.vectors), COPIED)
@@ -66,8 +67,9 @@ def matrix_flops(jaxpr: Jaxpr) -> int:
     total = 0
     for equation in jaxpr.eqns:
         if equation.primitive.name == "dot_general":
-            summed = (equation.invars[0].aval.shape[axis] for axis in equation.params["dimension_numbers"][0][0])
-            total += 2 * math.prod(summed) * math.prod(equation.outvars[0].aval.shape)
+            shapes = [getattr(each[0].aval, "shape", ()) for each in (equation.invars, equation.outvars)]
+            summed = (shapes[0][axis] for axis in equation.params["dimension_numbers"][0][0])
+            total += 2 * math.prod(summed) * math.prod(shapes[1])
         inner = [matrix_flops(each) for each in jaxprs_in_params(equation.params)]
         if inner:
             total += max(inner) if equation.primitive.name == "cond" else equation.params.get("length", 1) * sum(inner)

@@ -2,8 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from etils import epath
@@ -14,8 +12,8 @@ from cfie_jax.batching.encoding import Sentences
 from cfie_jax.batching.label_names import name_vectors, part_vectors
 from cfie_jax.batching.schedule import Schedule
 from cfie_jax.config import Config
-from cfie_jax.corpus.records import Record
 from cfie_jax.effects import Rule
+from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import candidates, choose, rule_names
 from cfie_jax.layers.bert_weights import read_bert
@@ -85,8 +83,8 @@ def fit_weights(tagger: Tagger, corpus: Corpus, dev: Sentences, scorer: Scorer, 
     return epoch
 
 
-def tune_rules(tagger: Tagger, records: Sequence[Record], dev: Sentences, scorer: Scorer) -> dict[str, Any]:
-    """Leaves the tagger with its rules, and gives their dev scores."""
+def tune_rules(tagger: Tagger, dev: Sentences, scorer: Scorer) -> dict[Rule, Spans]:
+    """Leaves the tagger with its rules, and gives the dev spans of every value that was tried."""
     inform("Tuning the rules on dev")
     config = tagger.model.config
     found = tagger.spans(dev, [rule for name in rule_names(config) for rule in candidates(name, config.rules)])
@@ -94,4 +92,4 @@ def tune_rules(tagger: Tagger, records: Sequence[Record], dev: Sentences, scorer
     rules, best = choose(found, scorer, config.rules, "plain" if config.task == "re" else "x_only")
     chosen = best if config.rules.rule == "auto" else config.rules.rule
     tagger.model = dataclasses.replace(tagger.model, rules=rules, rule=chosen)
-    return tagger.reports(records, scorer, {rule: found[rule] for rule in rules.values()})
+    return found

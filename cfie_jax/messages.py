@@ -1,14 +1,18 @@
 """What the user is told: errors, warnings and progress. All of it goes to stderr."""
 
+import contextlib
 import difflib
 import logging
+import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tqdm import tqdm
 
 logger = logging.getLogger("cfie_jax")
+
+CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class CfieError(Exception):
@@ -22,12 +26,34 @@ class Stopped(SystemExit):
         super().__init__(143)
 
 
+def printable(text: str, keep: str = "") -> str:
+    """Text that cannot move a terminal's cursor, colour it or turn its direction. Such characters are spelled out."""
+    return CONTROLS.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
+
+
 def warn(message: str) -> None:
-    logger.warning("warning: %s", message)
+    logger.warning("warning: %s", printable(message))
+
+
+@contextlib.contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """The warnings that are given meanwhile. They are still shown."""
+    noted: list[str] = []
+
+    def note(entry: logging.LogRecord) -> bool:
+        if entry.levelno == logging.WARNING:
+            noted.append(entry.getMessage().removeprefix("warning: "))
+        return True
+
+    logger.addFilter(note)
+    try:
+        yield noted
+    finally:
+        logger.removeFilter(note)
 
 
 def inform(message: str) -> None:
-    logger.info("%s", message)
+    logger.info("%s", printable(message))
 
 
 def progress(description: str, total: int | None, unit: str, **options: Any) -> tqdm:

@@ -1,9 +1,10 @@
-"""The model folder: `model.json` and `weights.safetensors`. What is frozen is named, not copied."""
+"""The model folder: `model.json` and `weights.safetensors`. What is frozen is named, unless `export` copied it in."""
 
 import dataclasses
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,12 @@ from cfie_jax.effects import Rule
 from cfie_jax.files import PathLike, absolute, read_versioned, write_bytes, write_json
 from cfie_jax.messages import CfieError, some
 from cfie_jax.model.weights import Architecture, Weights
+from cfie_jax.syntax.pipelines import pipeline_key
 from cfie_jax.version import __version__
 
 FORMAT = 1
+
+_BUNDLED_KEYS = {"parser": "data.spacy_model", "encoder": "model.bert"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,12 @@ class Model:
         return Architecture(self.config.model, self.vocabulary, self.vectors.size if self.vectors else 0, spec)
 
 
-def save_model(model: Model, folder: epath.Path) -> None:
+def save_model(model: Model, folder: epath.Path, bundled: dict[str, str] | None = None) -> None:
+    """`bundled` says where in the folder the `parser`, the `encoder` and the `vectors` are."""
+    config, parsers = model.config, list(model.parsers)
+    if bundled:  # The copy gives the trees that the original gave.
+        original, copy = (pipeline_key(str(each)) for each in (config.data.spacy_model, folder / bundled["parser"]))
+        parsers += [copy] if original in parsers and copy not in parsers else []
     weights = model.stored_weights()
     write_bytes(folder / "weights.safetensors", weights)
     description = {
@@ -63,12 +72,13 @@ def save_model(model: Model, folder: epath.Path) -> None:
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "vectors": model.vectors and {"key": model.vectors.key, "sha256": model.vectors.sha256},
         "encoder": model.encoder and {"sha256": model.encoder.sha256},
-        "paths": _local_paths(model.config),
-        "parsers": model.parsers,
+        "paths": {} if bundled else _local_paths(config),
+        "bundled": bundled or {},
+        "parsers": parsers,
         "widths": model.widths,
         "rule": model.rule,
         "rules": {name: rule.values() for name, rule in model.rules.items()},
-        "config": dataclasses.asdict(model.config),
+        "config": dataclasses.asdict(config),
         "vocabulary": dataclasses.asdict(model.vocabulary),
     }
     write_json(folder / "model.json", description)
@@ -86,12 +96,14 @@ def load_model(path: PathLike) -> Model:
         raise CfieError(f"{path} holds no model. {remedy}.")
     stored = read_versioned(folder / "model.json", FORMAT)
     try:
-        config = freeze(flatten(stored["config"]) | _found_again(stored))
+        inside = _bundled(stored, folder)
+        named = {key: str(inside[part]) for part, key in _BUNDLED_KEYS.items() if part in inside}
+        config = freeze(flatten(stored["config"]) | _found_again(stored) | named)
         pairing = stored["vocabulary"].get("pairing")
         model = Model(
             config=config,
             vocabulary=Vocabulary(**stored["vocabulary"] | {"pairing": pairing and Pairing(**pairing)}),
-            vectors=stored["vectors"] and _same_vectors(stored["vectors"], config),
+            vectors=stored["vectors"] and _same_vectors(stored["vectors"], config, inside.get("vectors")),
             encoder=_same_encoder(stored["encoder"], config) if config.model.encoder == "bert" else None,
             widths=stored["widths"],
             parsers=stored["parsers"],
@@ -107,10 +119,19 @@ def load_model(path: PathLike) -> Model:
     return model
 
 
+def _bundled(stored: dict[str, Any], folder: epath.Path) -> dict[str, Path]:
+    found = {part: Path(folder, name) for part, name in stored.get("bundled", {}).items()}
+    if missing := [part for part, path in found.items() if not path.is_dir()]:
+        raise CfieError(
+            f"{folder} was exported with its {missing[0]}, which is not there. Copy all of it to a local disk."
+        )
+    return found
+
+
 def _local_paths(config: Config) -> dict[str, str]:
     """The settings that name a local file or folder, with where it is."""
     named = {"data.spacy_model": config.data.spacy_model}
-    named |= {} if config.data.vectors in ("spacy", "none") else {"data.vectors": config.data.vectors}
+    named |= {} if config.data.vectors in ("spacy", "auto", "none") else {"data.vectors": config.data.vectors}
     named |= {"model.bert": config.model.bert} if config.model.encoder == "bert" else {}
     return {key: str(absolute(name)) for key, name in named.items() if absolute(name).exists()}
 
@@ -142,10 +163,10 @@ def _same_encoder(stored: dict[str, Any], config: Config) -> Pretrained:
     return encoder
 
 
-def _same_vectors(stored: dict[str, Any], config: Config) -> Vectors:
-    vectors = cached_vectors(stored["key"]) or load_vectors(config.data)
+def _same_vectors(stored: dict[str, Any], config: Config, folder: Path | None) -> Vectors:
+    vectors = cached_vectors(stored["key"], folder) or load_vectors(config.data)
     if vectors is None or vectors.sha256 != stored["sha256"]:
-        origin = config.data.spacy_model if config.data.vectors == "spacy" else config.data.vectors
+        origin = config.data.spacy_model if config.data.vectors in ("spacy", "auto") else config.data.vectors
         raise CfieError(
             f"The vectors of {origin} are not those that the model was trained with. Put the original ones "
             f"back, or copy vectors/{stored['key']} from the CFIE_CACHE that trained it."

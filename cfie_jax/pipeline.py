@@ -2,7 +2,8 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from etils import epath
@@ -12,8 +13,11 @@ from cfie_jax.config import CocoConfig, Config, MaskConfig, RulesConfig
 from cfie_jax.config_files import ConfigLike, resolve
 from cfie_jax.corpus.records import Record, write_records
 from cfie_jax.corpus.splits import load_splits, sample
+from cfie_jax.effects import Rule
 from cfie_jax.evaluation import maven
+from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.folds import mean_of_folds
+from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.files import PathLike, absolute, digest, read_versioned, write_bytes, write_json
 from cfie_jax.fitting import fit_weights, tune_rules, untrained_model
 from cfie_jax.mesh import keep_compilations, make_mesh
@@ -21,7 +25,9 @@ from cfie_jax.messages import CfieError, inform
 from cfie_jax.model_folder import Model, load_model, save_model
 from cfie_jax.preparation import Corpus, prepare, pretrained_parts
 from cfie_jax.rebalancing import rebalance
+from cfie_jax.reporting.run_report import Scored, report_page
 from cfie_jax.tagger import METRICS_FORMAT, Tagger
+from cfie_jax.training.log import read_log
 
 
 def train(config: ConfigLike, workdir: PathLike) -> dict[str, Any]:
@@ -139,14 +145,21 @@ def run(config: Config, folder: epath.Path, store: epath.Path | None = None) -> 
         if config.score.sample:
             dev, notes["sample"] = sample(dev, config.score.sample), config.score.sample
             sentences, scorer = tagger.encode(dev), tagger.scorer(dev, "dev")
-        reports = {"dev": tune_rules(tagger, dev, sentences, scorer)}
+        tried = tune_rules(tagger, sentences, scorer)
+        scored = Scored("dev", dev, scorer, {name: tried[rule] for name, rule in tagger.model.rules.items()})
+        reports = {"dev": _reports(tagger, scored)}
         hosts.from_leader(lambda: save_model(tagger.model, folder / "model"))
         if config.score.test and "test" in corpus.splits:
-            reports["test"] = _score(tagger, sample(corpus.splits["test"], config.score.sample), folder)
+            scored = _score(tagger, sample(corpus.splits["test"], config.score.sample), folder)
+            reports["test"] = _reports(tagger, scored)
         elif (folder / "metrics.json").exists():  # Test scores that the run already has are not thrown away.
             earlier = read_versioned(folder / "metrics.json", METRICS_FORMAT)
             reports |= {"test": earlier["test"]} if "test" in earlier else {}
         metrics = tagger.metrics(tagger.model.rule, **reports) | notes
+        if scored.split == "test" or "test" not in reports:
+            curve = _by_alpha(tagger.model, tried, scorer)
+            page = partial(report_page, metrics, tagger.task, scored, curve)
+            hosts.from_leader(lambda: write_bytes(folder / "report.html", page(read_log(trained_in or folder))))
         hosts.from_leader(lambda: write_json(folder / "metrics.json", metrics))
         if config.score.test and "unlabelled" in corpus.splits:
             predicted = tagger.predict(corpus.splits["unlabelled"], tagger.model.rules[tagger.model.rule])
@@ -167,12 +180,23 @@ def training_form(config: Config) -> Config:
     )
 
 
-def _score(tagger: Tagger, records: Sequence[Record], folder: epath.Path) -> dict[str, Any]:
+def _score(tagger: Tagger, records: Sequence[Record], folder: epath.Path) -> Scored:
     model = tagger.model
     predicted = tagger.predict(records, model.rules[model.rule])
     hosts.from_leader(lambda: write_records(folder / "predictions" / "test.jsonl", predicted))
     found = tagger.spans(tagger.encode(records), list(model.rules.values()))
-    return tagger.reports(records, tagger.scorer(records, "test"), found)
+    return Scored("test", records, tagger.scorer(records, "test"), {rule.name: found[rule] for rule in found})
+
+
+def _reports(tagger: Tagger, scored: Scored) -> dict[str, Any]:
+    found = {tagger.model.rules[name]: spans for name, spans in scored.found.items()}
+    return tagger.reports(scored.records, scored.scorer, found)
+
+
+def _by_alpha(model: Model, tried: Mapping[Rule, Spans], scorer: Scorer) -> dict[float, dict[str, Any]]:
+    """The dev scores of the rule cfie at each alpha, with the offset that was chosen."""
+    own = [rule for rule in tried if rule.name == "cfie" and rule.offset == model.rules["cfie"].offset]
+    return {rule.alpha: scorer.report(tried[rule]) for rule in own}
 
 
 def _submit(predicted: Sequence[Record], corpus: Corpus, folder: epath.Path) -> None:

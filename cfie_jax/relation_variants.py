@@ -56,6 +56,20 @@ _tuned_bert = changing(
     },
 )
 _eq_7 = changing(rules={"rule": "tde"})
+_best = changing(
+    SYSTEMS["frozen"],
+    model={
+        "bert": "google-bert/bert-base-uncased",
+        "input_features": ("ner", "role"),
+        "edge": "dglstm",
+        "edge_layers": 1,
+        "edge_size": 128,
+        "input_dropout": 0.3,
+        "hidden_dropout": 0.3,
+    },
+    mask={"site": "edge"},
+    train={"epochs": 8, "batch_size": 32, "learning_rate": 2e-3, "patience": 0, "pooling_penalty": 0.0},
+)
 
 RELATION_SYSTEMS = {
     "palstm": changing(
@@ -87,6 +101,7 @@ RELATION_SYSTEMS = {
     "cfie_aggcn": changing(_eq_7, _aggcn_edge),
     "cfie_bert": changing(_eq_7, _tuned_bert),
     "frozen": SYSTEMS["frozen"],
+    "best": _best,
 }
 
 _TABLE = "cgcn focal crt tau_norm lws logit_adjusted tde x_only released cfie"

@@ -21,7 +21,16 @@ from cfie_jax.version import __version__
 
 FORMAT = 1
 
-_OURS = ("model", "checkpoints", "predictions", "submission", "log.jsonl", "metrics.json", "counterfactuals.jsonl")
+_OURS = (
+    "model",
+    "report.html",
+    "checkpoints",
+    "predictions",
+    "submission",
+    "log.jsonl",
+    "metrics.json",
+    "counterfactuals.jsonl",
+)
 GENERATED = "generated"
 """The hash of the generated records, which a run has only once its training has begun."""
 _HASHED = ("source", "dir", "train", "dev", "test", "augment", "descriptions")

@@ -3,14 +3,19 @@
 import dataclasses
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 from jax.sharding import Mesh
 
 from cfie_jax import hosts
+from cfie_jax.batching.batches import make_batch, shape_for
+from cfie_jax.batching.buckets import group_by_width
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.causal.inference import Runner
+from cfie_jax.causal.probing import probe
 from cfie_jax.corpus.records import Record
 from cfie_jax.effects import COUNTERFACTUAL, READS, Rule
 from cfie_jax.evaluation import maven
@@ -19,7 +24,7 @@ from cfie_jax.evaluation.predictions import with_predictions
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import apply_rules, logits_read_by
 from cfie_jax.messages import some, warn
-from cfie_jax.model.weights import BERT
+from cfie_jax.model.weights import BERT, Weights
 from cfie_jax.model_folder import Model
 from cfie_jax.tasks import task_of
 from cfie_jax.word_states import FrozenEncoder
@@ -35,9 +40,11 @@ class Tagger:
         self.architecture = model.architecture()
         config = model.config
         self.task = task_of(config, model.vocabulary, model.vectors, model.encoder)
+        masking = dataclasses.replace(self.architecture, runs_frozen_bert=True)
+        self._probe = jax.jit(partial(probe, masking))
         self._runner, self._masking_runner = (
             Runner(architecture, config.mask, model.widths, config.train.eval_batch_size, mesh)
-            for architecture in (self.architecture, dataclasses.replace(self.architecture, runs_frozen_bert=True))
+            for architecture in (self.architecture, masking)
         )
         self._frozen = None
         if model.encoder and config.model.bert_frozen:
@@ -64,9 +71,20 @@ class Tagger:
     def _own_blocks(self, sentences: Sentences, wanted: Collection[str]) -> Iterator[Block]:
         """This host's part. A frozen BERT runs again only to read words masked at its input."""
         if self._frozen and self.model.config.mask.site == "input" and COUNTERFACTUAL.intersection(wanted):
-            weights = self.model.weights | {BERT + name: each for name, each in self._frozen.weights.items()}
-            return self._masking_runner.blocks(weights, dataclasses.replace(sentences, states=None), wanted)
+            return self._masking_runner.blocks(self._all_weights(), dataclasses.replace(sentences, states=None), wanted)
         return self._runner.blocks(self.model.weights, sentences.leanest(), wanted)
+
+    def _all_weights(self) -> Weights:
+        frozen = self._frozen.weights if self._frozen else {}
+        return self.model.weights | {BERT + name: each for name, each in frozen.items()}
+
+    def probe(self, sentence: Sentences, hidden: Collection[int], tags: Sequence[str]) -> np.ndarray:
+        """Y for one sentence without some of its words, and without the columns `tags` of its Batch."""
+        rows, [width] = np.zeros(1, int), group_by_width(sentence.sizes, self.model.widths)
+        batch = make_batch(sentence, rows, shape_for(sentence, rows[None], width, 1))
+        batch = batch._replace(**{name: np.zeros_like(batch.pos) for name in tags})
+        words = np.isin(np.arange(batch.tokens.shape[1]), [*hidden])[None]
+        return np.asarray(self._probe(self._all_weights(), sentence.lexicon.vectors, batch, words))[0]
 
     def scorer(self, records: Sequence[Record], name: str) -> Scorer:
         scorer = self.task.scorer(records)
@@ -103,12 +121,13 @@ class Tagger:
     def metrics(self, rule: str, **splits: Mapping[str, Any]) -> dict[str, Any]:
         """The content of metrics.json, around the reports of some splits."""
         config = self.model.config
+        _, few, many = self.model.vocabulary.groups(config.score)
         return {
             "format": METRICS_FORMAT,
             "task": config.task,
             "rule": rule,
             "rules": {name: each.values() for name, each in self.model.rules.items()},
             "tag_mode": config.data.tag_mode,
-            "groups": {"few": config.score.few, "many": config.score.many, "count": config.score.count},
+            "groups": {"few": few, "many": many, "count": config.score.count},
             **splits,
         }

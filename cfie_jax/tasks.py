@@ -4,15 +4,16 @@ A unit is a token or a pair. Between `encode` and `with_predictions`, one traine
 """
 
 import dataclasses
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from cfie_jax.batching.contexts import contexts_of
+from cfie_jax.batching.contexts import Range, contexts_of, excerpt_of
 from cfie_jax.batching.encoding import Sentences, encode, gold_tags, record_starts
 from cfie_jax.batching.pairing import Pair, Pairing, originals
-from cfie_jax.batching.pretrained import Pretrained
+from cfie_jax.batching.pretrained import START, Pretrained
 from cfie_jax.batching.vectors import Vectors
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config import Config
@@ -21,6 +22,23 @@ from cfie_jax.evaluation.decoding import Decoder, Spans
 from cfie_jax.evaluation.predictions import with_predictions
 from cfie_jax.evaluation.relation_scores import RelationScorer
 from cfie_jax.evaluation.scores import Scorer
+
+
+@dataclasses.dataclass(frozen=True)
+class Excerpt:
+    """The sentence of a span or a pair, to be shown. A word outside the tree points at itself."""
+
+    tokens: Sequence[str]
+    heads: Sequence[int]
+    pos: Sequence[str]
+    deprels: Sequence[str]
+    focus: Sequence[Range]
+
+    @classmethod
+    def of(cls, record: Record, focus: Sequence[Range]) -> "Excerpt":
+        heads = [word if head < 0 else head for word, head in enumerate(record.heads or ())]
+        tokens, blank = ["[CLS]" if each == START else each for each in record.tokens], [""] * len(heads)
+        return cls(tokens, heads, record.pos or blank, record.deprels or blank, focus)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +75,20 @@ class Tagging:
             for span in record.spans
         ]
         return np.array(spans, np.int64).reshape(-1, 3)
+
+    def excerpts(self, records: Sequence[Record], places: Sequence[Range]) -> list[Excerpt]:
+        """The sentences of some of the scorer's places."""
+        starts = record_starts(records).tolist()
+        owners = [bisect_right(starts, start) - 1 for start, _ in places]
+        return [
+            Excerpt.of(*excerpt_of(records[owner], [(start - starts[owner], end - starts[owner])]))
+            for owner, (start, end) in zip(owners, places, strict=True)
+        ]
+
+    def alone(self, record: Record, spans: Sequence[int]) -> tuple[Excerpt, Sentences]:
+        """The sentence of one span, or of one pair, as it is shown and as the model reads it."""
+        context, focus = excerpt_of(dataclasses.replace(record, spans=()), [record.spans[spans[0]].token_range])
+        return Excerpt.of(context, focus), self.encode([context])
 
 
 class Relating(Tagging):
@@ -102,6 +134,16 @@ class Relating(Tagging):
             labels += [own.get(pair, -1) for pair in self.pairing.pairs(record)]
         spans = [(place, place + 1, label) for place, label in enumerate(labels) if label >= 0]
         return np.array(spans, np.int64).reshape(-1, 3)
+
+    def excerpts(self, records: Sequence[Record], places: Sequence[Range]) -> list[Excerpt]:
+        pairs = [(record, pair) for record in records for pair in self.pairing.pairs(record)]
+        chosen = (pairs[start] for start, _ in places)
+        return [Excerpt.of(*excerpt_of(own, [own.spans[at].token_range for at in pair])) for own, pair in chosen]
+
+    def alone(self, record: Record, spans: Sequence[int]) -> tuple[Excerpt, Sentences]:
+        contexts = contexts_of([(record, spans)], self.config.model.arguments, self.pairing.arity)
+        focus = [(start, end) for start, end in contexts.arguments[0].tolist()]
+        return Excerpt.of(contexts.records[0], focus), self._encode([(record, tuple(spans))])
 
     def _encode(self, pairs: Iterable[tuple[Record, Pair]]) -> Sentences:
         contexts = contexts_of(pairs, self.config.model.arguments, self.pairing.arity)

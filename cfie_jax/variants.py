@@ -147,3 +147,22 @@ COMPARISONS = {
 }
 
 TAGGING = SYSTEMS | COMPARISONS
+
+
+def for_own_files(config: ConfigDict) -> ConfigDict:
+    """What a corpus of unknown size, language and skew needs."""
+    config.data.update(test_share=0.1, vectors="auto")
+    config.score.update(few=None, many=None)
+    config.train.min_epoch_steps = 40
+    return config
+
+
+def _best_with_counterfactual(config: ConfigDict) -> None:
+    """On an unknown corpus dev may prefer a counterfactual, so one that costs little is among the rules."""
+    best(config)
+    config.mask.scope = "token" if config.task == "ed" else "parent"
+    config.rules.tried = tuple(dict.fromkeys(["plain", "offset_only", *config.rules.tried, "cfie"]))
+
+
+OWN_FILES = TAGGING | {"best": _best_with_counterfactual, "light": changing()}
+RECIPES = tuple(dict.fromkeys(["best", "light", *SYSTEMS]))

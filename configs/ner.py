@@ -1,15 +1,20 @@
-"""Named entities in your own files: cfie --config ner --config.data.train=train.conll"""
+"""Named entities in your own files.
+
+cfie --config ner --config.data.train=export.json          the recipe best, on a frozen BERT
+cfie --config ner:light --config.data.train=export.json    CFIE's own tagger, which needs no encoder
+"""
 
 from ml_collections import ConfigDict
 
 from cfie_jax import load_config
-from cfie_jax.variants import TAGGING
+from cfie_jax.variants import OWN_FILES, for_own_files
+from cfie_jax.variants import RECIPES as RECIPES
 
 
 def get_config() -> ConfigDict:
-    config = load_config()
+    config = for_own_files(load_config())
     config.task = "ner"
     return config
 
 
-VARIANTS = TAGGING
+VARIANTS = OWN_FILES

@@ -28,6 +28,7 @@ TINY = {
     "train.batch_size": 8,
     "train.eval_batch_size": 8,
     "train.buckets": 1,
+    "train.min_epoch_steps": 0,
     "train.learning_rate": 0.05,
     "score.few": 15,
     "score.many": 40,

@@ -50,6 +50,12 @@ def test_variants_apply_in_order_and_overrides_last():
     assert (config.train.epochs, config.model.heads) == (2, ("x", "s"))
 
 
+@pytest.mark.parametrize("task", ["ner", "ed", "re"])
+def test_own_files_get_the_recipe_best_unless_another_is_named(task):
+    assert resolve(task) == resolve(f"{task}:best") and resolve(task).model.bert_frozen
+    assert resolve(f"{task}:light").model.encoder != "bert" != resolve(f"{task}:focal").model.encoder
+
+
 def test_overrides_get_a_workdir_of_their_own():
     assert default_workdir("configs/maven.py:subset", {"score.test": "false"}) == Path("runs/maven-subset")
     assert default_workdir("maven", {"seed": "1"}) != default_workdir("maven", {"seed": "2"})
@@ -67,7 +73,7 @@ def test_overrides_get_a_workdir_of_their_own():
         ("ner", {"train.learning_rate": "nan"}, "finite"),
         ("ner", {"model.input_dropout": "1"}, "below 1"),
         ("ner", {"model.edge": "gnc"}, "gcn"),
-        ("ner", {"model.edge": "none"}, "cannot reach"),
+        ("ner:light", {"model.edge": "none"}, "cannot reach"),
         ("ner:bilstm_crf", {"rules.rule": "x_only"}, "read Y alone"),
         ("ner", {"mask.scope": "path"}, "arguments of a relation"),
         ("ner", {"model.prune": "1"}, "arguments of a relation"),

@@ -34,7 +34,7 @@ def data(tmp_path_factory):
 def train(data):
     settings = TINY | {"model.heads": "x,s", "model.char_size": 0, "data.dir": data, "train.epochs": EPOCHS}
     settings |= {"train.log_steps": 2, "train.patience": 0, "rules.tried": "x_only,cfie", "rules.alphas": ""}
-    return ["--config", "ner", *(f"--config.{key}={value}" for key, value in settings.items())]
+    return ["--config", "ner:light", *(f"--config.{key}={value}" for key, value in settings.items())]
 
 
 @pytest.fixture(scope="module")

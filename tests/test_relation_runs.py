@@ -116,3 +116,22 @@ def test_cfie_runs_on_bert_over_all_pairs(data, tmp_path, tiny_bert, frozen):
         each for record in cfie_jax.read(tmp_path / "predictions/test.jsonl", "re") for each in record.relations
     ]
     assert len(predicted) == sum(each["predicted"] for each in report["classes"].values())
+
+
+def test_explain_masks_a_pairs_path_and_tags(run, capsys):
+    command = ["explain", "--model", str(run), "--text", "Ada moved to the old Sorn.", "--args", "Ada", "Sorn"]
+    assert main(command) == 0
+    rows = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line.strip()}
+    assert rows.keys() >= {"Ada", "nothing", "1-hop", "2-hop", "POS", "NER"} and "Ada moved to Sorn" in rows["path"]
+    assert main(command[:-1]) == 2
+
+
+def test_the_spacy_component_relates_a_docs_entities(run):
+    import spacy
+
+    nlp = spacy.blank("en")
+    nlp.add_pipe("entity_ruler").add_patterns([{"label": "PER", "pattern": "Ada"}, {"label": "LOC", "pattern": "Sorn"}])
+    nlp.add_pipe("cfie", config={"model": str(run)})
+    doc = nlp("near Ada by the Sorn")
+    found = {(doc.spans["cfie"][each["args"][0]].text, each["label"]) for each in doc._.cfie_relations}
+    assert found == {("Ada", "knows"), ("Sorn", "holds")}

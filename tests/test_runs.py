@@ -21,7 +21,12 @@ from tests.builders import TINY, random_records, spans_of, write_corpus
 RULES = [name for name in READS if name != "released"]
 pytestmark = pytest.mark.xdist_group("runs")
 
-FLAGS = ["--config", "ner", *(f"--config.{key}={value}" for key, value in TINY.items()), "--config.train.epochs=8"]
+FLAGS = [
+    "--config",
+    "ner:light",
+    *(f"--config.{key}={value}" for key, value in TINY.items()),
+    "--config.train.epochs=8",
+]
 
 
 def contents(folder):

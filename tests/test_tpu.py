@@ -48,11 +48,13 @@ def test_only_the_gradients_cross_between_chips(compile_for_tpu, tiny_bert, tmp_
     for split in ("train", "dev"):
         write_records(tmp_path / f"{split}.jsonl", [record] * 3)
     settings = (
-        TINY | MODELS[model] | {"model.heads": "x,s", "model.char_size": 0, "model.bert": tiny_bert, "data.dir": tmp_path}
+        TINY
+        | MODELS[model]
+        | {"model.heads": "x,s", "model.char_size": 0, "model.bert": tiny_bert, "data.dir": tmp_path}
     )
     settings |= {"train.batch_size": 8 * chips, "train.eval_batch_size": 8 * chips}
     flags = [f"--config.{key}={value}" for key, value in settings.items()]
-    done = compile_for_tpu("--config", "ner", "--topology", topology, "--json", str(tmp_path / "out"), *flags)
+    done = compile_for_tpu("--config", "ner:light", "--topology", topology, "--json", str(tmp_path / "out"), *flags)
     assert done.returncode == 0 and "ESTIMATE" in done.stdout, done.stderr
     found = json.loads((tmp_path / "out").read_text())
     training, inference = found["steps"]["training"], found["steps"]["counterfactual inference"]

@@ -169,3 +169,17 @@ def test_dropout_has_its_rate_keeps_the_mean_and_draws_afresh():
     first, second = noise.dropout(ones, 0.3), noise.dropout(ones, 0.3)
     assert (float((first == 0).mean()), float(first.mean())) == pytest.approx((0.3, 1), abs=0.02)
     assert (first != second).any() and (first[0] != first[1]).any()
+
+
+def test_accumulating_and_rematerialising_take_the_same_steps(tiny_bert):
+    bert = {"model__encoder": "bert", "model__bert": str(tiny_bert), "model__edge": "mlp", "mask__scope": "none"}
+    quiet = SMALL | NO_DROPOUT | {"train__warmup_steps": 0}
+    for base, change in ((quiet, {"train__accumulate": 2}), (quiet | bert, {"model__bert_remat": True})):
+        plain, changed = (losses(make_trainer(tiny_config(**base | each)), 4) for each in ({}, change))
+        assert changed == pytest.approx(plain, rel=1e-4)
+
+
+def test_a_small_corpus_is_gone_over_several_times_in_an_epoch():
+    schedule = make_trainer(tiny_config(train__min_epoch_steps=8, **SMALL)).schedule
+    rows = np.concatenate([schedule.rows(step)[1] for step in range(schedule.steps_per_epoch)])
+    assert np.bincount(rows).tolist() == [3] * len(RECORDS)

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from cfie_jax.environment import cache_folder
 from cfie_jax.files import write_json
-from cfie_jax.main import split_overrides
+from cfie_jax.flags import split_overrides
 from cfie_jax.messages import CfieError
 
 VARIABLES = {

@@ -49,6 +49,17 @@ def contexts_of(pairs: Iterable[tuple[Record, Sequence[int]]], form: Arguments, 
     return Contexts(records, np.array(owners, np.int32), np.array(arguments, np.int32).reshape(-1, arity, 2))
 
 
+def ranges_of(ranges: Iterable[Range]) -> set[int]:
+    """The words in some ranges."""
+    return {word for start, end in ranges for word in range(start, end)}
+
+
+def excerpt_of(record: Record, ranges: Sequence[Range]) -> tuple[Record, list[Range]]:
+    """The sentences that hold some token ranges, and the ranges within them."""
+    start, end = _window(record, ranges)
+    return _excerpt(record, start, end), [(first - start, last - start) for first, last in ranges]
+
+
 def _window(record: Record, ranges: Sequence[Range]) -> Range:
     first, last = min(start for start, _ in ranges), max(end for _, end in ranges)
     if last - first > MAX_SENTENCE:

@@ -61,7 +61,10 @@ class Pretrained:
     @cached_property
     def sha256(self) -> str:
         """A hash of the weights, the config and the tokenizer."""
-        return digest({name: file_digest(self.folder / name) for name in _FILES if (self.folder / name).is_file()})
+        return digest({file.name: file_digest(file) for file in self.files()})
+
+    def files(self) -> list[Path]:
+        return [self.folder / name for name in _FILES if (self.folder / name).is_file()]
 
     @cached_property
     def spec(self) -> BertSpec:

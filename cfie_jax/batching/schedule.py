@@ -10,6 +10,8 @@ from cfie_jax.batching.encoding import Sentences
 from cfie_jax.config import TrainConfig
 
 TRIAL_SENTENCES = 1 << 16
+MAX_PASSES = 10
+"""The most times that `train.min_epoch_steps` goes over a small corpus in one epoch."""
 FULL_WIDTH = 256
 """Pairs in wider buckets come in smaller batches, since AGGCN's memory grows with the square of the width."""
 
@@ -31,7 +33,8 @@ class Schedule:
     ) -> None:
         self.corpus = corpus
         self.tags = tags
-        self._groups = group_by_width(corpus.sizes, widths)
+        passes = min(MAX_PASSES, -(-train.min_epoch_steps * train.batch_size // max(1, len(corpus.sizes))) or 1)
+        self._groups = {width: np.tile(own, passes) for width, own in group_by_width(corpus.sizes, widths).items()}
         self._seed, self._shards, self._parts = seed, shards, shards * train.accumulate
         self._sizes = dict.fromkeys(self._groups, train.batch_size)
         for width, group in self._groups.items() if corpus.arguments is not None else ():

@@ -15,7 +15,7 @@ import numpy as np
 from cfie_jax.config import DataConfig
 from cfie_jax.corpus.text import GZIP_MAGIC, existing
 from cfie_jax.environment import cache_folder
-from cfie_jax.files import digest, file_digest, replacing, write_json
+from cfie_jax.files import digest, file_digest, replacing, write_bytes, write_json
 from cfie_jax.messages import CfieError, inform, warn
 from cfie_jax.syntax.pipelines import load_pipeline, locate, pipeline_key
 
@@ -41,27 +41,43 @@ class Vectors:
 
 
 def load_vectors(data: DataConfig) -> Vectors | None:
-    """The vectors that `data.vectors` names: `spacy`, `none`, or a file."""
+    """The vectors that `data.vectors` names: `spacy`, `auto` (spaCy's if its pipeline has any), `none`, or a file."""
     if data.vectors == "none":
         return None
-    from_spacy = data.vectors == "spacy"
+    from_spacy = data.vectors in ("spacy", "auto")
     path = Path(data.vectors).expanduser()
     key = f"spacy-{pipeline_key(data.spacy_model)}" if from_spacy else _file_key(path)
     if found := cached_vectors(key):
         return found
+    if data.vectors == "auto" and not _has_vectors(data.spacy_model, key):
+        warn(f"The spaCy pipeline {data.spacy_model} has no word vectors, so none are used.")
+        return None
     inform(f"Converting the vectors of {data.spacy_model if from_spacy else path} into the cache")
     rows, table = _spacy_vectors(data.spacy_model) if from_spacy else read_text_vectors(existing(path) or path)
     sha256 = digest([rows, hashlib.sha256(np.ascontiguousarray(table).data).hexdigest()])
-    with replacing(_folder(key) / "table.npy") as stream:
-        np.save(stream, table, allow_pickle=False)
-    write_json(_folder(key) / "words.json", {"sha256": sha256, "rows": rows}, indent=None)
+    store_vectors(Vectors(key, sha256, rows, table), _folder(key))
     return cached_vectors(key)
 
 
-def cached_vectors(key: str) -> Vectors | None:
+def _has_vectors(pipeline: str, key: str) -> bool:
+    """A no is cached, so that it need not be asked of spaCy again."""
+    if not (_folder(key) / "none").exists() and not load_pipeline(locate(pipeline)).vocab.vectors.n_keys:
+        write_bytes(_folder(key) / "none", b"")
+    return not (_folder(key) / "none").exists()
+
+
+def store_vectors(vectors: Vectors, folder: Path) -> None:
+    with replacing(folder / "table.npy") as stream:
+        np.save(stream, vectors.table, allow_pickle=False)
+    write_json(folder / "words.json", {"sha256": vectors.sha256, "rows": vectors.rows}, indent=None)
+
+
+def cached_vectors(key: str, folder: Path | None = None) -> Vectors | None:
+    """Those in the cache, or in another `folder`."""
+    folder = folder or _folder(key)
     try:
-        index = json.loads((_folder(key) / "words.json").read_bytes())
-        return Vectors(key, index["sha256"], index["rows"], np.load(_folder(key) / "table.npy", mmap_mode="r"))
+        index = json.loads((folder / "words.json").read_bytes())
+        return Vectors(key, index["sha256"], index["rows"], np.load(folder / "table.npy", mmap_mode="r"))
     except (OSError, ValueError, EOFError):
         return None
 
@@ -137,7 +153,7 @@ def _file_key(path: Path) -> str:
     file = existing(path)
     if file is None or not file.is_file():
         if not known or not _folder(known["key"]).is_dir():
-            raise CfieError(f"data.vectors is {path}, which is not a file. Give a GloVe file, spacy or none.")
+            raise CfieError(f"data.vectors is {path}, which is not a file. Give a GloVe file, spacy, auto or none.")
         warn(f"{path} is not here, so its copy in the cache is used.")
         return known["key"]
     stamp = [file.stat().st_size, file.stat().st_mtime_ns, str(file.resolve())]

@@ -8,8 +8,9 @@ from typing import Literal
 import numpy as np
 
 from cfie_jax.batching.pairing import Pairing
-from cfie_jax.config import ModelConfig, Scheme
+from cfie_jax.config import ModelConfig, Scheme, ScoreConfig
 from cfie_jax.corpus.records import Record
+from cfie_jax.corpus.survey import group_limits
 
 MAX_CHARS = 20
 """The characters of a word that the model reads."""
@@ -66,6 +67,13 @@ class Vocabulary:
     pairing: Pairing | None = None
     annotated: Sequence[int] | None = None
     """For relations, each label's count without generated examples, so that those move no label out of Few."""
+
+    def groups(self, config: ScoreConfig) -> tuple[Sequence[int], int, int]:
+        """The labels' counts, the most of a Few label and the least of a Many one."""
+        counts = self.annotated or getattr(self, config.count)
+        few, many = group_limits(counts)
+        few = min(few, (config.many or few + 1) - 1) if config.few is None else config.few
+        return counts, few, config.many or max(many, few + 1)
 
     @classmethod
     def build(cls, records: Sequence[Record], model: ModelConfig) -> "Vocabulary":

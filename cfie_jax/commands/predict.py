@@ -1,26 +1,33 @@
 """`cfie predict`."""
 
 import argparse
+import itertools
 import sys
+from collections.abc import Iterator
 
 from cfie_jax import hosts
-from cfie_jax.commands.output import check_output
-from cfie_jax.corpus.readers import read
-from cfie_jax.corpus.records import json_lines, write_records
+from cfie_jax.commands.output import check_output, write_output
+from cfie_jax.corpus.records import Record
+from cfie_jax.corpus.streaming import read_in_parts
+from cfie_jax.corpus.tags import TagOptions
 from cfie_jax.extractor import Extractor, load
+from cfie_jax.messages import CfieError
 from cfie_jax.model_folder import load_model
 
 
 def run(flags: argparse.Namespace) -> None:
+    if flags.input is None and flags.text is None and sys.stdin.isatty():
+        raise CfieError("Give --input PATH or --text T, or pipe the input in.")
     check_output(flags.output, flags.input)
     model = load_model(flags.model)
-    given = flags.text
-    if flags.input is not None:
-        labels = flags.labels or model.config.data.labels
-        given = hosts.from_leader(lambda: read(flags.input, model.config.task, format=flags.format, labels=labels))
-    records = Extractor(model, load(flags.entities) if flags.entities else None)(given, flags.rule)
-    if flags.output:
-        hosts.from_leader(lambda: write_records(flags.output, records))
-    else:
-        sys.stdout.buffer.writelines(json_lines(records))
-        sys.stdout.flush()
+    extractor = Extractor(model, load(flags.entities) if flags.entities else None)
+    task = model.config.task
+    options = TagOptions(labels=flags.labels or (model.config.data.labels if task == "re" else None), task=task)
+
+    def predictions() -> Iterator[Record]:
+        parts = read_in_parts(flags.input or "-", flags.format, options)
+        while part := hosts.from_leader(lambda: next(parts, None)):
+            yield from extractor(part, flags.rule)
+
+    records = predictions() if flags.text is None else iter(extractor(flags.text, flags.rule))
+    write_output(flags.output if hosts.leads() else None, itertools.chain([next(records)], records))

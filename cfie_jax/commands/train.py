@@ -20,4 +20,4 @@ def run(flags: argparse.Namespace) -> None:
     print_scores(
         title + (f", the mean of {len(metrics['folds'])} folds" if "folds" in metrics else ""), metrics[split], metrics
     )
-    inform(f"The run is in {workdir}")
+    inform(f"The run is in {workdir}. Open {workdir}/{'fold0/' * ('folds' in metrics)}report.html")

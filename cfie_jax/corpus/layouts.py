@@ -45,6 +45,14 @@ def find_files(data: DataConfig) -> Files:
     return files
 
 
+def splits_in(folder: Path) -> dict[str, Path]:
+    """The splits of a folder that has a training split. A folder of brat's documents has none."""
+    if not folder.is_dir() or any(folder.glob("*.ann")):
+        return {}
+    found = {name: path for name in NAMES if (path := _by_name(folder, name))}
+    return found if "train" in found else {}
+
+
 def _split_files(folder: Path, split: str, data: DataConfig) -> list[tuple[Path, str | None]]:
     domains = getattr(data, f"{split}_domains") or data.train_domains
     if not domains:

@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from cfie_jax.files import PathLike, replacing
+from cfie_jax.messages import CONTROLS
 
 RECORD_FORMAT = 1
 """A line without a `format` key has format 1."""
@@ -16,6 +17,9 @@ COLUMNS = ("pos", "entity_tags", "heads", "deprels")
 
 GRAPH = "semantic_edges"
 """The key, among a Record's `extra`, of its semantic graph: pairs of token positions."""
+
+UNRELATED = "unrelated"
+"""The key under which `convert` lists the pairs that have no relation."""
 
 UNTYPED = "ENTITY"
 """The label of an argument that has no type in its file."""
@@ -166,11 +170,29 @@ def from_relations(
     return from_tokens(id, tokens, ordered, relations=found, **others)
 
 
-def json_lines(records: Iterable[Record]) -> Iterator[bytes]:
-    """Each record as a line of UTF-8. Characters that some tools take for line ends are escaped."""
+def as_one_pair(record: Record) -> Record:
+    """A text that was given for one pair: it is one sentence, and an empty label is none."""
+    relations = [replace(each, label=each.label or None) for each in record.relations]
+    return replace(record, sentence_starts=[0], relations=relations)
+
+
+def without_relations(records: list[Record], task: str) -> list[Record]:
+    """Records of a format that has spans alone, which for the task `re` are no labels."""
+    return [replace(record, labelled=False) for record in records] if task == "re" else records
+
+
+def labels_of(record: Record, task: str) -> list[str]:
+    """What a model for the task would learn from it."""
+    labels = (each.label for each in (record.relations if task == "re" else record.spans))
+    return [label for label in labels if label]
+
+
+def json_lines(records: Iterable[Record], for_terminal: bool = False) -> Iterator[bytes]:
+    """Each record as a line of UTF-8. Characters that some tools take for line ends, or for commands, are escaped."""
+    escaped = CONTROLS if for_terminal else re.compile("[\x85\u2028\u2029\ud800-\udfff]")
     for record in records:
         line = json.dumps(record.to_json(), ensure_ascii=False)
-        line = re.sub("[\x85\u2028\u2029\ud800-\udfff]", lambda match: f"\\u{ord(match[0]):04x}", line)
+        line = escaped.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
         yield line.encode() + b"\n"
 
 

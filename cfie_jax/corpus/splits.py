@@ -7,7 +7,9 @@ from pathlib import Path
 from cfie_jax.config import Config
 from cfie_jax.corpus.layouts import NAMES, find_files
 from cfie_jax.corpus.readers import read
-from cfie_jax.corpus.records import Record
+from cfie_jax.corpus.records import Record, labels_of
+from cfie_jax.corpus.stratifying import stratified
+from cfie_jax.corpus.survey import case_variants
 from cfie_jax.files import digest
 from cfie_jax.messages import CfieError, inform, some, warn
 
@@ -18,8 +20,8 @@ Splits = dict[str, list[Record]]
 def load_splits(config: Config) -> Splits:
     """Reads the corpus.
 
-    With no dev file, documents are held out of train. If the test file has no labels, as MAVEN's has not,
-    the dev file is the final split, reported as `test`, and dev is held out of train too.
+    With no dev file, documents are held out of train; with `data.test_share`, for a missing test file too.
+    If the test file has no labels, as MAVEN's has not, the dev file is the final split, reported as `test`.
     """
     data = config.data
 
@@ -45,11 +47,19 @@ def load_splits(config: Config) -> Splits:
         tested, count = {record.text for record in splits.get("test", ())}, len(splits["train"])
         splits["train"] = [record for record in splits["train"] if record.text not in tested]
         inform(f"Training on {paths['train']}, less {count - len(splits['train'])} records that test has too.")
+    shares = {"test": data.test_share, "dev": data.dev_share}
+    if data.test_share and (missing := {name: share for name, share in shares.items() if name not in splits}):
+        splits |= stratified(splits["train"], missing, config.task)
+        held = " and ".join(f"{len(splits[name])} as {name}" for name in missing)
+        inform(f"Held out of {paths['train']}, by document: {held}. {len(splits['train'])} records are left.")
     if "dev" not in splits:
         splits["train"], splits["dev"] = hold_out(splits["train"], data.dev_share)
         inform(f"Dev is {len(splits['dev'])} records held out of {paths['train']}.")
     if data.augment:
         splits["train"] += labelled_only(read(data.augment, config.task), data.augment)
+    labels = (label for own in splits.values() for record in own for label in labels_of(record, config.task))
+    if alike := case_variants(labels):
+        warn(f"These labels differ only in case or separators, and are learnt apart: {some(alike)}.")
     learnt = "relations" if config.task == "re" else "spans"
     for name, purpose in (("train", "learn"), ("dev", "tune on")):
         if not any(getattr(record, learnt) for record in splits[name]):

@@ -63,7 +63,7 @@ class RelationScorer(Scorer):
         right, pairs = (np.bincount(owners, own, times.shape[1]) for own in (self._correct(predicted), None))
         found["accuracy"] = percent(times @ right, times @ pairs)
         if self._is_semeval:
-            found["official.macro_f1"] = semeval_scores(self._drawn_counts(predicted, draws), self._labels)["macro_f1"]
+            found["official.macro_f1"] = semeval_scores(self._drawn_counts(predicted, draws), self.labels)["macro_f1"]
         return found
 
     def report(self, predicted: Spans) -> dict[str, Any]:
@@ -71,7 +71,7 @@ class RelationScorer(Scorer):
         if self._crosses.any() and not self._crosses.all():
             report["single_sentence_accuracy"] = 100 * float(self._correct(predicted)[~self._crosses].mean())
         if self._is_semeval:
-            official = semeval_scores(self._counts(predicted, self.gold), self._labels)
+            official = semeval_scores(self._counts(predicted, self.gold), self.labels)
             report["official"] = {name: float(value) for name, value in official.items()}
         return report
 

@@ -62,14 +62,14 @@ class Scorer:
     def __init__(self, records: Sequence[Record], vocabulary: Vocabulary, config: ScoreConfig) -> None:
         gold = self._read_gold(records)
         self.unseen = sorted({label for _, _, label in gold.spans} - set(vocabulary.labels))
-        self._labels = [*vocabulary.labels, *self.unseen]
-        counts = vocabulary.annotated or getattr(vocabulary, config.count)
+        self.labels = [*vocabulary.labels, *self.unseen]
+        counts, most, least = vocabulary.groups(config)
         self._trained = np.array([*counts, *[0] * len(self.unseen)])
-        few, many = self._trained <= config.few, self._trained >= config.many
+        few, many = self._trained <= most, self._trained >= least
         self._groups = np.select([self._trained == 0, few, many], ["unseen", "few", "many"], "medium")
         self._with_pooled = config.pooled
 
-        numbers = {label: number for number, label in enumerate(self._labels)}
+        numbers = {label: number for number, label in enumerate(self.labels)}
         spans = sorted((start, end, numbers[label]) for start, end, label in gold.spans)
         self.gold, self._sentence_starts = np.array(spans, np.int64).reshape(-1, 3), np.array(gold.starts)
         self._domains = np.array([each if isinstance(each, str) else "" for each in gold.domains])
@@ -97,6 +97,16 @@ class Scorer:
         )
         return _metrics(macro, percent(2 * right.sum(1), (found + gold).sum(1))) | {"few.macro_f1": few}
 
+    def label_intervals(self, predicted: Spans, draws: int) -> dict[str, tuple[float, float]]:
+        """The middle 95% of each gold label's F1, over the draws that have the label."""
+        right, found, gold = self._drawn_counts(predicted, draws)
+        f1 = percent(2 * right, found + gold)
+        return {
+            label: tuple(np.percentile(f1[drawn, number], [2.5, 97.5]).tolist())
+            for number, label in enumerate(self.labels)
+            if (drawn := gold[:, number] > 0).any()
+        }
+
     def resampled_domains(self, predicted: Spans, draws: int) -> dict[str, np.ndarray]:
         """Each domain's micro-F1 on the same draws."""
         times, kinds = self._times(draws), (right_spans(predicted, self.gold), predicted, self.gold)
@@ -120,7 +130,7 @@ class Scorer:
                 "train": int(self._trained[number]),
                 "group": str(self._groups[number]),
             }
-            for number, label in enumerate(self._labels)
+            for number, label in enumerate(self.labels)
             if counts[:, number].any()
         }
         if self._with_pooled:
@@ -138,7 +148,7 @@ class Scorer:
 
     def _drawn_counts(self, predicted: Spans, draws: int) -> np.ndarray:
         """[3, draws, labels]: right, predicted and gold."""
-        times, labels = self._times(draws), len(self._labels)
+        times, labels = self._times(draws), len(self.labels)
         cells = (
             np.bincount(self._sentence_of(spans) * labels + spans[:, 2], minlength=times.shape[1] * labels)
             for spans in (right_spans(predicted, self.gold), predicted, self.gold)
@@ -155,7 +165,7 @@ class Scorer:
     def _counts(self, predicted: Spans, gold: Spans) -> np.ndarray:
         """[3, labels]: right, predicted and gold."""
         kinds = (right_spans(predicted, gold), predicted, gold)
-        return np.stack([np.bincount(spans[:, 2], minlength=len(self._labels)) for spans in kinds])
+        return np.stack([np.bincount(spans[:, 2], minlength=len(self.labels)) for spans in kinds])
 
     def _summary(self, counts: np.ndarray) -> dict[str, Any]:
         """Micro figures count every span; means are over the labels in both the training data and the gold."""

@@ -1,12 +1,15 @@
 """A comparison of systems as a terminal table, as Markdown and as a plot."""
 
-import io
 from collections.abc import Mapping
 from typing import Any
 
+import matplotlib
+from matplotlib.figure import Figure
 from rich import box
 from rich.console import Console
 from rich.table import Table
+
+from cfie_jax.reporting.plots import svg
 
 Comparison = Mapping[str, Any]
 """The content of comparison.json."""
@@ -51,11 +54,8 @@ def markdown(comparison: Comparison) -> str:
 
 def plot(comparison: Comparison) -> bytes:
     """An SVG with a panel for each compared figure: each system's mean, its seeds, and the baseline's level."""
-    import matplotlib
-    from matplotlib.figure import Figure
-
     systems = comparison["systems"]
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "", "text.parse_math": False}):
+    with matplotlib.rc_context({"text.parse_math": False}):
         figure = Figure(figsize=(9, 1 + 0.28 * len(systems)), layout="constrained")
         titles, compared = _columns(comparison)
         panels = figure.subplots(1, len(compared), sharey=True)
@@ -71,9 +71,7 @@ def plot(comparison: Comparison) -> bytes:
             panel.grid(axis="y", color="0.92")
         panels[0].set_yticks(range(len(systems)), [_name(system) for system in systems])
         panels[0].set_ylim(len(systems) - 0.5, -0.5)
-        picture = io.BytesIO()
-        figure.savefig(picture, format="svg", metadata={"Date": None})
-    return picture.getvalue()
+        return svg(figure)
 
 
 def _columns(comparison: Comparison) -> tuple[dict[str, str], list[str]]:

@@ -12,7 +12,7 @@ CONTEXT = 30
 """The words shown on each side of an edit or an argument."""
 
 
-def review_page(records: Sequence[Record], steps: Mapping[str, Mapping[str, int]]) -> str:
+def review_page(records: Sequence[Record], steps: Mapping[str, Mapping[str, int]]) -> bytes:
     shown = records[:: max(1, math.ceil(len(records) / MOST_SHOWN))]
     return render("counterfactuals.html", rows=[_row(each) for each in shown], total=len(records), steps=steps)
 

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rich import box
-from rich.console import Console
 from rich.table import Table
 
 from cfie_jax.evaluation.scores import GROUPS
+from cfie_jax.reporting import terminal
 
 Scores = Mapping[str, Mapping[str, Any]]
 """The report of each rule on one split."""
@@ -36,7 +35,7 @@ def print_scores(split: str, scores: Scores, metrics: Mapping[str, Any]) -> None
         }
         tables.append(_plain(f"{split}: micro-F1 in each domain", by_domain, chosen))
 
-    console = Console(markup=False, emoji=False, highlight=False, width=120)
+    console = terminal.console()
     for table in tables:
         console.print(table)
     sizes = ", ".join(f"{scores[chosen][group]['types']:g} {group.title()}" for group in GROUPS)
@@ -45,7 +44,7 @@ def print_scores(split: str, scores: Scores, metrics: Mapping[str, Any]) -> None
 
 def _groups(title: str, scores: Scores, metrics: Mapping[str, Any]) -> Table:
     names = [*(group.title() for group in GROUPS), "Overall"]
-    table = _table(title, [*(f"{name}\nMR  MF1" for name in names), "Micro\nP   F1"])
+    table = terminal.table(title, "\nrule", *[*(f"{name}\nMR  MF1" for name in names), "Micro\nP   F1"])
     table.add_column("\ntuned on dev")
     for name, each in scores.items():
         pairs = [(part["mean_recall"], part["macro_f1"]) for part in (*(each[group] for group in GROUPS), each)]
@@ -61,17 +60,11 @@ def _groups(title: str, scores: Scores, metrics: Mapping[str, Any]) -> Table:
 
 def _plain(title: str, figures: Scores, chosen: str) -> Table:
     columns = list(figures[chosen])
-    table = _table(title, ["\n".join(f" {column}".rpartition("_")[::2]).replace("_", " ") for column in columns])
+    table = terminal.table(
+        title, "\nrule", *["\n".join(f" {column}".rpartition("_")[::2]).replace("_", " ") for column in columns]
+    )
     for name, each in figures.items():
         table.add_row(_marked(name, chosen), *(_figure(each[column]) for column in columns))
-    return table
-
-
-def _table(title: str, columns: list[str]) -> Table:
-    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, min_width=len(title))
-    table.add_column("\nrule")
-    for column in columns:
-        table.add_column(column, justify="right")
     return table
 
 

@@ -66,6 +66,18 @@ def load_pipeline(folder: Path) -> Any:
         raise CfieError(f"spaCy cannot load the pipeline in {folder}: {error}") from error
 
 
+def tokenizer_pipeline(name: str) -> Any:
+    """A pipeline, or for `blank:xx` a language's tokenizer, which needs no download."""
+    if not name.startswith("blank:"):
+        return load_pipeline(locate(name))
+    import spacy
+
+    try:
+        return spacy.blank(name.removeprefix("blank:"))
+    except (ImportError, ValueError) as error:
+        raise CfieError(f"spaCy has no tokenizer {name}: {error}") from error
+
+
 def _data_folder(root: Path, name: str) -> Path | None:
     return next((path.parent for path in root.glob(f"**/{name}-*/config.cfg")), None)
 

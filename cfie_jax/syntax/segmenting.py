@@ -10,7 +10,7 @@ from cfie_jax.corpus.records import Record
 from cfie_jax.messages import some, warn
 from cfie_jax.syntax import cache
 from cfie_jax.syntax.parsing import readable
-from cfie_jax.syntax.pipelines import load_pipeline, locate
+from cfie_jax.syntax.pipelines import tokenizer_pipeline
 
 Token = tuple[int, int, bool]
 """A token's start, its end, and whether it opens a sentence."""
@@ -28,11 +28,11 @@ def segment(records: Sequence[Record], pipeline: str, name: str, use_cache: bool
     if not raw:
         return result
     texts = [records[index].text for index in raw]
-    entry = cache.entry("segments", pipeline, texts)
-    found = cache.fetch(entry) if use_cache else None
+    entry = cache.entry("segments", pipeline, texts) if use_cache else None
+    found = cache.fetch(entry) if entry else None
     if found is None:
         found = _split(texts, pipeline)
-        if use_cache:
+        if entry:
             cache.store(entry, found)
     cut = []
     for index, tokens in zip(raw, found, strict=True):
@@ -73,7 +73,7 @@ def _with_tokens(record: Record, tokens: Sequence[Token]) -> Record:
 def _split(texts: Sequence[str], pipeline: str) -> list[list[Token]]:
     from spacy.pipeline import Sentencizer
 
-    nlp = load_pipeline(locate(pipeline))
+    nlp = tokenizer_pipeline(pipeline)
     splitter = nlp.get_pipe("senter") if "senter" in nlp.component_names else Sentencizer()
     blocks = [(index, *block) for index, text in enumerate(texts) for block in _blocks(text)]
     docs = (nlp.make_doc(_tokenizable(texts[index][start:end])) for index, start, end in blocks)

@@ -11,6 +11,11 @@ from cfie_jax.files import write_bytes
 FORMAT = 1
 
 
+def read_log(folder: epath.Path) -> list[dict[str, Any]]:
+    path = folder / "log.jsonl"
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
 class Log:
     """Lines after `step` are dropped on opening, since a resumed run takes those steps again."""
 

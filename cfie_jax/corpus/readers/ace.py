@@ -1,8 +1,8 @@
-"""The event triggers of ACE 2005, in its two common preprocessed forms."""
+"""The event triggers of ACE 2005, in its two common preprocessed forms, and of PHEE, which is laid out alike."""
 
 from pathlib import Path
 
-from cfie_jax.corpus.readers.fields import Fields, read_objects
+from cfie_jax.corpus.readers.fields import Fields, numbered_objects
 from cfie_jax.corpus.records import Record, from_tokens
 from cfie_jax.corpus.tags import TagOptions, TokenSpan
 
@@ -10,7 +10,7 @@ from cfie_jax.corpus.tags import TagOptions, TokenSpan
 def read_nlpcl(text: str, path: Path, options: TagOptions) -> list[Record]:
     """Sentences with `words` and `golden-event-mentions`. Ends are exclusive."""
     records = []
-    for number, sentence in enumerate(read_objects(text, path), 1):
+    for number, sentence in numbered_objects(text, path):
         words, spans = sentence.items("words", str), []
         for event in sentence.objects("golden-event-mentions"):
             trigger = Fields(event.get("trigger", dict), event.where)
@@ -24,7 +24,7 @@ def read_nlpcl(text: str, path: Path, options: TagOptions) -> list[Record]:
 def read_dygiepp(text: str, path: Path, options: TagOptions) -> list[Record]:
     """DyGIE++ documents. Positions count from the document's start, and ends are inclusive."""
     records = []
-    for number, document in enumerate(read_objects(text, path), 1):
+    for number, document in numbered_objects(text, path):
         name, sentences = document.name("doc_key") or str(number), document.items("sentences", list)
         events, before = document.column("events", list, len(sentences)), 0
         for index, sentence in enumerate(sentences):
@@ -32,6 +32,17 @@ def read_dygiepp(text: str, path: Path, options: TagOptions) -> list[Record]:
             spans = [_trigger(document, event, before, len(words)) for event in (events[index] if events else ())]
             records.append(from_tokens(f"{name}:{index}", words, spans, doc_id=name, labelled=events is not None))
             before += len(words)
+    return records
+
+
+def read_phee(text: str, path: Path, options: TagOptions) -> list[Record]:
+    """A sentence to an object, with events as in DyGIE++. Its id is the document's and a number."""
+    records = []
+    for number, item in numbered_objects(text, path):
+        name, words = item.name("id") or str(number), item.items("sentence", str)
+        before = item.optional("s_start", int) or 0
+        spans = {_trigger(item, event, before, len(words)) for event in item.items("event", list)}
+        records.append(from_tokens(name, words, spans, doc_id=name.rpartition("_")[0] or None))
     return records
 
 

@@ -7,7 +7,7 @@ from cfie_jax.corpus.readers.fields import read_objects
 from cfie_jax.corpus.readers.tacred import stanford_columns
 from cfie_jax.corpus.records import Record, from_tokens
 from cfie_jax.corpus.tags import TagOptions, read_tags
-from cfie_jax.corpus.text import existing, read_lines, split_lines
+from cfie_jax.corpus.text import as_part, existing, read_lines, split_lines
 from cfie_jax.messages import CfieError
 
 
@@ -38,10 +38,10 @@ def read_authors(text: str, path: Path, options: TagOptions) -> list[Record]:
     objects = list(read_objects(text, path))
     sentences = [each.items("token", str) for each in objects]
     tags = [each.items("stanford_ner", str, len(words)) for each, words in zip(objects, sentences, strict=True)]
-    places = [[each.where.rpartition(", ")[2]] * len(own) for each, own in zip(objects, tags, strict=True)]
+    places = [[each.place] * len(own) for each, own in zip(objects, tags, strict=True)]
     records = []
     for index, spans in enumerate(read_tags(tags, places, path, options)):
         each, words = objects[index], sentences[index]
         columns = stanford_columns(each, len(words))
-        records.append(from_tokens(each.name("id") or str(index + 1), words, spans, **columns))
+        records.append(from_tokens(each.name("id") or str(as_part(text).records + index + 1), words, spans, **columns))
     return records

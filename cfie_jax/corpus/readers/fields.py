@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cfie_jax.corpus.text import json_objects
+from cfie_jax.corpus.text import as_part, json_objects
 from cfie_jax.messages import CfieError
 
 _KINDS = {
@@ -25,6 +25,15 @@ class Fields:
 
     def error(self, problem: str) -> CfieError:
         return CfieError(f"{self.where}: {problem}")
+
+    @property
+    def place(self) -> str:
+        """Where it stands in its file."""
+        return self.where.rpartition(", ")[2]
+
+    def first(self, *keys: str) -> str:
+        """The first of these keys that it has, or else the first."""
+        return next((key for key in keys if self.has(key)), keys[0])
 
     def has(self, key: str) -> bool:
         return self.values.get(key) is not None
@@ -96,3 +105,7 @@ class Fields:
 def read_objects(text: str, path: Path) -> Iterator[Fields]:
     """The objects of a JSON array or of JSON Lines."""
     return (Fields(item, f"{path}, {place}") for place, item in json_objects(text, path))
+
+
+def numbered_objects(text: str, path: Path) -> Iterator[tuple[int, Fields]]:
+    return enumerate(read_objects(text, path), as_part(text).records + 1)

@@ -1,11 +1,12 @@
 """Our own format: a Record as a JSON object on each line."""
 
 import dataclasses
+from bisect import bisect_left
 from itertools import pairwise
 from pathlib import Path
 
-from cfie_jax.corpus.readers.fields import Fields, read_objects
-from cfie_jax.corpus.records import RECORD_FORMAT, UNTYPED, Record, Relation, Span, token_offsets
+from cfie_jax.corpus.readers.fields import Fields, numbered_objects
+from cfie_jax.corpus.records import RECORD_FORMAT, UNRELATED, UNTYPED, Record, Relation, Span, token_offsets
 from cfie_jax.corpus.tags import TagOptions
 
 _RECORD_KEYS = {each.name for each in dataclasses.fields(Record)} - {"extra", "relations"} | {"format"}
@@ -14,20 +15,21 @@ _SPAN_KEYS = {each.name for each in dataclasses.fields(Span)} - {"extra"}
 
 def read_records(text: str, path: Path, options: TagOptions) -> list[Record]:
     """A record needs `text` or `tokens`. One without a `spans` key is unlabelled."""
-    return [_record(each, number) for number, each in enumerate(read_objects(text, path), 1)]
+    return [_record(each, number) for number, each in numbered_objects(text, path)]
 
 
 def read_relation_records(text: str, path: Path, options: TagOptions) -> list[Record]:
     """A record is labelled if it has the key `relations`, and each of them a label. A span needs no label."""
     records = []
-    for number, item in enumerate(read_objects(text, path), 1):
+    for number, item in numbered_objects(text, path):
         record = _record(item, number, UNTYPED)
-        listed = item.objects("relations") if item.has("relations") else []
+        listed = [each for key in ("relations", UNRELATED) if item.has(key) for each in item.objects(key)]
         relations = [_relation(each, len(record.spans)) for each in listed]
         if len({each.label is None for each in relations}) > 1:
             raise item.error('some of its relations have a "label" and others have none.')
         labelled = record.labelled and item.has("relations") and all(each.label for each in relations)
-        record.extra.pop("relations", None)
+        for key in ("relations", UNRELATED):
+            record.extra.pop(key, None)
         records.append(dataclasses.replace(record, relations=relations, labelled=labelled))
     return records
 
@@ -104,7 +106,7 @@ def _align(
     start, end = end - len(stretch.lstrip()), start + len(stretch.rstrip())
     if not offsets:
         return start, end, None, None
-    starts, ends = zip(*offsets, strict=True)
-    if start not in starts or end not in ends:
+    first, last = bisect_left(offsets, (start,)), bisect_left(offsets, (end,))
+    if first >= last or (offsets[first][0], offsets[last - 1][1]) != (start, end):
         raise item.error(f'the span {text[start:end]!r} begins or ends inside one of "tokens".')
-    return start, end, starts.index(start), ends.index(end) + 1
+    return start, end, first, last

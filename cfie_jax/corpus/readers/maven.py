@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from cfie_jax.corpus.readers.fields import Fields, read_objects
+from cfie_jax.corpus.readers.fields import Fields, numbered_objects, read_objects
 from cfie_jax.corpus.records import Record, from_tokens
 from cfie_jax.corpus.tags import TagOptions
 
@@ -60,7 +60,7 @@ def _document(document: Fields) -> list[Record]:
 def read_sentences(text: str, path: Path, options: TagOptions) -> list[Record]:
     """Objects of `id`, `tokens` and `events`, each event with `start`, `end` and `event_type`."""
     records = []
-    for number, sentence in enumerate(read_objects(text, path), 1):
+    for number, sentence in numbered_objects(text, path):
         tokens = sentence.items("tokens", str)
         spans = [
             (event.get("start", int), event.get("end", int), event.label("event_type"))

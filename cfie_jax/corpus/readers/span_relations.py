@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cfie_jax.corpus.readers.fields import Fields, read_objects
+from cfie_jax.corpus.readers.fields import Fields, numbered_objects
 from cfie_jax.corpus.records import UNTYPED, Record, from_relations
 from cfie_jax.corpus.tags import TagOptions
 
@@ -12,7 +12,7 @@ from cfie_jax.corpus.tags import TagOptions
 def read_spert(text: str, path: Path, options: TagOptions) -> list[Record]:
     """Ends are exclusive, and `head` and `tail` index `entities`."""
     records = []
-    for number, item in enumerate(read_objects(text, path), 1):
+    for number, item in numbered_objects(text, path):
         tokens = item.items("tokens", str)
         spans = [
             (each.get("start", int), each.get("end", int), each.label("type")) for each in item.objects("entities")
@@ -38,14 +38,14 @@ def read_crossre(text: str, path: Path, options: TagOptions) -> list[Record]:
             item.items("ner", list),
             item.optional("relations", list),
         )
-        for number, item in enumerate(read_objects(text, path), 1)
+        for number, item in numbered_objects(text, path)
     ]
 
 
 def read_dygiepp(text: str, path: Path, options: TagOptions) -> list[Record]:
     """As CrossRE, with a document to an object, and positions that count from the document's start."""
     records = []
-    for number, item in enumerate(read_objects(text, path), 1):
+    for number, item in numbered_objects(text, path):
         name, sentences, before = item.name("doc_key") or str(number), item.items("sentences", list), 0
         entities, relations = item.items("ner", list, len(sentences)), item.column("relations", list, len(sentences))
         for index, sentence in enumerate(sentences):

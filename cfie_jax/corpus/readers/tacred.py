@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cfie_jax.corpus.readers.fields import Fields, read_objects
+from cfie_jax.corpus.readers.fields import Fields, numbered_objects
 from cfie_jax.corpus.records import UNTYPED, Record, from_relations
 from cfie_jax.corpus.tags import TagOptions
 
 
 def read_tacred(text: str, path: Path, options: TagOptions) -> list[Record]:
-    return [_record(each, number, ("subj", "obj")) for number, each in enumerate(read_objects(text, path), 1)]
+    return [_record(each, number, ("subj", "obj")) for number, each in numbered_objects(text, path)]
 
 
 def read_pubmed(text: str, path: Path, options: TagOptions) -> list[Record]:
     """The files mark no sentence starts, only a link called `next` between the sentences' roots."""
     records = []
-    for number, each in enumerate(read_objects(text, path), 1):
+    for number, each in numbered_objects(text, path):
         names = ("first", "second", "third")[: 2 + each.has("third_start")]
         record = _record(each, number, names)
         record.extra["cross_sentence"] = "next" in (record.deprels or ())

@@ -8,7 +8,7 @@ from pathlib import Path
 from cfie_jax.corpus.readers.fields import Fields, read_objects
 from cfie_jax.corpus.records import UNTYPED, Record, from_relations
 from cfie_jax.corpus.tags import TagOptions
-from cfie_jax.corpus.text import existing, read_lines, split_lines
+from cfie_jax.corpus.text import as_part, existing, read_lines, split_lines
 from cfie_jax.messages import CfieError, some, warn
 
 Triple = tuple[str, str, str]
@@ -41,7 +41,9 @@ def read_casrel(text: str, path: Path, options: TagOptions) -> list[Record]:
         rows = (Fields({"triple_list": each}, item.where) for each in item.items("triple_list", list))
         return [(first, label, second) for first, label, second in (row.items("triple_list", str, 3) for row in rows)]
 
-    return _located(((each, each.get("text", str), triples(each)) for each in read_objects(text, path)), path)
+    return _located(
+        ((each, each.get("text", str), triples(each)) for each in read_objects(text, path)), path, as_part(text).records
+    )
 
 
 def read_copyre(text: str, path: Path, options: TagOptions) -> list[Record]:
@@ -49,13 +51,17 @@ def read_copyre(text: str, path: Path, options: TagOptions) -> list[Record]:
         mentions = item.objects("relationMentions")
         return [(each.get("em1Text", str), each.label("label"), each.get("em2Text", str)) for each in mentions]
 
-    return _located(((each, each.get("sentText", str), triples(each)) for each in read_objects(text, path)), path)
+    return _located(
+        ((each, each.get("sentText", str), triples(each)) for each in read_objects(text, path)),
+        path,
+        as_part(text).records,
+    )
 
 
-def _located(sentences: Iterable[tuple[Fields, str, Sequence[Triple]]], path: Path) -> list[Record]:
+def _located(sentences: Iterable[tuple[Fields, str, Sequence[Triple]]], path: Path, before: int) -> list[Record]:
     """Finds the arguments by their words, accents and case aside. Of several mentions it takes the nearest two."""
     records, lost = [], []
-    for number, (item, text, triples) in enumerate(sentences, 1):
+    for number, (item, text, triples) in enumerate(sentences, before + 1):
         tokens, relations = text.split(), []
         folded = [_folded(token) for token in tokens]
         for first, label, second in triples:
@@ -65,7 +71,7 @@ def _located(sentences: Iterable[tuple[Fields, str, Sequence[Triple]]], path: Pa
             if pairs:
                 relations.append(([(*each, UNTYPED) for each in min(pairs, key=_distance)], label.strip()))
             else:
-                lost.append(f"{item.where.rpartition(', ')[2]} ({first} / {second})")
+                lost.append(f"{item.place} ({first} / {second})")
         records.append(from_relations(item.name("id") or str(number), tokens, relations))
     if lost:
         warn(f"{path}: left out {len(lost)} triple(s) with an argument that is not in the text: {some(lost, 3)}.")

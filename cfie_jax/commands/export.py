@@ -1,0 +1,11 @@
+"""`cfie export`."""
+
+import argparse
+
+from cfie_jax.exporting import export
+from cfie_jax.messages import inform
+
+
+def run(flags: argparse.Namespace) -> None:
+    size = export(flags.model, flags.output)
+    inform(f"{flags.output} holds the model and all that it needs offline: {size / 1e6:,.0f} MB.")

@@ -1,0 +1,32 @@
+"""A file as `convert` and `check` see it: read, split into words and with its trees repaired. Nothing is downloaded."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from cfie_jax.config import Task
+from cfie_jax.corpus.readers import read
+from cfie_jax.corpus.records import UNRELATED, Record
+from cfie_jax.files import PathLike
+from cfie_jax.syntax.segmenting import segment
+from cfie_jax.syntax.trees import repair_records
+
+_NO_RELATION = ("no_relation", "na", "none")
+"""Other is not among them: SemEval's is a label that its files and its scorer name."""
+
+
+def tokenised(path: PathLike, task: Task, format: str | None, labels: str | None, pipeline: str) -> list[Record]:
+    records = read(path, task, format=format, labels=labels)
+    return repair_records(segment(records, pipeline, str(path), use_cache=False), str(path))
+
+
+def with_unrelated_apart(records: Sequence[Record]) -> list[Record]:
+    """Leaves under `relations` only pairs that have one. The reader of records takes the others back."""
+    result = []
+    for record in records:
+        unrelated = [each for each in record.relations if (each.label or "").lower() in _NO_RELATION]
+        if unrelated:
+            related = [each for each in record.relations if each not in unrelated]
+            extra = record.extra | {UNRELATED: [each.to_json() for each in unrelated]}
+            record = dataclasses.replace(record, relations=related, extra=extra)
+        result.append(record)
+    return result

@@ -1,0 +1,49 @@
+"""The most that the readers take. Each limit is far above any real corpus; docs/limits.md lists them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from cfie_jax.corpus.records import Record
+from cfie_jax.messages import CfieError
+
+MAX_FILE = 1 << 30
+"""Bytes, after decompression, of a file that is read whole."""
+MAX_RECORD = 10_000_000
+"""Characters."""
+MAX_NESTING = 100
+MAX_GIVEN_SENTENCE = 50_000
+"""Tokens."""
+
+
+def too_large(path: object) -> CfieError:
+    return CfieError(f"{path} holds over {MAX_FILE >> 30} GiB, the most that is read at once. Split it.")
+
+
+def too_long(where: str) -> CfieError:
+    return CfieError(f"{where}: a record may have up to {MAX_RECORD:,} characters. Split it into shorter ones.")
+
+
+def too_deep(where: str) -> CfieError:
+    return CfieError(f"{where}: lists and objects may be nested up to {MAX_NESTING} deep. Remove what is deeper.")
+
+
+def check_nesting(value: Any, where: str) -> None:
+    level = [value]
+    for _ in range(MAX_NESTING):
+        inner = (each.values() if type(each) is dict else each for each in level)
+        level = [item for items in inner for item in items if type(item) in (list, dict)]
+        if not level:
+            return
+    raise too_deep(where)
+
+
+def check_lengths(records: Iterable[Record], path: Path) -> None:
+    for record in records:
+        if len(record.text) > MAX_RECORD:
+            raise too_long(f"{path}, record {record.id}")
+        if any(end - start > MAX_GIVEN_SENTENCE for start, end in record.sentences()):
+            raise CfieError(
+                f"{path}, record {record.id}: a sentence may have up to {MAX_GIVEN_SENTENCE:,} tokens. "
+                'Mark where sentences end, with blank lines, a sentence column or "sentence_starts".'
+            )

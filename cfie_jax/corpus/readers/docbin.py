@@ -1,0 +1,74 @@
+"""spaCy's DocBin. The spans are the entities, or in a file without any, those of its span groups."""
+
+import zlib
+from pathlib import Path
+from typing import Any
+
+from cfie_jax.corpus import limits
+from cfie_jax.corpus.readers.fields import Fields
+from cfie_jax.corpus.readers.marks import Mark, Marked, Notes, to_records
+from cfie_jax.corpus.records import UNTYPED, Record, from_tokens
+from cfie_jax.corpus.tags import TagOptions
+from cfie_jax.messages import CfieError
+
+
+def is_docbin(opening: bytes) -> bool:
+    try:
+        return b"version" in zlib.decompressobj().decompress(opening, 16)
+    except zlib.error:
+        return False
+
+
+def read_docs(content: bytes, path: Path, options: TagOptions) -> list[Record]:
+    """A document with sentence boundaries keeps its tokens, tags and tree. Any other is split like raw text."""
+    docs, notes = _docs(content, path), Notes(path)
+    has_entities = any(doc.ents for doc in docs)
+    texts = []
+    for number, doc in enumerate(docs, 1):
+        spans = doc.ents if has_entities else [span for group in doc.spans.values() for span in group if len(span)]
+        labelled = options.task != "re" and (doc.has_annotation("ENT_IOB") or bool(doc.spans))
+        if has_entities and labelled and not doc.has_annotation("ENT_IOB", require_complete=True):
+            notes.add("words whose entity tag is missing count as no span", str(number))
+        if has_entities and any(doc.spans.values()):
+            notes.add("span groups beside the entities were not read", str(number))
+        marks = [Mark([(each.start_char, each.end_char)], each.label_ or UNTYPED, each.text) for each in spans]
+        texts.append(Marked(Fields({}, f"{path}, record {number}"), str(number), doc.text, marks, labelled=labelled))
+    records = to_records(texts, notes, relations=False)
+    return [_with_tokens(record, doc) for record, doc in zip(records, docs, strict=True)]
+
+
+def _docs(content: bytes, path: Path) -> list[Any]:
+    from spacy.tokens import DocBin
+    from spacy.vocab import Vocab
+
+    try:
+        unpacker, size, rest = zlib.decompressobj(), 0, content
+        while rest and not unpacker.eof and size <= limits.MAX_FILE:
+            size, rest = size + len(unpacker.decompress(rest, 1 << 24)), unpacker.unconsumed_tail
+        if size <= limits.MAX_FILE:
+            return list(DocBin().from_bytes(content).get_docs(Vocab()))
+    except Exception as error:  # A damaged file can make spaCy raise anything.
+        raise CfieError(
+            f"{path} is not a DocBin that spaCy can open ({type(error).__name__}). Save it again."
+        ) from error
+    raise limits.too_large(path)
+
+
+def _with_tokens(record: Record, doc: Any) -> Record:
+    words = [token for token in doc if not token.text.isspace()]
+    if not words or not doc.has_annotation("SENT_START") or any(each.text != each.text.strip() for each in words):
+        return record
+    places = {token.i: place for place, token in enumerate(words)}
+    starts = {token.idx: place for place, token in enumerate(words)}
+    ends = {token.idx + len(token): place + 1 for place, token in enumerate(words)}
+    sentences = [[places[token.i] for token in sentence if token.i in places] for sentence in doc.sents]
+    columns: dict[str, Any] = {"sentence_starts": [own[0] for own in sentences if own]}
+    if doc.has_annotation("DEP"):
+        columns["heads"] = [places.get(token.head.i, place) for place, token in enumerate(words)]
+        columns["deprels"] = [token.dep_ for token in words]
+    if doc.has_annotation("TAG"):
+        columns["pos"] = [token.tag_ for token in words]
+    spans = [(starts[span.start], ends[span.end], span.label) for span in record.spans]
+    return from_tokens(
+        record.id, [each.text for each in words], spans, record.text, labelled=record.labelled, **columns
+    )

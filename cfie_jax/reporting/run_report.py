@@ -1,0 +1,118 @@
+"""`report.html`: which labels a run finds, and what its rules changed."""
+
+import base64
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cfie_jax.batching.contexts import ranges_of
+from cfie_jax.corpus.records import Record
+from cfie_jax.effects import COUNTERFACTUAL, READS
+from cfie_jax.evaluation.decoding import Spans
+from cfie_jax.evaluation.scores import Scorer
+from cfie_jax.reporting import plots
+from cfie_jax.reporting.pages import marked_words, render
+from cfie_jax.syntax.neighbours import hidden_words
+from cfie_jax.tasks import Tagging
+
+DRAWS = 1000
+CONFUSIONS = 15
+EXAMPLES = 15
+_CONTEXT = 25
+"""The words shown on either side of an example."""
+
+Place = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A split with each rule's spans, under its name."""
+
+    split: str
+    records: Sequence[Record]
+    scorer: Scorer
+    found: Mapping[str, Spans]
+
+
+def report_page(
+    metrics: Mapping[str, Any],
+    task: Tagging,
+    scored: Scored,
+    by_alpha: Mapping[float, Mapping[str, Any]],
+    log: Sequence[Mapping[str, Any]],
+) -> bytes:
+    rule, reports = metrics["rule"], metrics[scored.split]
+    images = {"frequency": plots.f1_by_frequency(reports, rule, metrics["groups"])}
+    if len(by_alpha) > 1:
+        images["alpha"] = plots.alpha_curve(by_alpha, metrics["rules"]["cfie"]["alpha"])
+    if log:
+        images["learning"] = plots.learning_curves(log, task.config.rules.metric, metrics["best_epoch"])
+    compared = [name for name in dict.fromkeys((rule, "cfie")) if name != "plain" and {name, "plain"} <= reports.keys()]
+    intervals = scored.scorer.label_intervals(scored.found[rule], DRAWS)
+    return render(
+        "report.html",
+        metrics=metrics,
+        split=scored.split,
+        records=len(scored.records),
+        reports=reports,
+        classes=sorted(reports[rule]["classes"].items(), key=lambda each: (each[1]["train"], each[0])),
+        intervals=intervals,
+        draws=DRAWS,
+        images={name: base64.b64encode(image).decode() for name, image in images.items()},
+        confusions=_confusions(scored, rule),
+        changes=[_changes(task, scored, name) for name in compared],
+        scope=task.config.mask.scope,
+    )
+
+
+def _labels_at(spans: Spans, scorer: Scorer) -> dict[Place, list[str]]:
+    found: dict[Place, list[str]] = {}
+    for start, end, label in spans.tolist():
+        found.setdefault((start, end), []).append(scorer.labels[label])
+    return found
+
+
+def _confusions(scored: Scored, rule: str) -> list[tuple[tuple[str | None, str | None], int]]:
+    """Gold and predicted labels at one place. None is no span there, or no relation."""
+    gold, found = (_labels_at(each, scored.scorer) for each in (scored.scorer.gold, scored.found[rule]))
+    counts: Counter[tuple[str | None, str | None]] = Counter()
+    for place in sorted(gold.keys() | found.keys()):
+        wanted, [said] = gold.get(place, [None]), found.get(place, [None])
+        counts.update((label, said) for label in wanted if said not in wanted)
+    return counts.most_common(CONFUSIONS)
+
+
+def _changes(task: Tagging, scored: Scored, rule: str) -> dict[str, Any]:
+    """The places that only one of `plain` and the rule has right. Each label's rarest come first."""
+    scorer = scored.scorer
+    gold, before, after = (
+        _labels_at(each, scorer) for each in (scorer.gold, scored.found["plain"], scored.found[rule])
+    )
+    counts = dict(zip(task.vocabulary.labels, task.vocabulary.mentions, strict=True))
+
+    def right(found: Mapping[Place, list[str]], place: Place) -> bool:
+        return found[place][0] in gold.get(place, ()) if place in found else place not in gold
+
+    kinds: dict[str, list[Place]] = {"Fixed": [], "Broke": []}
+    for place in sorted(before.keys() | after.keys()):
+        if right(before, place) != right(after, place):
+            kinds["Fixed" if right(after, place) else "Broke"].append(place)
+    masks = not COUNTERFACTUAL.isdisjoint(READS[rule])
+    shown = {}
+    for kind, places in kinds.items():
+        labels = [(gold.get(place) or after.get(place) or before[place])[0] for place in places]
+        turns = [labels[:at].count(label) for at, label in enumerate(labels[:2000])]
+        order = np.lexsort(([counts.get(label, 0) for label in labels[:2000]], turns))[:EXAMPLES]
+        chosen = [places[at] for at in order]
+        rows = []
+        for place, excerpt in zip(chosen, task.excerpts(scored.records, chosen), strict=True):
+            own = ranges_of(excerpt.focus)
+            parts = marked_words(excerpt, hidden_words(task.config.mask.scope if masks else "none", excerpt.heads, own))
+            start, end = max(0, min(own) - _CONTEXT), max(own) + 1 + _CONTEXT
+            parts = [("quiet", "…")] * (start > 0) + parts[start:end] + [("quiet", "…")] * (end < len(parts))
+            rows.append({"words": parts, "labels": [", ".join(each.get(place, ())) for each in (gold, before, after)]})
+        shown[kind] = {"count": len(places), "rows": rows}
+    return {"rule": rule, "masks": masks, "kinds": shown}
