@@ -1,4 +1,4 @@
-"""C-GCN, and CFIE on it, in PyTorch: a BiLSTM, GCN layers, the maxima, and scope `path` at site `input`."""
+"""C-GCN, AGGCN and CFIE in PyTorch: a BiLSTM, a graph network, the maxima, and scope `path` at site `input`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,12 +10,14 @@ from torch.nn import functional
 from benchmarks.pytorch_tagger import PyTorchTagger, Tuning, total
 from cfie_jax.batching.batches import Batch
 from cfie_jax.config import ModelConfig
+from cfie_jax.layers.aggcn import ATTENTION_DROPOUT
 
 
 class PyTorchRelations(PyTorchTagger):
     def __init__(self, config: ModelConfig, weights: Mapping[str, Any], tuning: Tuning) -> None:
         super().__init__(config, weights, tuning, "encoder")
         self.pooled = torch.zeros(())
+        self._edge = self._compiled(self._aggcn if config.edge == "aggcn" else self._gcn)
 
     def forward(self, batch: Batch, vectors: Tensor) -> dict[str, Tensor]:
         inputs, arguments = self._inputs(batch, vectors)
@@ -55,16 +57,42 @@ class PyTorchRelations(PyTorchTagger):
         is_parent = (heads[..., None] == positions) & kept[..., None] & kept[:, None]
         links = (is_parent | is_parent.mT | (positions[:, None] == positions)).float()
         links /= links.sum(-1, keepdim=True)
-        h = s = self._dropout(self._lstm(inputs, lengths), self.config.hidden_dropout)
-        for layer in range(self.config.edge_layers):
-            own = f"edge/layers/{layer}/linear"
-            h = self._dropout(h, self.config.hidden_dropout) if layer else h
-            h = functional.relu(links @ (h @ self.own[f"{own}/kernel"]) + self.own[f"{own}/bias"])
+        s = self._dropout(self._lstm(inputs, lengths), self.config.hidden_dropout)
+        h = self._edge(s, links, kept)
         self.pooled = _maxima(h, kept[:, None])
         x = torch.cat([self.pooled, _maxima(h, arguments)], -1)
         for layer in range(self.config.readout_layers):
             x = functional.relu(self._linear(f"readout/layers/{layer}", x))
         return s, x
+
+    def _gcn(self, h: Tensor, links: Tensor, real: Tensor) -> Tensor:
+        for layer in range(self.config.edge_layers):
+            own = f"edge/layers/{layer}/linear"
+            h = self._dropout(h, self.config.hidden_dropout) if layer else h
+            h = functional.relu(links @ (h @ self.own[f"{own}/kernel"]) + self.own[f"{own}/bias"])
+        return h
+
+    def _aggcn(self, h: Tensor, links: Tensor, real: Tensor) -> Tensor:
+        outputs, blocks = [self._linear("edge/aggcn/entry", h)], range(len(self.config.aggcn_sublayers))
+        for block in blocks:
+            outputs.append(self._dense_block(f"edge/aggcn/on_tree/{block}", outputs[-1], links[None]))
+        for block in blocks:
+            both = self._linear("edge/aggcn/query_key", outputs[-1]).unflatten(-1, (2, self.config.aggcn_heads, -1))
+            query, key = both.permute(2, 3, 0, 1, 4)
+            scores = (query @ key.mT * query.shape[-1] ** -0.5).masked_fill(~real[:, None], -1e9)
+            graphs = (self._dropout(scores.softmax(-1), ATTENTION_DROPOUT) + torch.eye(h.shape[1], device=h.device)) / 2
+            outputs.append(self._dense_block(f"edge/aggcn/attended/{block}", outputs[-1], graphs))
+        return self._linear("edge/aggcn/joined", torch.cat(outputs[1:], -1))
+
+    def _dense_block(self, name: str, x: Tensor, graphs: Tensor) -> Tensor:
+        read, rate = x.expand(len(graphs), -1, -1, -1), self.config.edge_dropout
+        for layer, bias in enumerate(self.own[f"{name}/bias"].unbind()):
+            projected = torch.einsum("gbli,gio->gblo", read, self.own[f"{name}/kernels/{layer}"])
+            read = torch.cat([read, functional.relu(graphs @ projected + bias[:, None, None])], -1)
+        found = self._dropout(
+            read[..., x.shape[-1] :].movedim(0, 2), self.config.hidden_dropout if rate is None else rate
+        )
+        return self._linear(f"{name}/joined", (found + x[:, :, None]).flatten(2))
 
     def _pair_branches(self, s: Tensor, x: Tensor, batch: Batch, arguments: Tensor) -> dict[str, Tensor]:
         nodes = {"x": x}

@@ -4,7 +4,7 @@ It takes our batches and our weights. It shares our savings wherever PyTorch can
 its dynamic shapes besides: filler rows and unused words are cut off, and the heads see real tokens only.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,8 @@ class Tuning:
     """The first convolution as a look-up, as ours is, or as a matrix product."""
     copies: int = 128
     """Masked copies in one call of the LSTM."""
+    compiled: bool = False
+    """`torch.compile` on the layers that it can take: it cannot take `nn.LSTM`."""
 
 
 def to_tensors(batch: Batch, device: torch.device) -> Batch:
@@ -34,20 +36,44 @@ def to_tensors(batch: Batch, device: torch.device) -> Batch:
     rows, width = np.count_nonzero(batch.lengths), batch.lengths.max()
     words, chars = batch.tokens.max() + 1, np.flatnonzero(batch.chars)[-1] + 2
     cuts = {"words": words, "tuned": words, "chars": chars, "char_words": chars, "arguments": rows}
+    room = 0 if batch.pieces is None else (batch.piece_words >= 0).sum(1).max()
+    places = {name: np.s_[:end] for name, end in cuts.items()}
+    places |= dict.fromkeys(("pieces", "piece_words"), np.s_[:rows, :room])
     tensors = {
-        name: torch.as_tensor(value[: cuts[name]] if name in cuts else value[:rows, :width]).to(device, torch.long)
+        name: torch.as_tensor(value[places.get(name, np.s_[:rows, :width])]).to(device, torch.long)
         for name, value in batch._asdict().items()
         if name != "lengths" and value is not None
     }
     return Batch(lengths=torch.as_tensor(batch.lengths[:rows]).long(), **tensors)
 
 
-class PyTorchTagger(nn.Module):
-    def __init__(self, config: ModelConfig, weights: Mapping[str, Any], tuning: Tuning, lstm_in: str = "edge") -> None:
+class Yardstick(nn.Module):
+    """A model that holds our weights under their names. Called, it gives each head's logits for the real units."""
+
+    def __init__(self, config: ModelConfig, weights: Mapping[str, Any], tuning: Tuning) -> None:
         super().__init__()
         self.config, self.tuning = config, tuning
-        given = {name: torch.tensor(np.asarray(value)) for name, value in weights.items()}
-        self.own = nn.ParameterDict({name: value for name, value in given.items() if "/directions/" not in name})
+        self.own = nn.ParameterDict({name: torch.tensor(np.asarray(value)) for name, value in weights.items()})
+
+    def penalty(self) -> Tensor | float:
+        """The pooling penalty of the last forward pass."""
+        return 0.0
+
+    def _compiled(self, function: Callable) -> Callable:
+        return torch.compile(function, dynamic=True) if self.tuning.compiled else function
+
+    def _linear(self, name: str, x: Tensor) -> Tensor:
+        return functional.linear(x, self.own[f"{name}/kernel"].T, self.own[f"{name}/bias"])
+
+    def _dropout(self, x: Tensor, rate: float) -> Tensor:
+        return functional.dropout(x, rate, self.training)
+
+
+class PyTorchTagger(Yardstick):
+    def __init__(self, config: ModelConfig, weights: Mapping[str, Any], tuning: Tuning, lstm_in: str = "edge") -> None:
+        super().__init__(config, {name: each for name, each in weights.items() if "/directions/" not in name}, tuning)
+        given = {name: torch.tensor(np.asarray(each)) for name, each in weights.items() if "/directions/" in name}
+        self._convolve = self._compiled(self._convolutions)
         sizes = [len(given[f"{lstm_in}/layers/0/directions/0/{name}"]) for name in ("input_kernel", "kernel")]
         self.lstms = nn.ModuleList(
             [nn.LSTM(*sizes, bidirectional=True)] if tuning.packed else [nn.LSTM(*sizes), nn.LSTM(*sizes)]
@@ -62,7 +88,6 @@ class PyTorchTagger(nn.Module):
                 getattr(lstm, f"bias_hh_l0{suffix}").zero_().requires_grad_(False)
 
     def forward(self, batch: Batch, vectors: Tensor) -> dict[str, Tensor]:
-        """Each branch's logits for the real tokens."""
         s, rows, real = self._rows(batch, vectors)
         return self._branches(s, self._lstm(rows, batch.lengths), real, batch)
 
@@ -85,10 +110,6 @@ class PyTorchTagger(nn.Module):
         x, context = branches.pop("x"), total(branches)
         return x + context, x_star + context, x_star
 
-    def penalty(self) -> Tensor | float:
-        """The pooling penalty of the last forward pass."""
-        return 0.0
-
     def _words(self, batch: Batch, vectors: Tensor) -> Tensor:
         words = functional.embedding(batch.tokens, self._look_up("inputs/tuned", batch.tuned) + vectors[batch.words])
         if self.training:
@@ -105,9 +126,15 @@ class PyTorchTagger(nn.Module):
 
     def _chars(self, batch: Batch) -> Tensor:
         """The CNN, once for each distinct word, over the same unpadded run of characters as ours."""
+        output = self._convolve(batch.chars)
+        pooled = output.new_full((len(batch.words), output.shape[1]), -1e4)
+        pooled = pooled.scatter_reduce(0, batch.char_words[:, None].expand_as(output), output, "amax")
+        return functional.elu(pooled + self.own["inputs/chars/bias_2"])
+
+    def _convolutions(self, chars: Tensor) -> Tensor:
         own = {name: self.own[f"inputs/chars/{name}"] for name in ("embedding", "kernel_1", "kernel_2")}
         table = functional.pad(own["embedding"][1:], (0, 0, 1, 0))
-        windows, real = functional.pad(batch.chars, (1, 1)).unfold(0, 3, 1), batch.chars[:, None] > 0
+        windows, real = functional.pad(chars, (1, 1)).unfold(0, 3, 1), chars[:, None] > 0
         if self.tuning.char_lookup:
             shifted = windows + len(table) * torch.arange(3, device=table.device)
             hidden = functional.embedding_bag(shifted, (table @ own["kernel_1"]).flatten(0, 1), mode="sum")
@@ -115,10 +142,7 @@ class PyTorchTagger(nn.Module):
             hidden = functional.embedding(windows, table).flatten(1) @ own["kernel_1"].flatten(0, 1)
         hidden = functional.elu(hidden + self.own["inputs/chars/bias_1"]) * real
         before, middle, after = functional.pad(hidden @ own["kernel_2"], (0, 0, 1, 1)).chunk(3, 1)
-        output = (before[:-2] + middle[1:-1] + after[2:]).masked_fill(~real, -1e4)
-        pooled = output.new_full((len(batch.words), output.shape[1]), -1e4)
-        pooled = pooled.scatter_reduce(0, batch.char_words[:, None].expand_as(output), output, "amax")
-        return functional.elu(pooled + self.own["inputs/chars/bias_2"])
+        return (before[:-2] + middle[1:-1] + after[2:]).masked_fill(~real, -1e4)
 
     def _lstm(self, rows: Tensor, lengths: Tensor) -> Tensor:
         width = rows.shape[1]
@@ -140,12 +164,6 @@ class PyTorchTagger(nn.Module):
     def _look_up(self, name: str, ids: Tensor) -> Tensor:
         return functional.embedding(ids, self.own[name]) * (ids[..., None] > 0)
 
-    def _linear(self, name: str, x: Tensor) -> Tensor:
-        return torch.addmm(self.own[f"{name}/bias"], x, self.own[f"{name}/kernel"])
-
-    def _dropout(self, x: Tensor, rate: float) -> Tensor:
-        return functional.dropout(x, rate, self.training)
-
 
 def total(branches: Mapping[str, Tensor]) -> Tensor:
     first, *others = branches.values()
@@ -155,7 +173,7 @@ def total(branches: Mapping[str, Tensor]) -> Tensor:
 class PyTorchTrainer:
     """Eq. 2, clipping and fused AdamW."""
 
-    def __init__(self, model: PyTorchTagger, train: TrainConfig) -> None:
+    def __init__(self, model: Yardstick, train: TrainConfig) -> None:
         self.model, self._train = model.train(), train
         self._weights = [each for each in model.parameters() if each.requires_grad]
         self._optimiser = torch.optim.AdamW(

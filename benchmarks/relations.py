@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from benchmarks.measuring import in_rounds, spread, time_ratios
+from benchmarks.prepared import Prepared
 from benchmarks.pytorch_tagger import Tuning
 from benchmarks.workload import Workload, check_differences, fastest, largest_difference
-from cfie_jax.config import Config
 
 RATIOS = {
     "cgcn_train_over_pytorch_tuned": ("pytorch_train", "train"),
@@ -16,7 +16,7 @@ RATIOS = {
 }
 
 
-def measure(backbone: Config, causal: Config, steps: int, stride: int, rounds: int) -> dict[str, Any]:
+def measure(backbone: Prepared, causal: Prepared, steps: int, stride: int, rounds: int) -> dict[str, Any]:
     trained, applied = Workload(backbone, steps, stride), Workload(causal, steps, stride)
     forms = [Tuning(packed) for packed in (False, True)]
     tunings = {
@@ -42,7 +42,7 @@ def measure(backbone: Config, causal: Config, steps: int, stride: int, rounds: i
         "train": sum(int(schedule.batch(step)[0].lengths.sum()) for step in range(steps)),
         "inference": int(applied.sample.lengths.sum()),
     }
-    ratios = time_ratios(times, RATIOS)
+    ratios, config = time_ratios(times, RATIOS), backbone.config
     return {name: each["median"] for name, each in ratios.items()} | {
         "spread": ratios,
         "real_tokens_per_second": {
@@ -51,5 +51,5 @@ def measure(backbone: Config, causal: Config, steps: int, stride: int, rounds: i
         },
         "largest_logit_difference": differences,
         "pytorch_packs_sequences": {name: tuning.packed for name, tuning in tunings.items()},
-        "workload": {"data": backbone.data.source, "seed": backbone.seed, "rounds": rounds, "real_tokens": tokens},
+        "workload": {"data": config.data.source, "seed": config.seed, "rounds": rounds, "real_tokens": tokens},
     }

@@ -1,7 +1,7 @@
 """Our speed beside PyTorch's: python -m benchmarks.throughput --json FILE
 
 The models have the papers' sizes. The tagger's batches come from the MAVEN subset, and the relation models' from
-NYT24's. docs/performance.md gives the method and the figures.
+NYT24's. --full times every model at two batch sizes. docs/performance.md gives the method and the figures.
 """
 
 import argparse
@@ -12,26 +12,33 @@ import resource
 import sys
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jax
 import torch
 
-from benchmarks import relations
-from benchmarks.flops import large_product, training_flops
+from benchmarks import full, prepared, relations
+from benchmarks.flops import forward_flops, large_product
 from benchmarks.measuring import compilations, in_rounds, machine, say, seconds, spread, time_ratios
+from benchmarks.prepared import Prepared
 from benchmarks.pytorch_tagger import Tuning
 from benchmarks.workload import Workload, check_differences, fastest, largest_difference
 from cfie_jax.allocator import keep_freed_memory
 from cfie_jax.batching.batches import make_batch
 from cfie_jax.causal.inference import Runner
-from cfie_jax.config import Config
-from cfie_jax.config_files import resolve
 from cfie_jax.costs import held_bytes
 from cfie_jax.effects import READS
 from cfie_jax.files import write_json
 from cfie_jax.messages import CfieError
 
+CONFIGS = {
+    "tagger": ("maven", {"data.source": "maven/subset"}),
+    "cgcn": ("nyt24:subset,cgcn", {}),
+    "cfie": ("nyt24:subset,cfie", {}),
+    "aggcn": ("nyt24:subset,aggcn", {}),
+    "bert": ("maven:subset,bert", {}),
+}
 RATIOS = {
     "counterfactual_over_plain": ("counterfactual", "plain"),
     "general_over_plain": ("general", "plain"),
@@ -69,8 +76,8 @@ def step_memory(work: Workload, runners: dict[str, tuple[Runner, str]]) -> dict[
     return found
 
 
-def measure(config: Config, steps: int, stride: int, rounds: int) -> dict[str, Any]:
-    work = Workload(config, steps, stride)
+def measure(tagger: Prepared, steps: int, stride: int, rounds: int) -> dict[str, Any]:
+    work, config = Workload(tagger, steps, stride), tagger.config
     runners = {
         "plain": (work.runner(), "plain"),
         "counterfactual": (work.runner(), "cfie"),
@@ -109,7 +116,7 @@ def measure(config: Config, steps: int, stride: int, rounds: int) -> dict[str, A
     schedule = work.trainer.schedule
     batches = [schedule.batch(step)[0] for step in range(steps)]
     tokens = {"train": sum(int(batch.lengths.sum()) for batch in batches), "inference": int(work.sample.lengths.sum())}
-    flops = sum(training_flops(work.tagger.architecture.shapes(), batch) for batch in batches)
+    flops = 3 * sum(forward_flops(work.architecture.shapes(), batch) for batch in batches)
     peak = product_flops / min(times.pop("product"))
     ratios = time_ratios(times, RATIOS)
     ratios["train_share_of_peak"] = spread([flops / each / peak for each in times["train"]])
@@ -138,29 +145,50 @@ def _peak_resident_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
+def _from_corpus(name: str) -> Prepared:
+    from cfie_jax.config_files import resolve  # A host that is given --prepared may lack ml-collections.
+
+    return Prepared.of(resolve(*CONFIGS[name]))
+
+
+def _figures(flags: argparse.Namespace) -> dict[str, Any]:
+    model: Callable[[str], Prepared] = prepared.load(flags.prepared).__getitem__ if flags.prepared else _from_corpus
+    if flags.full:
+        return {"full": list(full.rows(model, flags.models, flags.rounds, not flags.no_compile))}
+    figures = {} if flags.only == "relations" else measure(model("tagger"), steps=32, stride=4, rounds=flags.rounds)
+    if flags.only != "tagger":
+        figures["relations"] = relations.measure(model("cgcn"), model("cfie"), steps=12, stride=2, rounds=flags.rounds)
+    return figures
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", metavar="FILE", help="where to write every figure")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", choices=("tagger", "relations"), help="run one part")
+    parser.add_argument("--full", action="store_true", help="training and inference of every model, at two batch sizes")
+    parser.add_argument("--models", nargs="+", choices=full.MODELS, default=full.MODELS, help="those of --full")
+    parser.add_argument("--no_compile", action="store_true", help="in --full, do not try torch.compile")
+    parser.add_argument("--prepare", type=Path, metavar="FILE", help="only write the encoded sentences")
+    parser.add_argument("--prepared", type=Path, metavar="FILE", help="take them from there: no spaCy, no network")
     flags = parser.parse_args()
     keep_freed_memory()  # As the command line does. PyTorch gains from it too.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs GPU memory too.
     torch.set_float32_matmul_precision("high" if jax.default_backend() == "gpu" else "highest")  # As JAX's default.
     figures: dict[str, Any] = {"machine": machine("torch") | {"torch_threads": torch.get_num_threads()}}
     try:
-        if flags.only != "relations":
-            figures |= measure(
-                resolve("maven", {"data.source": "maven/subset"}), steps=32, stride=4, rounds=flags.rounds
-            )
-        if flags.only != "tagger":
-            configs = (resolve("nyt24:subset,cgcn"), resolve("nyt24:subset,cfie"))
-            figures["relations"] = relations.measure(*configs, steps=12, stride=2, rounds=flags.rounds)
+        if flags.prepare:
+            prepared.save({name: _from_corpus(name) for name in CONFIGS}, flags.prepare)
+            return
+        figures |= _figures(flags)
     except CfieError as error:
         parser.exit(2, f"error: {error}\n")
     command = "python -m benchmarks.throughput" + (f" --only {flags.only}" if flags.only else "")
+    command += " --full" * flags.full + " --no_compile" * flags.no_compile + f" --rounds {flags.rounds}"
     if flags.json:
         write_json(flags.json, {"format": 1, "command": command} | figures)
+    if flags.full:
+        print(full.markdown(figures["full"]))
     for part in (figures, figures.get("relations", {})):
         for name, each in part.get("spread", {}).items():
             print(f"{name:40}{each['median']:10.2f}   ({each['least']:.2f} to {each['most']:.2f})")

@@ -4,22 +4,24 @@ import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import torch
+from torch._dynamo.exc import TorchDynamoException
 
 from benchmarks.measuring import Job, in_rounds, say
+from benchmarks.prepared import Prepared
+from benchmarks.pytorch_bert import PyTorchBert
 from benchmarks.pytorch_relations import PyTorchRelations
-from benchmarks.pytorch_tagger import PyTorchTagger, PyTorchTrainer, Tuning, to_tensors, total
+from benchmarks.pytorch_tagger import PyTorchTagger, PyTorchTrainer, Tuning, Yardstick, to_tensors, total
 from cfie_jax.batching.batches import FILLER, make_batch
 from cfie_jax.batching.encoding import Sentences
+from cfie_jax.batching.schedule import Schedule, training_widths
 from cfie_jax.causal.inference import Runner
-from cfie_jax.config import Config
-from cfie_jax.corpus.splits import load_splits
 from cfie_jax.effects import READS
-from cfie_jax.fitting import make_trainer, untrained_model
-from cfie_jax.mesh import COPIED, make_mesh, place
-from cfie_jax.preparation import prepare
-from cfie_jax.tagger import Tagger
+from cfie_jax.mesh import make_mesh
+from cfie_jax.model.weights import BERT
+from cfie_jax.training.loop import Trainer
 
 Output = dict[str, np.ndarray]
 """Logits on the host, for the real tokens, by the names that `Logits` gives them."""
@@ -32,21 +34,32 @@ class Workload:
     on the host, and an inference job brings the real tokens' logits back to it.
     """
 
-    def __init__(self, config: Config, steps: int, stride: int) -> None:
-        corpus = prepare(load_splits(config), config)
+    def __init__(self, prepared: Prepared, steps: int, stride: int, copies: int = 1) -> None:
+        """With `copies`, the corpus is repeated, so that large batches are as full as on a large corpus."""
+        config, train, dev = prepared.config, prepared.train, prepared.dev
+        repeated = np.tile(np.arange(len(train.lengths)), copies)
+        tags = prepared.tags if train.arguments is None else prepared.tags[repeated]
+        train, dev = (
+            _some_sentences(train, repeated),
+            _some_sentences(dev, np.tile(np.arange(len(dev.lengths)), copies)),
+        )
         self.config, self.steps, self.mesh = config, steps, make_mesh(jax.devices()[:1])
-        self.tagger = Tagger(untrained_model(corpus, config), self.mesh)
-        self.trainer = make_trainer(self.tagger, corpus, self.mesh)
-        self.weights = place(self.tagger.architecture.initialise(config.seed), self.mesh, COPIED)
+        self.architecture, self.widths = prepared.architecture(), training_widths(train.sizes, config.train)
+        rng, shapes = np.random.default_rng(config.seed), self.architecture.shapes()
+        tables = [name for name in (f"{BERT}pieces", f"{BERT}positions") if name in shapes]
+        given = {name: rng.standard_normal(shapes[name].shape, np.float32) for name in tables}
+        schedule = Schedule(train, tags, self.widths, config.train, config.seed, 1)
+        self.trainer = Trainer(self.architecture, schedule, config, self.mesh, given)
+        self.weights = jax.tree.map(jnp.copy, self.trainer.state.weights)
         self.device = torch.device("cuda" if jax.default_backend() == "gpu" else "cpu")
 
-        dev = self.tagger.encode(corpus.splits["dev"])
-        rows = np.concatenate([rows for rows, _ in self.runner().plan(dev)[::stride]])
+        plan = self.runner().plan(dev)
+        rows = np.concatenate([rows for rows, _ in plan[min(stride, len(plan)) // 2 :: stride]])
         self.sample = _some_sentences(dev, rows[rows != FILLER])
 
     def runner(self, general: bool = False) -> Runner:
-        widths, rows = self.tagger.model.widths, self.config.train.eval_batch_size
-        return Runner(self.tagger.architecture, self.config.mask, widths, rows, self.mesh, general)
+        rows = self.config.train.eval_batch_size
+        return Runner(self.architecture, self.config.mask, self.widths, rows, self.mesh, general)
 
     def our_training(self) -> None:
         self.trainer.step = 0  # The same batches in every round.
@@ -62,7 +75,8 @@ class Workload:
         return lambda: [trainer.step(*schedule.batch(step), vectors) for step in range(steps or self.steps)][-1].item()
 
     def pytorch_inference(self, tuning: Tuning, rule: str, stride: int = 1) -> Callable[[], list[Output]]:
-        model, runner = self._pytorch_model(tuning).eval(), self.runner()
+        model: Any = self._pytorch_model(tuning).eval()
+        runner = self.runner()
         vectors = torch.as_tensor(self.sample.lexicon.vectors).to(self.device)
 
         @torch.inference_mode()
@@ -76,21 +90,39 @@ class Workload:
 
         return job
 
-    def _pytorch_model(self, tuning: Tuning) -> PyTorchTagger:
+    def _pytorch_model(self, tuning: Tuning) -> Yardstick:
+        if self.architecture.bert:
+            return PyTorchBert(self.config.model, self.weights, tuning, self.architecture.bert).to(self.device)
         return (PyTorchRelations if self.config.task == "re" else PyTorchTagger)(
             self.config.model, self.weights, tuning
         ).to(self.device)
 
 
 def fastest(name: str, make_job: Callable[[Tuning], Job], tunings: Sequence[Tuning]) -> Tuning:
-    """The tuning with the best time in two rounds of a short trial."""
+    """The tuning with the best time in two rounds of a short trial, after one to warm up."""
     say(f"Tuning PyTorch's {name}")
-    times = in_rounds({repr(tuning): make_job(tuning) for tuning in tunings}, 2)
-    return min(tunings, key=lambda tuning: min(times[repr(tuning)]))
+
+    def least_time(tuning: Tuning) -> float:
+        try:
+            return min(in_rounds({name: make_job(tuning)}, 3)[name][1:])
+        except TorchDynamoException as error:
+            say(f"torch.compile does not work here ({type(error).__name__}).")
+            return np.inf
+
+    return min(tunings, key=least_time)
 
 
-def check_differences(differences: Mapping[str, float]) -> None:
-    if not all(value <= (1e-4 if jax.default_backend() == "cpu" else 3e-2) for value in differences.values()):
+def tuned(name: str, make_job: Callable[[Tuning], Job], forms: Sequence[Tuning], compiles: bool) -> Tuning:
+    """The fastest form, and then with `torch.compile` if that is faster still."""
+    best = fastest(name, make_job, forms) if len(forms) > 1 else forms[0]
+    return (
+        fastest(f"{name}, compiled", make_job, [best, dataclasses.replace(best, compiled=True)]) if compiles else best
+    )
+
+
+def check_differences(differences: Mapping[str, float], half: bool = False) -> None:
+    allowed = 0.2 if half else 1e-4 if jax.default_backend() == "cpu" else 3e-2
+    if not all(value <= allowed for value in differences.values()):
         raise RuntimeError(f"the logits differ from PyTorch's, so the times would mean nothing: {differences}")
 
 

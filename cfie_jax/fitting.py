@@ -1,16 +1,14 @@
 """From a prepared corpus to a model: its shapes, its weights and its rules."""
 
 import dataclasses
-import math
 
 import numpy as np
 from etils import epath
 from jax.sharding import Mesh
 
-from cfie_jax.batching.buckets import choose_widths
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.batching.label_names import name_vectors, part_vectors
-from cfie_jax.batching.schedule import Schedule
+from cfie_jax.batching.schedule import Schedule, training_widths
 from cfie_jax.config import Config
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation.decoding import Spans
@@ -27,17 +25,13 @@ from cfie_jax.tasks import learn_vocabulary, task_of
 from cfie_jax.training.loop import Trainer, fit
 from cfie_jax.training.word_list import counted_weights
 
-BATCHES_PER_BUCKET = 16
-"""A small corpus gets fewer buckets: compiling one would cost more than its padding saves."""
-
 
 def untrained_model(corpus: Corpus, config: Config) -> Model:
     records = corpus.splits["train"]
     vocabulary = learn_vocabulary(records, config)
     task = task_of(config, vocabulary, None, corpus.encoder if config.model.tunes_bert else None)
     sizes = (task.training_set(records)[0] if vocabulary.pairing else task.encode(records)).sizes
-    worth_compiling = math.ceil(len(sizes) / (BATCHES_PER_BUCKET * config.train.batch_size))
-    widths = choose_widths(sizes.tolist(), min(config.train.buckets, worth_compiling))
+    widths = training_widths(sizes, config.train)
     return Model(config, vocabulary, corpus.vectors, corpus.encoder, widths, parsers_of(records))
 
 

@@ -12,8 +12,10 @@ from cfie_jax.variants import TAGGING
 
 
 def get_config() -> ConfigDict:
-    config = load_config("ed")
-    config.model.scheme = "bioes"
+    config = load_config()
+    config.task = "ed"
+    config.model.update(heads=("x", "s", "pos", "ner"), scheme="bioes")
+    config.rules.alpha = 1.5
     config.train.schedule = "exponential"
     config.score.update(few=30, many=150, count="tokens")
     return config

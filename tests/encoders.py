@@ -13,7 +13,7 @@ LIMIT = 16
 """Positions, the two special pieces included."""
 
 
-def save_tiny_encoder(folder, kind):
+def save_tiny_encoder(folder, kind, limit=LIMIT):
     if kind == "bert":
         letters = [*string.ascii_letters, *(f"##{letter}" for letter in string.ascii_letters)]
         pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "-", "Ada", *FILLERS[:-1], *letters]
@@ -33,7 +33,7 @@ def save_tiny_encoder(folder, kind):
         tokenizer = transformers.RobertaTokenizer(vocab=vocabulary, merges=[("Ġ", "a")])
     sizes = {"hidden_size": 12, "intermediate_size": 20, "num_hidden_layers": 3, "num_attention_heads": 2}
     config = transformers.AutoConfig.for_model(
-        kind, vocab_size=len(tokenizer), max_position_embeddings=LIMIT + 2 * (kind == "roberta"), **sizes
+        kind, vocab_size=len(tokenizer), max_position_embeddings=limit + 2 * (kind == "roberta"), **sizes
     )
     torch.manual_seed(0)
     model = transformers.AutoModelForMaskedLM.from_config(config)

@@ -1,14 +1,21 @@
 """The PyTorch yardstick is our model. Nothing here is timed."""
 
+import json
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 
-from benchmarks import relations, throughput
+from benchmarks import full, prepared, relations, throughput
+from benchmarks.prepared import Prepared
 from benchmarks.pytorch_relations import PyTorchRelations
 from benchmarks.pytorch_tagger import PyTorchTagger, PyTorchTrainer, Tuning
 from benchmarks.workload import Workload, largest_difference
 from tests.builders import relation_config, tiny_config, write_corpus, write_relation_corpus
+from tests.encoders import save_tiny_encoder
 from tests.test_training import NO_DROPOUT
 
 pytestmark = pytest.mark.xdist_group("benchmarks")
@@ -24,7 +31,7 @@ def config(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def work(config):
-    return Workload(config, steps=3, stride=1)
+    return Workload(Prepared.of(config), steps=3, stride=1)
 
 
 @pytest.mark.parametrize("tuning", [Tuning(False, True, 5), Tuning(True, False, 100)], ids=repr)
@@ -56,7 +63,7 @@ def test_pytorch_takes_our_cgcn_steps_and_the_relation_benchmark_checks_its_logi
         **NO_DROPOUT,
     }
     cgcn = relation_config(**settings, model__prune=1, model__heads=("x",), model__input_features=("pos", "ner"))
-    work = Workload(cgcn, steps=3, stride=1)
+    work = Workload(Prepared.of(cgcn), steps=3, stride=1)
     theirs, schedule = (
         PyTorchTrainer(PyTorchRelations(cgcn.model, work.weights, Tuning()), cgcn.train),
         work.trainer.schedule,
@@ -65,13 +72,42 @@ def test_pytorch_takes_our_cgcn_steps_and_the_relation_benchmark_checks_its_logi
     expected = [float(theirs.step(*schedule.batch(step), vectors)) for step in range(3)]
     np.testing.assert_allclose([work.trainer.advance()[0] for _ in range(3)], expected, rtol=1e-3)
 
-    figures = relations.measure(cgcn, relation_config(**settings), steps=2, stride=1, rounds=1)
+    figures = relations.measure(
+        Prepared.of(cgcn), Prepared.of(relation_config(**settings)), steps=2, stride=1, rounds=1
+    )
     assert all(figures[name] > 0 for name in relations.RATIOS)
     assert max(figures["largest_logit_difference"].values()) < 1e-5
 
 
 def test_the_benchmark_reports_its_figures(config):
-    figures = throughput.measure(config, steps=2, stride=1, rounds=1)
+    figures = throughput.measure(Prepared.of(config), steps=2, stride=1, rounds=1)
     assert all(figures[name] > 0 for name in (*throughput.RATIOS, "train_share_of_peak"))
     assert 0 <= figures["padding_share"]["inference"] < 1
     assert figures["peak_memory_mb"].keys() >= {"train", "plain", "counterfactual", "general"}
+
+
+def test_the_full_benchmark_runs_from_a_file_without_spacy_and_checks_its_logits(tmp_path, config):
+    tiny_bert = save_tiny_encoder(tmp_path / "bert", "bert", limit=128)
+    aggcn = {"model__edge": "aggcn", "model__edge_size": 12, "model__aggcn_sublayers": (2,), "model__heads": ("x",)}
+    bert = {"model__encoder": "bert", "model__bert": str(tiny_bert), "model__edge": "none", "model__heads": ("x",)}
+    models = {
+        "aggcn": relation_config(
+            data__dir=str(write_relation_corpus(tmp_path)), data__vectors=config.data.vectors, **aggcn
+        ),
+        "bert": tiny_config(data__dir=config.data.dir, mask__scope="none", train__branch_weight=0.0, **bert),
+    }
+    prepared.save({name: Prepared.of(each) for name, each in models.items()}, tmp_path / "batches.npz")
+    script = """
+import json, pathlib, sys
+sys.modules.update(spacy=None, ml_collections=None, transformers=None)
+from benchmarks import full, prepared, throughput
+models = prepared.load(pathlib.Path(sys.argv[1]))
+rows = [{"model": name} | full.measure(each, 8, 16, 1, False, (lambda: 0, 1)) for name, each in models.items()]
+print(json.dumps(rows))
+"""
+    command = [sys.executable, "-c", script, tmp_path / "batches.npz"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    rows = json.loads(done.stdout)
+    assert all(row["largest_logit_difference"] < 1e-5 for row in rows)
+    assert full.markdown(rows).count("| bert | 8 |") == 2

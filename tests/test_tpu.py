@@ -52,7 +52,7 @@ def test_only_the_gradients_cross_between_chips(compile_for_tpu, tiny_bert, tmp_
         | MODELS[model]
         | {"model.heads": "x,s", "model.char_size": 0, "model.bert": tiny_bert, "data.dir": tmp_path}
     )
-    settings |= {"train.batch_size": 8 * chips, "train.eval_batch_size": 8 * chips}
+    settings |= {"train.batch_size": 8 * chips, "train.eval_batch_size": 8 * chips, "data.test_share": 0}
     flags = [f"--config.{key}={value}" for key, value in settings.items()]
     done = compile_for_tpu("--config", "ner:light", "--topology", topology, "--json", str(tmp_path / "out"), *flags)
     assert done.returncode == 0 and "ESTIMATE" in done.stdout, done.stderr

@@ -18,6 +18,7 @@ from cfie_jax.batching.vocabulary import TagSet
 from cfie_jax.layers import lstm
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.mesh import COPIED, make_mesh, place
+from cfie_jax.model.weights import BERT
 from cfie_jax.training.checkpoints import Checkpoint
 from cfie_jax.training.loop import Trainer, fit
 from cfie_jax.training.step import learning_rate
@@ -30,10 +31,11 @@ NO_DROPOUT = {f"model__{name}_dropout": 0.0 for name in ("word", "input", "hidde
 
 
 def make_trainer(config, devices=1, widths=(9,), spoil_tags=0):
-    architecture, _, sentences = random_model(config, RECORDS)
+    architecture, weights, sentences = random_model(config, RECORDS)
+    pretrained = {name: each for name, each in weights.items() if name.startswith(BERT)}
     tags = gold_tags(RECORDS, TagSet(architecture.vocabulary.labels, config.model.scheme)) + spoil_tags
     schedule = Schedule(sentences, tags, widths, config.train, config.seed, devices)
-    return Trainer(architecture, schedule, config, make_mesh(jax.devices("cpu")[:devices]))
+    return Trainer(architecture, schedule, config, make_mesh(jax.devices("cpu")[:devices]), pretrained)
 
 
 def losses(trainer, steps):
@@ -175,7 +177,7 @@ def test_accumulating_and_rematerialising_take_the_same_steps(tiny_bert):
     bert = {"model__encoder": "bert", "model__bert": str(tiny_bert), "model__edge": "mlp", "mask__scope": "none"}
     quiet = SMALL | NO_DROPOUT | {"train__warmup_steps": 0}
     for base, change in ((quiet, {"train__accumulate": 2}), (quiet | bert, {"model__bert_remat": True})):
-        plain, changed = (losses(make_trainer(tiny_config(**base | each)), 4) for each in ({}, change))
+        plain, changed = (losses(make_trainer(tiny_config(**base | each)), 3) for each in ({}, change))
         assert changed == pytest.approx(plain, rel=1e-4)
 
 

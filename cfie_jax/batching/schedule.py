@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cfie_jax.batching.batches import Batch, Shape, into_rows, make_batch, shape_for, unit_positions
-from cfie_jax.batching.buckets import group_by_width
+from cfie_jax.batching.buckets import choose_widths, group_by_width
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.config import TrainConfig
 
@@ -14,6 +14,13 @@ MAX_PASSES = 10
 """The most times that `train.min_epoch_steps` goes over a small corpus in one epoch."""
 FULL_WIDTH = 256
 """Pairs in wider buckets come in smaller batches, since AGGCN's memory grows with the square of the width."""
+BATCHES_PER_BUCKET = 16
+
+
+def training_widths(sizes: np.ndarray, train: TrainConfig) -> Sequence[int]:
+    """A small corpus gets fewer buckets: compiling one would cost more than its padding saves."""
+    worth_compiling = -(-len(sizes) // (BATCHES_PER_BUCKET * train.batch_size))
+    return choose_widths(sizes.tolist(), min(train.buckets, worth_compiling))
 
 
 class Schedule:

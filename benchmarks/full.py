@@ -1,0 +1,107 @@
+"""The throughput benchmark's `--full`: training and inference of every model, at its paper's batch and a large one."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from benchmarks.flops import forward_flops, large_product
+from benchmarks.measuring import Job, in_rounds, say, spread, time_ratios
+from benchmarks.prepared import Prepared
+from benchmarks.pytorch_tagger import Tuning
+from benchmarks.workload import Workload, check_differences, largest_difference, tuned
+from cfie_jax.batching.batches import make_batch
+
+MODELS = ("tagger", "cgcn", "aggcn", "bert", "bert_bf16")
+
+
+class Size(NamedTuple):
+    """The batch that fills the device, and the sentences that a job takes."""
+
+    batch: int
+    sentences: int
+
+
+def size_of(model: str) -> Size:
+    if jax.default_backend() == "cpu":
+        return Size(64, 128) if model.startswith("bert") else Size(256, 512)
+    return Size(512, 4096) if model.startswith("bert") else Size(2048, 16_384)
+
+
+def rows(prepared: Callable[[str], Prepared], models: Sequence[str], rounds: int, compiles: bool) -> Iterator[dict]:
+    for name in models:
+        half, size = name.endswith("_bf16"), size_of(name)
+        own = prepared(name.removesuffix("_bf16")).changed(model={"bert_precision": "bf16" if half else "f32"})
+        for batch in (own.config.train.batch_size, size.batch):
+            say(f"{name}, batch {batch}")
+            row = {"model": name} | measure(own, batch, size.sentences, rounds, compiles, large_product(half))
+            say(markdown([row]))
+            jax.clear_caches()
+            yield row
+
+
+def measure(
+    prepared: Prepared, batch: int, sentences: int, rounds: int, compiles: bool, product: tuple[Job, int]
+) -> dict[str, Any]:
+    """`product` is the job that gives the peak, with its FLOPs."""
+    config, copies = prepared.config, -(-batch // prepared.config.train.batch_size)
+    stride = max(1, copies * len(prepared.dev.lengths) // sentences)
+    sized = prepared.changed(train={"batch_size": batch, "eval_batch_size": batch, "epochs": 1})
+    work = Workload(sized, max(1, sentences // batch), stride, copies)
+
+    packing, lookup = (False,) if prepared.bert else (False, True), (True, False) if config.model.char_size else (True,)
+    forms = [Tuning(*each) for each in itertools.product(packing, (True,) if prepared.bert else lookup)]
+    tunings = {
+        "training": tuned("training", partial(work.pytorch_training, steps=-(-work.steps // 2)), forms, compiles),
+        "inference": tuned("inference", partial(work.pytorch_inference, rule="plain", stride=2), forms, compiles),
+    }
+    runner = work.runner()
+    jobs: dict[str, Callable[[], Any]] = {
+        "product": product[0],
+        "training": work.our_training,
+        "pytorch_training": work.pytorch_training(tunings["training"]),
+        "inference": partial(work.our_inference, runner, "plain"),
+        "pytorch_inference": work.pytorch_inference(tunings["inference"], "plain"),
+    }
+    outputs = {name: job() for name, job in jobs.items()}
+    difference = largest_difference(outputs["inference"], outputs["pytorch_inference"])
+    check_differences({"inference": difference}, config.model.bert_precision == "bf16")
+
+    times = in_rounds(jobs, rounds)
+    peak = product[1] / min(times["product"])
+    batches = {
+        "training": [work.trainer.schedule.batch(step)[0] for step in range(work.steps)],
+        "inference": [make_batch(work.sample, *each) for each in runner.plan(work.sample)],
+    }
+    figures = {"batch": batch, "data": config.data.source, "seed": config.seed, "peak_gflops": peak / 1e9}
+    for (name, own), passes in zip(batches.items(), (3, 1), strict=True):
+        tokens = sum(int(each.lengths.sum()) for each in own)
+        flops = passes * sum(forward_flops(work.architecture.shapes(), each) for each in own)
+        figures[name] = time_ratios(times, {"speed_up": (f"pytorch_{name}", name)}) | {
+            "real_tokens": tokens,
+            "tokens_per_second": tokens / np.median(times[name]),
+            "pytorch_tokens_per_second": tokens / np.median(times[f"pytorch_{name}"]),
+            "share_of_peak": spread([flops / each / peak for each in times[name]]),
+            "pytorch_tuning": dataclasses.asdict(tunings[name]),
+        }
+    return figures | {"largest_logit_difference": difference}
+
+
+def markdown(measured: Sequence[Mapping[str, Any]]) -> str:
+    lines = [
+        "| Model | Batch | Job | Ours, real tokens/s | PyTorch | Speed-up | Share of peak |",
+        "|---|---:|---|---:|---:|---|---:|",
+    ]
+    for row, job in itertools.product(measured, ("training", "inference")):
+        own, compiled = row[job], " (compiled)" * row[job]["pytorch_tuning"]["compiled"]
+        lines.append(
+            f"| {row['model']} | {row['batch']} | {job} | {own['tokens_per_second']:,.0f} "
+            f"| {own['pytorch_tokens_per_second']:,.0f}{compiled} "
+            "| {median:.2f} ({least:.2f} to {most:.2f}) ".format(**own["speed_up"])
+            + f"| {own['share_of_peak']['median']:.0%} |"
+        )
+    return "\n".join(lines)
