@@ -20,7 +20,7 @@ def forward_flops(shapes: Mapping[str, Any], batch: Batch) -> int:
     """
     rows = np.count_nonzero(batch.lengths)
 
-    def uses(name: str) -> int:
+    def uses(name: str) -> Any:
         if name.endswith("/kernel_2"):
             return np.count_nonzero(batch.chars)
         if not name.endswith(("/kernel", "/input_kernel")) and "/kernels/" not in name:

@@ -77,7 +77,7 @@ def measure(
         "training": [work.trainer.schedule.batch(step)[0] for step in range(work.steps)],
         "inference": [make_batch(work.sample, *each) for each in runner.plan(work.sample)],
     }
-    figures = {"batch": batch, "data": config.data.source, "seed": config.seed, "peak_gflops": peak / 1e9}
+    figures: dict[str, Any] = {"batch": batch, "data": config.data.source, "seed": config.seed}
     for (name, own), passes in zip(batches.items(), (3, 1), strict=True):
         tokens = sum(int(each.lengths.sum()) for each in own)
         flops = passes * sum(forward_flops(work.architecture.shapes(), each) for each in own)
@@ -88,7 +88,7 @@ def measure(
             "share_of_peak": spread([flops / each / peak for each in times[name]]),
             "pytorch_tuning": dataclasses.asdict(tunings[name]),
         }
-    return figures | {"largest_logit_difference": difference}
+    return figures | {"peak_gflops": peak / 1e9, "largest_logit_difference": difference}
 
 
 def markdown(measured: Sequence[Mapping[str, Any]]) -> str:

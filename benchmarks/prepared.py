@@ -88,8 +88,8 @@ def load(path: Path) -> dict[str, Prepared]:
 
 def _from_fields(stored: dict[str, Any]) -> Prepared:
     def sentences(own: dict[str, Any]) -> Sentences:
-        parts = {"lexicon": Lexicon(**own["lexicon"]), "pieces": own["pieces"] and Pieces(**own["pieces"])}
-        return Sentences(**own | parts)
+        own.update(lexicon=Lexicon(**own["lexicon"]), pieces=own["pieces"] and Pieces(**own["pieces"]))
+        return Sentences(**own)
 
     pairing = stored["vocabulary"]["pairing"]
     return Prepared(
