@@ -26,6 +26,11 @@ class Size(NamedTuple):
     sentences: int
 
 
+def usual_models() -> Sequence[str]:
+    """Most CPUs only emulate bfloat16."""
+    return MODELS[:-1] if jax.default_backend() == "cpu" else MODELS
+
+
 def size_of(model: str) -> Size:
     if jax.default_backend() == "cpu":
         return Size(64, 128) if model.startswith("bert") else Size(256, 512)

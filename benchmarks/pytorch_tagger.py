@@ -37,7 +37,7 @@ def to_tensors(batch: Batch, device: torch.device) -> Batch:
     words, chars = batch.tokens.max() + 1, np.flatnonzero(batch.chars)[-1] + 2
     cuts = {"words": words, "tuned": words, "chars": chars, "char_words": chars, "arguments": rows}
     room = 0 if batch.pieces is None else (batch.piece_words >= 0).sum(1).max()
-    places = {name: np.s_[:end] for name, end in cuts.items()}
+    places: dict[str, Any] = {name: np.s_[:end] for name, end in cuts.items()}
     places |= dict.fromkeys(("pieces", "piece_words"), np.s_[:rows, :room])
     tensors = {
         name: torch.as_tensor(value[places.get(name, np.s_[:rows, :width])]).to(device, torch.long)

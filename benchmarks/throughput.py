@@ -154,7 +154,7 @@ def _from_corpus(name: str) -> Prepared:
 def _figures(flags: argparse.Namespace) -> dict[str, Any]:
     model: Callable[[str], Prepared] = prepared.load(flags.prepared).__getitem__ if flags.prepared else _from_corpus
     if flags.full:
-        return {"full": list(full.rows(model, flags.models, flags.rounds, not flags.no_compile))}
+        return {"full": list(full.rows(model, flags.models or full.usual_models(), flags.rounds, not flags.no_compile))}
     figures = {} if flags.only == "relations" else measure(model("tagger"), steps=32, stride=4, rounds=flags.rounds)
     if flags.only != "tagger":
         figures["relations"] = relations.measure(model("cgcn"), model("cfie"), steps=12, stride=2, rounds=flags.rounds)
@@ -167,7 +167,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", choices=("tagger", "relations"), help="run one part")
     parser.add_argument("--full", action="store_true", help="training and inference of every model, at two batch sizes")
-    parser.add_argument("--models", nargs="+", choices=full.MODELS, default=full.MODELS, help="those of --full")
+    parser.add_argument("--models", nargs="+", choices=full.MODELS, help="those of --full; on a CPU, bf16 must be named")
     parser.add_argument("--no_compile", action="store_true", help="in --full, do not try torch.compile")
     parser.add_argument("--prepare", type=Path, metavar="FILE", help="only write the encoded sentences")
     parser.add_argument("--prepared", type=Path, metavar="FILE", help="take them from there: no spaCy, no network")
@@ -185,6 +185,7 @@ def main() -> None:
         parser.exit(2, f"error: {error}\n")
     command = "python -m benchmarks.throughput" + (f" --only {flags.only}" if flags.only else "")
     command += " --full" * flags.full + " --no_compile" * flags.no_compile + f" --rounds {flags.rounds}"
+    command += f" --models {' '.join(flags.models)}" if flags.models else ""
     if flags.json:
         write_json(flags.json, {"format": 1, "command": command} | figures)
     if flags.full:

@@ -8,6 +8,7 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float
 
 from cfie_jax.layers.dropout import Noise
+from cfie_jax.layers.products import Dense
 
 ATTENTION_DROPOUT = 0.1
 
@@ -20,7 +21,7 @@ class DenseBlock(nnx.Module):
         shapes = [(graphs, size + earlier * width, width) for earlier in range(sublayers)]
         self.kernels = nnx.List([nnx.Param(start(rngs.params(), shape)) for shape in shapes])
         self.bias = nnx.Param(jnp.zeros((sublayers, graphs, width)))
-        self.joined = nnx.Linear(graphs * size, size, rngs=rngs)
+        self.joined = Dense(graphs * size, size, rngs=rngs)
 
     def __call__(
         self,
@@ -44,11 +45,11 @@ class AGGCN(nnx.Module):
 
     def __init__(self, input_size: int, size: int, sublayers: Sequence[int], heads: int, rngs: nnx.Rngs) -> None:
         self.heads = heads
-        self.entry = nnx.Linear(input_size, size, rngs=rngs)
-        self.query_key = nnx.Linear(size, 2 * size, rngs=rngs)
+        self.entry = Dense(input_size, size, rngs=rngs)
+        self.query_key = Dense(size, 2 * size, rngs=rngs)
         self.on_tree = nnx.List([DenseBlock(size, count, 1, rngs) for count in sublayers])
         self.attended = nnx.List([DenseBlock(size, count, heads, rngs) for count in sublayers])
-        self.joined = nnx.Linear(2 * len(sublayers) * size, size, rngs=rngs)
+        self.joined = Dense(2 * len(sublayers) * size, size, rngs=rngs)
 
     def __call__(
         self,

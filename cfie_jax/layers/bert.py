@@ -1,7 +1,6 @@
 """BERT and RoBERTa, from a sentence's word pieces to a vector for each word."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from cfie_jax.batching.pretrained import BertSpec
 from cfie_jax.layers.dropout import Noise
-from cfie_jax.layers.products import half_product
+from cfie_jax.layers.products import Dense
 
 NO_WORD = -1
 """The word of a piece that is padding."""
@@ -21,30 +20,25 @@ class Block(nnx.Module):
 
     def __init__(self, spec: BertSpec, rngs: nnx.Rngs, half: bool = False) -> None:
         self.spec, self.half = spec, half
-        self.query_key_value = nnx.Linear(spec.size, 3 * spec.size, rngs=rngs)
-        self.attended = nnx.Linear(spec.size, spec.size, rngs=rngs)
+        self.query_key_value = Dense(spec.size, 3 * spec.size, rngs=rngs)
+        self.attended = Dense(spec.size, spec.size, rngs=rngs)
         self.attended_norm = _norm(spec, rngs)
-        self.inner = nnx.Linear(spec.size, spec.inner_size, rngs=rngs)
-        self.output = nnx.Linear(spec.inner_size, spec.size, rngs=rngs)
+        self.inner = Dense(spec.size, spec.inner_size, rngs=rngs)
+        self.output = Dense(spec.inner_size, spec.size, rngs=rngs)
         self.output_norm = _norm(spec, rngs)
 
     def __call__(
         self, x: Float[Array, "batch windows pieces size"], real: Bool[Array, "batch windows pieces"], noise: Noise
     ) -> Float[Array, "batch windows pieces size"]:
         spec = self.spec
-        by_head = self._dense(self.query_key_value, x).reshape(*x.shape[:-1], 3, spec.heads, -1)
+        by_head = self.query_key_value(x, self.half).reshape(*x.shape[:-1], 3, spec.heads, -1)
         query, key, value = (by_head[..., part, :, :].swapaxes(-2, -3) for part in range(3))
         scores = jnp.where(real[..., None, None, :], query @ key.mT * query.shape[-1] ** -0.5, -1e9)
         attended = noise.dropout(jax.nn.softmax(scores), spec.attention_dropout) @ value
-        attended = self._dense(self.attended, attended.swapaxes(-2, -3).reshape(x.shape))
+        attended = self.attended(attended.swapaxes(-2, -3).reshape(x.shape), self.half)
         x = self.attended_norm(x + noise.dropout(attended, spec.hidden_dropout))
-        output = self._dense(self.output, _gelu(self._dense(self.inner, x)))
+        output = self.output(_gelu(self.inner(x, self.half)), self.half)
         return self.output_norm(x + noise.dropout(output, spec.hidden_dropout))
-
-    def _dense(self, layer: Any, x: Array) -> Array:
-        if not self.half:
-            return layer(x)
-        return half_product(x.reshape(-1, x.shape[-1]), layer.kernel[...]).reshape(*x.shape[:-1], -1) + layer.bias[...]
 
 
 class Bert(nnx.Module):

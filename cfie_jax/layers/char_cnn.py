@@ -5,6 +5,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
+from cfie_jax.layers.products import product
+
 
 class CharCNN(nnx.Module):
     """Embeddings, two width-3 convolutions with ELU, and the maximum over each word.
@@ -31,7 +33,7 @@ class CharCNN(nnx.Module):
         hidden = before[padded[:-2]] + own[chars] + after[padded[2:]] + self.bias_1[...]
         hidden = jnp.where(real, jax.nn.elu(hidden), 0)
 
-        before, own, after = jnp.split(jnp.pad(hidden @ self.kernel_2[...], ((1, 1), (0, 0))), 3, axis=1)
+        before, own, after = jnp.split(jnp.pad(product(hidden, self.kernel_2[...]), ((1, 1), (0, 0))), 3, axis=1)
         output = jnp.where(real, before[:-2] + own[1:-1] + after[2:], _FLOOR)
         pooled = jax.ops.segment_max(output, char_words, words, indices_are_sorted=True)
         # ELU and the bias keep the order, so they can follow the maximum.

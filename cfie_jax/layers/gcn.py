@@ -5,6 +5,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
+from cfie_jax.layers.products import Dense
+
 
 def adjacency(heads: Int[Array, "batch length"]) -> Float[Array, "batch length length"]:
     """A: the undirected tree, with a loop on every word. Padding is joined to itself alone."""
@@ -20,7 +22,7 @@ class GraphConvolution(nnx.Module):
     """
 
     def __init__(self, input_size: int, size: int, normalised: bool, rngs: nnx.Rngs) -> None:
-        self.linear = nnx.Linear(input_size, size, rngs=rngs)
+        self.linear = Dense(input_size, size, rngs=rngs)
         self.normalised = normalised
 
     def __call__(

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
+from cfie_jax.layers.products import kernel_gradient, product
+
 State = tuple[Float[Array, "batch size"], Float[Array, "batch size"]]
 """The output h and the cell c."""
 
@@ -75,7 +77,7 @@ def _recur_backward(reverse: bool, saved: tuple, cotangents: tuple) -> tuple[Arr
     zeros = jnp.zeros_like(h[0])
     inputs = (gates, previous(c, reverse), real, cotangents[:2])
     d_gates = jax.lax.scan(step, (zeros, zeros), inputs, reverse=not reverse)[1]
-    return d_gates, _flat(previous(h, reverse)).T @ _flat(d_gates), None
+    return d_gates, kernel_gradient(_flat(previous(h, reverse)), _flat(d_gates)), None
 
 
 recur.defvjp(_recur_forward, _recur_backward)
@@ -116,7 +118,7 @@ class LSTM(nnx.Module):
         by_time = _flat(x.swapaxes(0, 1))
         traces = []
         for each in self.directions:
-            projected = (by_time @ each.input_kernel[...] + each.bias[...]).reshape(length, batch, -1)
+            projected = (product(by_time, each.input_kernel[...]) + each.bias[...]).reshape(length, batch, -1)
             traces.append(Trace(projected, *recur(projected, each.kernel[...], real, each.reverse)))
         return traces
 

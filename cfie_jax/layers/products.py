@@ -1,31 +1,50 @@
-"""Matrix products of bfloat16 operands, summed in f32, in the backward pass too."""
+"""The dense layers' matrix product, with a backward pass that stays on XLA's fast kernels."""
+
+from functools import partial
 
 import jax
 import jax.numpy as jnp
+from flax import nnx
 from jaxtyping import Array, Float
 
 
-@jax.custom_vjp
-def half_product(x: Float[Array, "rows inner"], kernel: Float[Array, "inner outer"]) -> Float[Array, "rows outer"]:
-    """x @ kernel. Autodiff alone would multiply by the f32 cotangent, and so run two products of three in f32."""
-    return _forward(x, kernel)[0]
+class Dense(nnx.Linear):
+    """A linear layer with a bias, through `product`."""
+
+    def __call__(self, inputs: Array, half: bool = False) -> Array:
+        assert self.bias is not None
+        return product(inputs, self.kernel[...], half) + self.bias[...]
 
 
-def _product(a: Array, b: Array) -> Array:
+def product(x: Float[Array, "... inner"], kernel: Float[Array, "inner outer"], half: bool = False) -> Array:
+    """x @ kernel. With `half`, all three products of a step take bfloat16 operands and sum in f32."""
+    return _of_rows(x.reshape(-1, x.shape[-1]), kernel, half).reshape(*x.shape[:-1], -1)
+
+
+def kernel_gradient(x: Float[Array, "rows inner"], cotangent: Float[Array, "rows outer"]) -> Array:
+    """x.T @ cotangent. XLA's fast CPU kernels take no transposed left operand, so there the barrier makes it a copy."""
+    return _summed(jax.lax.platform_dependent(x.T, cpu=jax.lax.optimization_barrier, default=lambda x: x), cotangent)
+
+
+def _summed(a: Array, b: Array) -> Array:
     return jnp.matmul(a, b, preferred_element_type=jnp.float32)
 
 
-def _forward(x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
-    x, kernel = x.astype(jnp.bfloat16), kernel.astype(jnp.bfloat16)
-    return _product(x, kernel), (x, kernel)
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _of_rows(x: Array, kernel: Array, half: bool) -> Array:
+    return _forward(x, kernel, half)[0]
 
 
-def _backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+def _forward(x: Array, kernel: Array, half: bool) -> tuple[Array, tuple[Array, Array]]:
+    if half:
+        x, kernel = x.astype(jnp.bfloat16), kernel.astype(jnp.bfloat16)
+    return _summed(x, kernel), (x, kernel)
+
+
+def _backward(half: bool, saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     x, kernel = saved
-    cotangent = cotangent.astype(jnp.bfloat16)
-    # XLA's CPU backend has no bfloat16 kernel for a transposed left operand, so the barrier makes it a copy.
-    transposed = jax.lax.platform_dependent(x.T, cpu=jax.lax.optimization_barrier, default=lambda each: each)
-    return _product(cotangent, kernel.T), _product(transposed, cotangent)
+    cotangent = cotangent.astype(jnp.bfloat16) if half else cotangent
+    return _summed(cotangent, kernel.T), kernel_gradient(x, cotangent)
 
 
-half_product.defvjp(_forward, _backward)
+_of_rows.defvjp(_forward, _backward)

@@ -16,6 +16,7 @@ from cfie_jax.layers import aggcn
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.layers.gcn import GraphConvolution, adjacency
 from cfie_jax.layers.lstm import LSTM
+from cfie_jax.layers.products import Dense
 from cfie_jax.model.paths import Tree, kept_words
 
 PerToken = Float[Array, "batch length _"]
@@ -46,7 +47,7 @@ class DependencyLSTM(Edge):
         self.deprels = feature_table(deprels, config.feature_size, rngs)
         sizes = [2 * input_size + config.feature_size] + [self.size] * (config.edge_layers - 1)
         self.layers = nnx.List([LSTM(size, config.edge_size, True, rngs) for size in sizes])
-        self.dense = nnx.Linear(self.size, self.size, rngs=rngs)
+        self.dense = Dense(self.size, self.size, rngs=rngs)
 
     def rows(self, s: PerToken, tree: Tree) -> PerToken:
         parents = s[jnp.arange(len(s))[:, None], tree.heads]
@@ -97,7 +98,7 @@ class MLP(Edge):
         super().__init__(config.edge_size)
         self.dropout = config.hidden_dropout
         sizes = [input_size] + [self.size] * (config.edge_layers - 1)
-        self.layers = nnx.List([nnx.Linear(size, self.size, rngs=rngs) for size in sizes])
+        self.layers = nnx.List([Dense(size, self.size, rngs=rngs) for size in sizes])
 
     def mix(self, rows: PerToken, tree: Tree, noise: Noise) -> PerToken:
         for layer in self.layers:

@@ -14,6 +14,7 @@ from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config import ModelConfig
 from cfie_jax.layers.crf import CRF
 from cfie_jax.layers.dropout import Noise
+from cfie_jax.layers.products import Dense
 from cfie_jax.model.edges import PerToken, feature_table, look_up, make_edge
 from cfie_jax.model.encoders import BertEncoder, Encoder, Text
 from cfie_jax.model.heads import NamedHead
@@ -67,7 +68,7 @@ class SCM(nnx.Module):
 
         def make_head(name: str) -> nnx.Module:
             if not name_size or name in counts:
-                return nnx.Linear(sizes[name], tags.size, rngs=rngs)
+                return Dense(sizes[name], tags.size, rngs=rngs)
             opens_with_word = (
                 config.reads_words
                 and config.encoder != "bilstm"
@@ -77,7 +78,7 @@ class SCM(nnx.Module):
             return NamedHead(sizes[name], tags.size, name_size, word_size * opens_with_word, rngs)
 
         self.heads = nnx.Dict({name: make_head(name) for name in sorted(config.heads)})
-        self.gate = nnx.Linear(sizes["x"], tags.size, rngs=rngs) if config.fusion == "gated" else None
+        self.gate = Dense(sizes["x"], tags.size, rngs=rngs) if config.fusion == "gated" else None
         self.names = nnx.Param(jnp.zeros((tags.size, name_size))) if name_size else None
         self.crf = CRF(tags) if config.crf else None
 

@@ -46,10 +46,14 @@ def make_optimiser(train: TrainConfig, steps_per_epoch: int) -> optax.GradientTr
             return train.bert_learning_rate / train.learning_rate
         return {NAMES: 0.0, "inputs/tuned": train.word_rate_factor}.get(name, 1.0)
 
+    def clip(gradients: Any, _: Any) -> Any:
+        """As optax's clip_by_global_norm, but with one factor, which XLA fuses into Adam's pass."""
+        return optax.tree.scale(train.clip / jnp.maximum(optax.tree.norm(gradients), train.clip), gradients)
+
     rates = optax.stateless(
         lambda changes, _: {name: rate(name) * each for name, each in cast(Weights, changes).items()}
     )
-    return optax.named_chain(("clip", optax.clip_by_global_norm(train.clip)), ("adam", adam), ("rates", rates))
+    return optax.named_chain(("clip", optax.stateless(clip)), ("adam", adam), ("rates", rates))
 
 
 def initial_state(weights: Weights, optimiser: optax.GradientTransformation, mesh: Mesh) -> TrainState:
@@ -101,7 +105,9 @@ def make_update(
             return jnp.where(real, losses, 0).sum() / tokens
 
         own = _accumulated(partial(jax.value_and_grad(share_of_loss), state.weights), train.accumulate)
-        loss, gradients = jax.lax.psum(own(batch, tags, keys, real), AXIS)
+        loss, gradients = own(batch, tags, keys, real)
+        if mesh.size > 1:  # On one device XLA would still copy every gradient.
+            loss, gradients = jax.lax.psum((loss, gradients), AXIS)
         changes, moments = optimiser.update(gradients, state.optimiser, state.weights)
         weights: Any = optax.apply_updates(state.weights, changes)
         return TrainState(state.step + 1, weights, moments), loss
