@@ -3,6 +3,7 @@
 import contextlib
 import platform
 import re
+import resource
 import statistics
 import sys
 import time
@@ -42,6 +43,12 @@ def time_ratios(times: Mapping[str, Sequence[float]], pairs: Mapping[str, tuple[
     return {name: spread([a / b for a, b in zip(times[x], times[y], strict=True)]) for name, (x, y) in pairs.items()}
 
 
+def peak_resident_mb(usage: resource.struct_rusage | None = None) -> float:
+    """Of this process, or of the one whose usage is given."""
+    peak = (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss
+    return peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+
+
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
@@ -68,6 +75,7 @@ def machine(*packages: str) -> dict[str, Any]:
     return {
         "device": jax.devices()[0].device_kind,
         "cpu": name[1] if name else platform.machine(),
+        "vector_instructions": next((each for each in ("avx512f", "avx2", "asimd") if f" {each} " in cpus), None),
         "cores": joblib.cpu_count(),
         "python": platform.python_version(),
         **{package: metadata.version(package) for package in ("jax", "flax", *packages)},

@@ -8,8 +8,6 @@ import argparse
 import dataclasses
 import itertools
 import os
-import resource
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -20,7 +18,7 @@ import torch
 
 from benchmarks import full, prepared, relations
 from benchmarks.flops import forward_flops, large_product
-from benchmarks.measuring import compilations, in_rounds, machine, say, seconds, spread, time_ratios
+from benchmarks.measuring import compilations, in_rounds, machine, peak_resident_mb, say, seconds, spread, time_ratios
 from benchmarks.prepared import Prepared
 from benchmarks.pytorch_tagger import Tuning
 from benchmarks.workload import Workload, check_differences, fastest, largest_difference
@@ -133,16 +131,12 @@ def measure(tagger: Prepared, steps: int, stride: int, rounds: int) -> dict[str,
             "inference": 1 - tokens["inference"] / sample_slots,
         },
         "compilation": compiled,
-        "peak_memory_mb": step_memory(work, runners) | {"whole_process": _peak_resident_mb()},
+        "peak_memory_mb": step_memory(work, runners) | {"whole_process": peak_resident_mb()},
         "largest_logit_difference": differences,
         "peak_gflops": peak / 1e9,
         "pytorch_tuning": {name: dataclasses.asdict(tuning) for name, tuning in tunings.items()},
         "workload": {"data": config.data.source, "seed": config.seed, "rounds": rounds, "real_tokens": tokens},
     }
-
-
-def _peak_resident_mb() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
 def _from_corpus(name: str) -> Prepared:
@@ -167,7 +161,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", choices=("tagger", "relations"), help="run one part")
     parser.add_argument("--full", action="store_true", help="training and inference of every model, at two batch sizes")
-    parser.add_argument("--models", nargs="+", choices=full.MODELS, help="those of --full; on a CPU, bf16 must be named")
+    parser.add_argument(
+        "--models", nargs="+", choices=full.MODELS, help="those of --full; on a CPU, bf16 must be named"
+    )
     parser.add_argument("--no_compile", action="store_true", help="in --full, do not try torch.compile")
     parser.add_argument("--prepare", type=Path, metavar="FILE", help="only write the encoded sentences")
     parser.add_argument("--prepared", type=Path, metavar="FILE", help="take them from there: no spaCy, no network")

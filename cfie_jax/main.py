@@ -1,6 +1,7 @@
 """The command line: flags in, one verb out."""
 
 import contextlib
+import gc
 import importlib
 import io
 import logging
@@ -22,6 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         flags = parse_arguments(sys.argv[1:] if arguments is None else arguments)
         keep_freed_memory()
+        gc.set_threshold(100_000)  # By default, the collector goes over a growing corpus again and again.
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace")  # An ASCII terminal must not cost a finished run its table.
         with in_step(flags) if flags.verb in IN_STEP else contextlib.nullcontext():

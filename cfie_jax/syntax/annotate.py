@@ -38,8 +38,9 @@ def annotate(
     ]
     sentences = [result[index].tokens[start:end] for index in lacking for start, end in result[index].sentences()]
     parses = iter(parse(sentences, pipeline, use_cache))
+    parser = pipeline_key(pipeline)
     for index in lacking:
-        result[index] = _filled(result[index], [next(parses) for _ in result[index].sentences()], pipeline)
+        result[index] = _filled(result[index], [next(parses) for _ in result[index].sentences()], parser)
     return result
 
 
@@ -55,13 +56,13 @@ def _unparsed(record: Record, pipeline: str) -> Record:
     return dataclasses.replace(record, **dict.fromkeys(COLUMNS))  # type: ignore[arg-type]
 
 
-def _filled(record: Record, parses: Sequence[Parse], pipeline: str) -> Record:
+def _filled(record: Record, parses: Sequence[Parse], parser: str) -> Record:
     found: dict = {column: [value for each in parses for value in each[column]] for column in COLUMNS}
     starts = (start for start, _ in record.sentences())
     found["heads"] = [start + head for start, each in zip(starts, parses, strict=True) for head in each["heads"]]
     missing = {column: found[column] for column in ("pos", "entity_tags") if getattr(record, column) is None}
     if record.heads is None:
-        missing |= {"heads": found["heads"], "deprels": found["deprels"], "parser": pipeline_key(pipeline)}
+        missing |= {"heads": found["heads"], "deprels": found["deprels"], "parser": parser}
     return dataclasses.replace(record, **missing)
 
 

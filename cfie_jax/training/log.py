@@ -1,6 +1,7 @@
 """`log.jsonl` and TensorBoard's events: what training has measured so far. The first host writes them."""
 
 import json
+import sys
 from typing import Any
 
 from etils import epath
@@ -16,6 +17,19 @@ def read_log(folder: epath.Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
+def _summary_writer() -> Any:
+    """Where PyTorch is installed, tensorboardX would spend seconds importing it, for a type annotation."""
+    modules: dict[str, Any] = sys.modules
+    hides = "torch" not in modules
+    modules.setdefault("torch", None)
+    try:
+        from tensorboardX import SummaryWriter
+    finally:
+        if hides:
+            del modules["torch"]
+    return SummaryWriter
+
+
 class Log:
     """Lines after `step` are dropped on opening, since a resumed run takes those steps again."""
 
@@ -24,9 +38,7 @@ class Log:
         lines = self._path.read_text().splitlines(keepends=True) if hosts.leads() and self._path.exists() else []
         self._lines = [line for line in lines if json.loads(line)["step"] <= step]
         if hosts.leads():
-            from tensorboardX import SummaryWriter
-
-            self._events = SummaryWriter(str(folder / "tensorboard"), purge_step=step + 1, flush_secs=20)
+            self._events = _summary_writer()(str(folder / "tensorboard"), purge_step=step + 1, flush_secs=20)
 
     def add(self, step: int, **values: Any) -> None:
         if self._events is None:
