@@ -13,7 +13,6 @@ from cfie_jax.corpus.records import Record
 from cfie_jax.effects import COUNTERFACTUAL, READS
 from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.scores import Scorer
-from cfie_jax.reporting import plots
 from cfie_jax.reporting.pages import marked_words, render
 from cfie_jax.syntax.neighbours import hidden_words
 from cfie_jax.tasks import Tagging
@@ -44,6 +43,8 @@ def report_page(
     by_alpha: Mapping[float, Mapping[str, Any]],
     log: Sequence[Mapping[str, Any]],
 ) -> bytes:
+    from cfie_jax.reporting import plots  # matplotlib would delay the start of every run.
+
     rule, reports = metrics["rule"], metrics[scored.split]
     images = {"frequency": plots.f1_by_frequency(reports, rule, metrics["groups"])}
     if len(by_alpha) > 1:
