@@ -65,7 +65,7 @@ def installed_libtpu() -> Path:
                 wanted,
             ]
             if subprocess.run(command, stdout=sys.stderr).returncode:
-                raise CfieError(f"pip could not install {wanted}, which exists for Linux on x86-64 alone.")
+                raise CfieError(f"pip could not install {wanted}. It needs Linux on x86-64, and an index that has it.")
             Path(draft, "new").rename(folder)
     return folder / "libtpu" / "libtpu.so"
 
@@ -79,17 +79,22 @@ def report(config_name: str, overrides: dict[str, str], topology: str) -> dict[s
 
     from jax.experimental import topologies
 
-    from cfie_jax import costs
+    try:
+        devices = topologies.get_topology_desc(topology, "tpu").devices
+    except RuntimeError as error:
+        raise CfieError(f"libtpu has no topology {topology}: {error}") from error
+    steps = step_costs(config_name, overrides, devices, chip)
+    return {"format": 1, "config": config_name, "topology": topology, "chips": len(devices), "steps": steps}
+
+
+def step_costs(config_name: str, overrides: dict[str, str], devices: list[Any], chip: Chip) -> dict[str, Any]:
+    from cfie_jax import costs  # JAX must be imported after the variables are set.
     from cfie_jax.config_files import resolve
     from cfie_jax.corpus.splits import load_splits
     from cfie_jax.mesh import make_mesh
     from cfie_jax.preparation import prepare
 
-    config = resolve(config_name, overrides)
-    try:
-        mesh = make_mesh(topologies.get_topology_desc(topology, "tpu").devices)
-    except RuntimeError as error:
-        raise CfieError(f"libtpu has no topology {topology}: {error}") from error
+    config, mesh = resolve(config_name, overrides), make_mesh(devices)
     steps = {}
     for name, (rows, width), traced in costs.traced_steps(prepare(load_splits(config), config), config, mesh):
         try:
@@ -115,7 +120,7 @@ def report(config_name: str, overrides: dict[str, str], topology: str) -> dict[s
             "collectives": moved,
             "estimated_seconds": max(flops / chip.flops, 2 * held / chip.bandwidth) + travelling / chip.link,
         }
-    return {"format": 1, "config": config_name, "topology": topology, "chips": mesh.size, "steps": steps}
+    return steps
 
 
 def main() -> None:
