@@ -82,9 +82,10 @@ def test_only_the_gradients_cross_between_256_cpu_devices(settings, model):
     """This checks the sharding without libtpu. It says nothing of what the TPU compiler accepts."""
     script = (
         "import json, sys, jax, compile_for_tpu as tool\n"
+        "assert jax.device_count() == 256\n"
         "print(json.dumps(tool.step_costs('ner:light', json.load(sys.stdin), jax.devices(), tool.CHIPS['v5e'])))"
     )
-    variables = os.environ | {"XLA_FLAGS": "--xla_force_host_platform_device_count=256", "JAX_PLATFORMS": "cpu"}
+    variables = os.environ | {"JAX_NUM_CPU_DEVICES": "256", "JAX_PLATFORMS": "cpu"}
     options = {"input": json.dumps(settings(model, 256)), "capture_output": True, "text": True}
     done = subprocess.run([sys.executable, "-c", script], cwd=TOOLS, env=variables, **options)
     assert done.returncode == 0, done.stderr
