@@ -211,3 +211,9 @@ def test_an_archive_is_refused_once_it_unpacks_beyond_the_limit(write, monkeypat
     for name in ("doccano.zip", "doccano.jsonl"):
         with pytest.raises(CfieError, match="Split it"):
             read(write(name, EXPORTS[name]), "ner")
+
+
+@pytest.mark.parametrize(("second", "warns"), [(1, True), (2, False)])
+def test_a_blank_row_inside_a_numbered_sentence_is_reported(write, caplog, second, warns):
+    records = read(write("a.csv", f"sentence_id,word,tag\n1,Ada,B-PER\n,,\n{second},left,O\n"), "ner")
+    assert len(records) == 2 and ("line 4: a blank row cut sentence 1" in caplog.text) == warns

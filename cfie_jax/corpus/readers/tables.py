@@ -106,9 +106,18 @@ def _token_rows(table: Table, word: str, path: Path) -> list[Row]:
         document = row.values.get("document", "").strip() or document
         tag = row.values["tag"].strip() or outside if tags != {""} else None
         rows.append(Row(line, (gaps, sentence), document, row.values[word].strip(" ") or row.values[word], tag))
+    _warn_of_parted_sentences(rows, table, path)
     if len(rows) > 500 and rows[0].sentence == rows[-1].sentence:
         warn(f"{path} has neither a sentence column nor blank rows, so it was read as one sentence.")
     return rows
+
+
+def _warn_of_parted_sentences(rows: Sequence[Row], table: Table, path: Path) -> None:
+    ids = [row.values.get("sentence_id", "").strip() for _, row in table if row.values]
+    for (before, first), (after, second) in itertools.pairwise(zip(rows, ids, strict=True)):
+        if first and first == second and before.document == after.document and before.sentence != after.sentence:
+            warn(f"{path}, line {after.line}: a blank row cut sentence {first} in two. Delete it, if it is a stray.")
+            return
 
 
 def _listed(row: Fields, role: str) -> list[Any]:
