@@ -4,6 +4,7 @@ A hub name is downloaded once into the cache, and opened from there without the 
 """
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -125,6 +126,7 @@ class Pretrained:
         return self._open("AutoTokenizer")
 
     def _open(self, loader: str) -> Any:
+        os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # It says that models need PyTorch.
         import transformers
 
         try:
