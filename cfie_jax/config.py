@@ -100,7 +100,7 @@ class ModelConfig:
     input_features: tuple[Literal["pos", "ner", "role"], ...] = ()
     arguments: Arguments = "plain"
     prune: int | None = None
-    readout: Literal["max", "attention", "means"] = "max"
+    readout: Literal["max", "attention", "means", "between"] = "max"
     readout_size: int = 200
     readout_layers: int = 2
     bert_precision: Literal["f32", "bf16"] = "f32"

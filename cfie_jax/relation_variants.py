@@ -61,14 +61,18 @@ _best = changing(
     model={
         "bert": "google-bert/bert-base-uncased",
         "input_features": ("ner", "role"),
-        "edge": "dglstm",
+        "edge": "mlp",
         "edge_layers": 1,
-        "edge_size": 128,
+        "edge_size": 256,
+        "edge_dropout": 0.0,
+        "readout": "between",
+        "readout_size": 256,
+        "readout_layers": 1,
         "input_dropout": 0.3,
         "hidden_dropout": 0.3,
     },
     mask={"site": "edge"},
-    train={"epochs": 8, "batch_size": 32, "learning_rate": 2e-3, "patience": 0, "pooling_penalty": 0.0},
+    train={"epochs": 8, "batch_size": 32, "learning_rate": 1e-3, "patience": 0, "pooling_penalty": 0.0},
 )
 
 RELATION_SYSTEMS = {

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 
+from cfie_jax.model.readouts import Between
 from tests.slow_model import SlowModel
 
 
@@ -42,6 +43,7 @@ class SlowRelations(SlowModel):
         for span in record.spans:
             tags[span.token_start : span.token_end] = [span.label] * (span.token_end - span.token_start)
         self.kept = sorted(kept_words(record.heads, own, self.model.prune))
+        self.path = sorted(set(kept_words(record.heads, own, 0)) - set(own))
         roles = [
             next((n for n, words in enumerate(self.arguments) if word in words), None) for word in range(len(tags))
         ]
@@ -119,6 +121,18 @@ class SlowRelations(SlowModel):
 
     def read_out(self, h):
         x = np.concatenate([h[self.kept].max(0), self.maxima(h)])
+        if self.model.readout == "between":
+            own = [word for words in self.arguments for word in words]
+            between = [word for word in range(min(own), max(own)) if word not in own]
+            distances = [(len(self.path), False)] + [
+                (max(b[0] - a[-1], a[0] - b[-1]) - 1, b[0] < a[0]) for a, b in itertools.pairwise(self.arguments)
+            ]
+            embedded = [
+                self.w["readout/distances"][slot, 2 * sum(size >= each for each in Between.STEPS) + backwards]
+                for slot, (size, backwards) in enumerate(distances)
+            ]
+            groups = [h[words].max(0) if words else 0 * h[0] for words in (self.path, between)]
+            x = np.concatenate([self.maxima(h), *groups, *embedded])
         if self.model.readout == "attention":
             away = [
                 [min((word - each for each in words), key=abs) for words in self.arguments] for word in range(len(h))

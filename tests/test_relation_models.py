@@ -56,6 +56,7 @@ def test_paths_and_pruning_equal_a_search_on_random_trees_chains_and_forests(pru
             {"model__encoder": "words", "model__edge": "aggcn", "model__aggcn_sublayers": (3,), "mask__scope": "null"},
             [],
         ),
+        (3, {"model__readout": "between", "mask__site": "edge"}, []),
         (3, PALSTM | {"model__encoder_layers": 2, "mask__scope": "token"}, []),
     ],
 )

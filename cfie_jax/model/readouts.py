@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float
 from cfie_jax.config import ModelConfig
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.model.edges import PerToken
-from cfie_jax.model.paths import Tree, argument_words, kept_words
+from cfie_jax.model.paths import Tree, argument_words, kept_words, path_words
 
 FARTHEST = 100
 """Greater distances from an argument share an embedding."""
@@ -41,6 +41,33 @@ class Readout(nnx.Module):
 
     def sentence(self, h: PerToken, tree: Tree) -> Float[Array, "batch 1 _"]:
         return maxima(h, kept_words(tree, self.config.prune)[:, None])
+
+
+class Between(Readout):
+    """[each argument's maximum; that of the path's other words; that of the words between; the distances].
+
+    The distances are embedded: from each argument to the next, in words and with a sign, and the path's length.
+    """
+
+    STEPS = (1, 2, 3, 4, 5, 6, 8, 11, 16, 24, 40)
+    """The distances at which a new embedding begins."""
+
+    def __init__(self, config: ModelConfig, size: int, arity: int, rngs: nnx.Rngs) -> None:
+        super().__init__(config, (2 + arity) * size + arity * config.feature_size, rngs)
+        shape = (arity, 2 * len(self.STEPS) + 2, config.feature_size)
+        self.distances = nnx.Param(nnx.initializers.normal(1.0)(rngs.params(), shape))
+
+    def pool(self, h: PerToken, tree: Tree, noise: Noise) -> Float[Array, "batch 1 _"]:
+        words, positions = argument_words(tree), jnp.arange(h.shape[1])
+        starts, ends, others = tree.arguments[..., 0], tree.arguments[..., 1], ~words.any(1)
+        path = path_words(tree) & others
+        between = (starts.min(1, keepdims=True) < positions) & (positions < ends.max(1, keepdims=True)) & others
+        gaps = jnp.maximum(starts[:, 1:] - ends[:, :-1], starts[:, :-1] - ends[:, 1:])
+        steps = (jnp.concatenate([path.sum(1, keepdims=True), gaps], 1)[..., None] >= jnp.array(self.STEPS)).sum(-1)
+        backwards = jnp.pad(starts[:, 1:] < starts[:, :-1], ((0, 0), (1, 0)))
+        distances = self.distances[...][jnp.arange(steps.shape[1]), 2 * steps + backwards].reshape(len(h), 1, -1)
+        pooled = maxima(h, jnp.concatenate([words, path[:, None], between[:, None]], axis=1))
+        return noise.dropout(jnp.concatenate([pooled, distances], axis=-1), self.config.hidden_dropout)
 
 
 class PositionAttention(Readout):
@@ -82,4 +109,5 @@ class MarkerMeans(Readout):
 def make_readout(config: ModelConfig, size: int, arity: int, rngs: nnx.Rngs) -> Readout:
     if config.readout == "max":
         return Readout(config, (1 + arity) * size, rngs)
-    return (PositionAttention if config.readout == "attention" else MarkerMeans)(config, size, arity, rngs)
+    kinds = {"attention": PositionAttention, "means": MarkerMeans, "between": Between}
+    return kinds[config.readout](config, size, arity, rngs)
