@@ -7,14 +7,26 @@ from ml_collections import ConfigDict
 
 from cfie_jax import load_config
 from cfie_jax.relation_variants import RELATIONS, for_relations
+from cfie_jax.variants import changing
 
 
 def get_config() -> ConfigDict:
     config = for_relations(load_config())
     config.data.update(source="semeval2010/official", negative_label="Other")
+    # With 7,200 sentences, trained word vectors overfit within a few epochs.
+    config.model.update(tune_words_from=0, vector_scale=2.5, word_dropout=0.1)
+    config.train.update(learning_rate=3e-3, smoothing=0.1, weight_decay=0.1)
     config.rules.metric = "micro_f1"
     config.score.update(few=100, many=500)
     return config
 
 
-VARIANTS = RELATIONS
+_for_bert = changing(
+    model={"tune_words_from": 2, "vector_scale": 1.0, "word_dropout": 0.04},
+    train={"epochs": 3, "smoothing": 0.0, "weight_decay": 0.0},
+)
+
+VARIANTS = RELATIONS | {
+    "palstm": changing(RELATIONS["palstm"], train={"learning_rate": 4e-3}),
+    **{name: changing(RELATIONS[name], _for_bert) for name in ("rbert", "cfie_bert")},
+}
