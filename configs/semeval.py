@@ -28,5 +28,6 @@ _for_bert = changing(
 
 VARIANTS = RELATIONS | {
     "palstm": changing(RELATIONS["palstm"], train={"learning_rate": 4e-3}),
+    "cgcn": changing(RELATIONS["cgcn"], train={"epochs": 25}),
     **{name: changing(RELATIONS[name], _for_bert) for name in ("rbert", "cfie_bert")},
 }
