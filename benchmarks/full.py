@@ -8,15 +8,19 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import torch
 
 from benchmarks.flops import forward_flops, large_product
 from benchmarks.measuring import Job, in_rounds, say, spread, time_ratios
 from benchmarks.prepared import Prepared
 from benchmarks.pytorch_tagger import Tuning
-from benchmarks.workload import Workload, check_differences, largest_difference, tuned
+from benchmarks.turns import in_turns
+from benchmarks.workload import Workload, check_differences, largest_difference, least_time, match_precision, tuned
 from cfie_jax.batching.batches import make_batch
 
 MODELS = ("tagger", "cgcn", "aggcn", "bert", "bert_bf16")
+MOST_STEPS, TRIAL_STEPS = 48, 8
+"""The batches of a timed job, and of a trial of PyTorch's forms."""
 
 
 class Size(NamedTuple):
@@ -34,25 +38,45 @@ def usual_models() -> Sequence[str]:
 def size_of(model: str) -> Size:
     if jax.default_backend() == "cpu":
         return Size(64, 128) if model.startswith("bert") else Size(256, 512)
-    return Size(512, 4096) if model.startswith("bert") else Size(2048, 16_384)
+    return Size(256, 4096) if model.startswith("bert") else Size(2048, 16_384)
 
 
-def rows(prepared: Callable[[str], Prepared], models: Sequence[str], rounds: int, compiles: bool) -> Iterator[dict]:
+def rows(
+    prepared: Callable[[str], Prepared], models: Sequence[str], rounds: int, compiles: bool, together: bool
+) -> Iterator[dict]:
+    """With `together`, each row has a process. They all compile at once, and are then timed one at a time."""
+    tasks = []
     for name in models:
         half, size = name.endswith("_bf16"), size_of(name)
         own = prepared(name.removesuffix("_bf16")).changed(model={"bert_precision": "bf16" if half else "f32"})
         for batch in (own.config.train.batch_size, size.batch):
-            say(f"{name}, batch {batch}")
-            row = {"model": name} | measure(own, batch, size.sentences, rounds, compiles, large_product(half))
-            say(markdown([row]))
-            jax.clear_caches()
-            yield row
+            sentences = min(size.sentences, MOST_STEPS * batch)
+            tasks.append(partial(_row, name, own, batch, sentences, rounds, compiles))
+    return in_turns(tasks) if together else (task(None) for task in tasks)
+
+
+def _row(
+    name: str, prepared: Prepared, batch: int, sentences: int, rounds: int, compiles: bool, wait: Job | None
+) -> dict[str, Any]:
+    say(f"{name}, batch {batch}")
+    match_precision()
+    product = large_product(name.endswith("_bf16"))
+    row = {"model": name} | measure(prepared, batch, sentences, rounds, compiles, product, wait)
+    say(markdown([row]))
+    jax.clear_caches()
+    return row
 
 
 def measure(
-    prepared: Prepared, batch: int, sentences: int, rounds: int, compiles: bool, product: tuple[Job, int]
+    prepared: Prepared,
+    batch: int,
+    sentences: int,
+    rounds: int,
+    compiles: bool,
+    product: tuple[Job, int],
+    wait: Job | None = None,
 ) -> dict[str, Any]:
-    """`product` is the job that gives the peak, with its FLOPs."""
+    """`product` is the job that gives the peak, with its FLOPs. `wait` returns when the machine is quiet."""
     config, copies = prepared.config, -(-batch // prepared.config.train.batch_size)
     stride = max(1, copies * len(prepared.dev.lengths) // sentences)
     sized = prepared.changed(train={"batch_size": batch, "eval_batch_size": batch, "epochs": 1})
@@ -60,11 +84,20 @@ def measure(
 
     packing, lookup = (False,) if prepared.bert else (False, True), (True, False) if config.model.char_size else (True,)
     forms = [Tuning(*each) for each in itertools.product(packing, (True,) if prepared.bert else lookup)]
-    tunings = {
-        "training": tuned("training", partial(work.pytorch_training, steps=-(-work.steps // 2)), forms, compiles),
-        "inference": tuned("inference", partial(work.pytorch_inference, rule="plain", stride=2), forms, compiles),
+    trials: dict[str, Callable[[Tuning], Job]] = {
+        "training": partial(work.pytorch_training, steps=min(TRIAL_STEPS, -(-work.steps // 2))),
+        "inference": partial(work.pytorch_inference, rule="plain", stride=max(2, work.steps // TRIAL_STEPS)),
     }
     runner = work.runner()
+    if wait:
+        product[0]()
+        work.compile_training()
+        work.our_inference(runner, "plain")
+        for trial, form in itertools.product(trials.values(), forms):
+            least_time(trial, dataclasses.replace(form, compiled=compiles), 1)
+            torch.cuda.empty_cache()
+        wait()
+    tunings = {name: tuned(name, trial, forms, compiles) for name, trial in trials.items()}
     jobs: dict[str, Callable[[], Any]] = {
         "product": product[0],
         "training": work.our_training,

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from benchmarks.pytorch_tagger import Tuning, Yardstick
+from benchmarks.pytorch_tagger import Tuning, Yardstick, real_slots, taken
 from cfie_jax.batching.batches import Batch
 from cfie_jax.batching.pretrained import BertSpec
 from cfie_jax.config import ModelConfig
@@ -65,5 +65,6 @@ class PyTorchBert(Yardstick):
         words = torch.arange(batch.tokens.shape[1], device=device)
         owns = (batch.piece_words[:, None] == words[:, None]).float()
         means = (owns / owns.sum(-1, keepdim=True).clamp(min=1)) @ x[:, 1:-1]
-        real = words < batch.lengths.to(device)[:, None]
-        return {"x": self._linear("heads/x", self._dropout(means[real], self.config.hidden_dropout))}
+        return {
+            "x": self._linear("heads/x", self._dropout(taken(means, real_slots(batch)), self.config.hidden_dropout))
+        }

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from benchmarks.pytorch_tagger import PyTorchTagger, Tuning, total
+from benchmarks.pytorch_tagger import PyTorchTagger, Tuning, sent, total
 from cfie_jax.batching.batches import Batch
 from cfie_jax.config import ModelConfig
 from cfie_jax.layers.aggcn import ATTENTION_DROPOUT
@@ -49,7 +49,7 @@ class PyTorchRelations(PyTorchTagger):
         self, inputs: Tensor, lengths: Tensor, heads: Tensor, arguments: Tensor, path: Any
     ) -> tuple[Tensor, Tensor]:
         positions = torch.arange(heads.shape[1], device=heads.device)
-        kept = positions < lengths.to(heads.device)[:, None]
+        kept = positions < sent(lengths, heads.device)[:, None]
         if self.config.prune is not None:
             kept = path
             for _ in range(self.config.prune):
@@ -97,7 +97,7 @@ class PyTorchRelations(PyTorchTagger):
     def _pair_branches(self, s: Tensor, x: Tensor, batch: Batch, arguments: Tensor) -> dict[str, Tensor]:
         nodes = {"x": x}
         if "s" in self.config.heads:
-            nodes["s"] = _maxima(s, (torch.arange(s.shape[1]) < batch.lengths[:, None]).to(s.device)[:, None])
+            nodes["s"] = _maxima(s, sent(torch.arange(s.shape[1]) < batch.lengths[:, None], s.device)[:, None])
         for name, ids in (("pos", batch.pos), ("ner", batch.entity_tags)):
             if name in self.config.heads:
                 found = _maxima(self._look_up(f"features/{name}", ids), arguments)

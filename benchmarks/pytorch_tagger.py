@@ -39,12 +39,30 @@ def to_tensors(batch: Batch, device: torch.device) -> Batch:
     room = 0 if batch.pieces is None else (batch.piece_words >= 0).sum(1).max()
     places: dict[str, Any] = {name: np.s_[:end] for name, end in cuts.items()}
     places |= dict.fromkeys(("pieces", "piece_words"), np.s_[:rows, :room])
-    tensors = {
-        name: torch.as_tensor(value[places.get(name, np.s_[:rows, :width])]).to(device, torch.long)
+    arrays = {
+        name: value[places.get(name, np.s_[:rows, :width])]
         for name, value in batch._asdict().items()
         if name != "lengths" and value is not None
     }
+    joined = sent(torch.as_tensor(np.concatenate([each.ravel() for each in arrays.values()])), device).long()
+    parts = joined.split([each.size for each in arrays.values()])
+    tensors = {name: part.view(each.shape) for (name, each), part in zip(arrays.items(), parts, strict=True)}
     return Batch(lengths=torch.as_tensor(batch.lengths[:rows]).long(), **tensors)
+
+
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """Through pinned memory, so that the host does not wait for a GPU."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+def real_slots(batch: Batch) -> Tensor:
+    """Where the real tokens are in a flattened batch. Indexing by a mask would make the host wait for their count."""
+    real = np.arange(batch.tokens.shape[1]) < batch.lengths.numpy()[:, None]
+    return sent(torch.as_tensor(np.flatnonzero(real)), batch.tokens.device)
+
+
+def taken(x: Tensor, slots: Tensor) -> Tensor:
+    return x.flatten(0, 1).index_select(0, slots.flatten()).unflatten(0, slots.shape)
 
 
 class Yardstick(nn.Module):
@@ -96,7 +114,7 @@ class PyTorchTagger(Yardstick):
         s, rows, real = self._rows(batch, vectors)
         mixed = self._lstm(rows, batch.lengths)
         branches = self._branches(s, mixed, real, batch)
-        width = real.shape[1]
+        width = rows.shape[1]
         sentence, token = (batch.heads != torch.arange(width, device=real.device)).nonzero(as_tuple=True)
         parents, copy_of = (sentence * width + batch.heads[sentence, token]).unique(return_inverse=True)
         for start in range(0, len(parents), self.tuning.copies):
@@ -106,7 +124,7 @@ class PyTorchTagger(Yardstick):
             outputs = self._lstm(copies, batch.lengths[(chunk // width).cpu()])
             here = (copy_of >= start) & (copy_of < start + len(chunk))
             mixed[sentence[here], token[here]] = outputs[copy_of[here] - start, token[here]]
-        x_star = self._linear("heads/x", self._linear("edge/dense", mixed[real]))
+        x_star = self._linear("heads/x", self._linear("edge/dense", taken(mixed, real)))
         x, context = branches.pop("x"), total(branches)
         return x + context, x_star + context, x_star
 
@@ -117,12 +135,11 @@ class PyTorchTagger(Yardstick):
         return words
 
     def _rows(self, batch: Batch, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        real = (torch.arange(batch.tokens.shape[1]) < batch.lengths[:, None]).to(vectors.device)
         words = self._words(batch, vectors)
         parts = [words, functional.embedding(batch.tokens, self._chars(batch))] if self.config.char_size else [words]
         s = self._dropout(torch.cat(parts, -1), self.config.input_dropout)
         parents = s.gather(1, batch.heads[..., None].expand_as(s))
-        return s, torch.cat([s, parents, self._look_up("edge/deprels", batch.deprels)], -1), real
+        return s, torch.cat([s, parents, self._look_up("edge/deprels", batch.deprels)], -1), real_slots(batch)
 
     def _chars(self, batch: Batch) -> Tensor:
         """The CNN, once for each distinct word, over the same unpadded run of characters as ours."""
@@ -149,16 +166,18 @@ class PyTorchTagger(Yardstick):
         if self.tuning.packed:
             packed = nn.utils.rnn.pack_padded_sequence(rows, lengths, batch_first=True, enforce_sorted=False)
             return nn.utils.rnn.pad_packed_sequence(self.lstms[0](packed)[0], True, total_length=width)[0]
-        mirror = ((lengths - 1 - torch.arange(width)[:, None]) % width).to(rows.device)
-        each = torch.arange(len(rows), device=rows.device)
-        backward = self.lstms[1](rows[each, mirror])[0][mirror, each]
+        mirror, each = (lengths.numpy() - 1 - np.arange(width)[:, None]) % width, np.arange(len(rows))
+        there, back = sent(torch.as_tensor(np.stack([each * width + mirror, mirror * len(rows) + each])), rows.device)
+        backward = taken(self.lstms[1](taken(rows, there))[0], back)
         return torch.cat([self.lstms[0](rows.transpose(0, 1))[0], backward], -1).transpose(0, 1)
 
     def _branches(self, s: Tensor, mixed: Tensor, real: Tensor, batch: Batch) -> dict[str, Tensor]:
-        nodes = {"x": self._linear("edge/dense", self._dropout(mixed[real], self.config.hidden_dropout)), "s": s[real]}
+        x = self._linear("edge/dense", self._dropout(taken(mixed, real), self.config.hidden_dropout))
+        nodes = {"x": x, "s": taken(s, real)}
         for name, ids in (("pos", batch.pos), ("ner", batch.entity_tags)):
             if name in self.config.heads:
-                nodes[name] = self._dropout(self._look_up(f"features/{name}", ids[real]), self.config.input_dropout)
+                embedded = self._look_up(f"features/{name}", taken(ids, real))
+                nodes[name] = self._dropout(embedded, self.config.input_dropout)
         return {name: self._linear(f"heads/{name}", nodes[name]) for name in self.config.heads}
 
     def _look_up(self, name: str, ids: Tensor) -> Tensor:
@@ -181,7 +200,7 @@ class PyTorchTrainer:
         )
 
     def step(self, batch: Batch, tags: np.ndarray, vectors: Tensor) -> Tensor:
-        gold = torch.as_tensor(tags[np.arange(tags.shape[1]) < batch.lengths[:, None]]).to(vectors.device, torch.long)
+        gold = sent(torch.as_tensor(tags[np.arange(tags.shape[1]) < batch.lengths[:, None]]).long(), vectors.device)
         branches = self.model(to_tensors(batch, vectors.device), vectors)
         loss = functional.cross_entropy(total(branches), gold)
         for logits in branches.values() if self._train.branch_weight else ():

@@ -8,12 +8,11 @@ import argparse
 import dataclasses
 import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import jax
 import torch
 
 from benchmarks import full, prepared, relations
@@ -21,7 +20,7 @@ from benchmarks.flops import forward_flops, large_product
 from benchmarks.measuring import compilations, in_rounds, machine, peak_resident_mb, say, seconds, spread, time_ratios
 from benchmarks.prepared import Prepared
 from benchmarks.pytorch_tagger import Tuning
-from benchmarks.workload import Workload, check_differences, fastest, largest_difference
+from benchmarks.workload import Workload, check_differences, fastest, largest_difference, match_precision
 from cfie_jax.allocator import keep_freed_memory
 from cfie_jax.batching.batches import make_batch
 from cfie_jax.causal.inference import Runner
@@ -145,14 +144,24 @@ def _from_corpus(name: str) -> Prepared:
     return Prepared.of(resolve(*CONFIGS[name]))
 
 
-def _figures(flags: argparse.Namespace) -> dict[str, Any]:
+def _figures(flags: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    """The figures so far, after each part."""
     model: Callable[[str], Prepared] = prepared.load(flags.prepared).__getitem__ if flags.prepared else _from_corpus
     if flags.full:
-        return {"full": list(full.rows(model, flags.models or full.usual_models(), flags.rounds, not flags.no_compile))}
+        rows = full.rows(model, flags.models or full.usual_models(), flags.rounds, not flags.no_compile, flags.together)
+        yield from ({"full": done} for done in itertools.accumulate([row] for row in rows))
+        return
     figures = {} if flags.only == "relations" else measure(model("tagger"), steps=32, stride=4, rounds=flags.rounds)
+    yield figures
     if flags.only != "tagger":
         figures["relations"] = relations.measure(model("cgcn"), model("cfie"), steps=12, stride=2, rounds=flags.rounds)
-    return figures
+        yield figures
+
+
+def _command(flags: argparse.Namespace) -> str:
+    words = ["python -m benchmarks.throughput", *([f"--only {flags.only}"] if flags.only else [])]
+    words += [f"--{name}" for name in ("full", "together", "no_compile") if getattr(flags, name)]
+    return " ".join([*words, f"--rounds {flags.rounds}", *(["--models", *flags.models] if flags.models else [])])
 
 
 def main() -> None:
@@ -165,25 +174,24 @@ def main() -> None:
         "--models", nargs="+", choices=full.MODELS, help="those of --full; on a CPU, bf16 must be named"
     )
     parser.add_argument("--no_compile", action="store_true", help="in --full, do not try torch.compile")
+    parser.add_argument("--together", action="store_true", help="in --full, compile all rows at once, a process each")
     parser.add_argument("--prepare", type=Path, metavar="FILE", help="only write the encoded sentences")
     parser.add_argument("--prepared", type=Path, metavar="FILE", help="take them from there: no spaCy, no network")
     flags = parser.parse_args()
     keep_freed_memory()  # As the command line does. PyTorch gains from it too.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs GPU memory too.
-    torch.set_float32_matmul_precision("high" if jax.default_backend() == "gpu" else "highest")  # As JAX's default.
+    match_precision()
     figures: dict[str, Any] = {"machine": machine("torch") | {"torch_threads": torch.get_num_threads()}}
     try:
         if flags.prepare:
             prepared.save({name: _from_corpus(name) for name in CONFIGS}, flags.prepare)
             return
-        figures |= _figures(flags)
+        for found in _figures(flags):
+            figures |= found
+            if flags.json:
+                write_json(flags.json, {"format": 1, "command": _command(flags)} | figures)
     except CfieError as error:
         parser.exit(2, f"error: {error}\n")
-    command = "python -m benchmarks.throughput" + (f" --only {flags.only}" if flags.only else "")
-    command += " --full" * flags.full + " --no_compile" * flags.no_compile + f" --rounds {flags.rounds}"
-    command += f" --models {' '.join(flags.models)}" if flags.models else ""
-    if flags.json:
-        write_json(flags.json, {"format": 1, "command": command} | figures)
     if flags.full:
         print(full.markdown(figures["full"]))
     for part in (figures, figures.get("relations", {})):

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 from torch._dynamo.exc import TorchDynamoException
 
-from benchmarks.measuring import Job, in_rounds, say
+from benchmarks.measuring import Job, say, seconds
 from benchmarks.prepared import Prepared
 from benchmarks.pytorch_bert import PyTorchBert
 from benchmarks.pytorch_relations import PyTorchRelations
@@ -62,6 +63,14 @@ class Workload:
         rows = self.config.train.eval_batch_size
         return Runner(self.architecture, self.config.mask, self.widths, rows, self.mesh, general)
 
+    def compile_training(self) -> None:
+        """Compiles each bucket's step side by side, without running it and so without its memory."""
+        trainer, schedule = self.trainer, self.trainer.schedule
+        steps = {schedule.rows(step)[0]: step for step in range(self.steps)}.values()
+        lowered = (trainer.update.lower(*trainer.arguments(*schedule.batch(step))) for step in steps)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda each: each.compile(), lowered))
+
     def our_training(self) -> None:
         self.trainer.step = 0  # The same batches in every round.
         jax.block_until_ready([self.trainer.advance() for _ in range(self.steps)])
@@ -86,7 +95,10 @@ class Workload:
             for rows, shape in runner.plan(self.sample)[::stride]:
                 batch = to_tensors(make_batch(self.sample, rows, shape), self.device)
                 logits = model.counterfactual(batch, vectors) if rule == "cfie" else [total(model(batch, vectors))]
-                outputs.append({name: each.cpu().numpy() for name, each in zip(READS[rule], logits, strict=True)})
+                on_host = (each.to("cpu", non_blocking=True).numpy() for each in logits)
+                outputs.append(dict(zip(READS[rule], on_host, strict=True)))
+            if self.device.type == "cuda":
+                torch.cuda.synchronize()
             return outputs
 
         return job
@@ -100,17 +112,23 @@ class Workload:
 
 
 def fastest(name: str, make_job: Callable[[Tuning], Job], tunings: Sequence[Tuning]) -> Tuning:
-    """The tuning with the best time in two rounds of a short trial, after one to warm up."""
+    """The tuning with the best time in three rounds of a short trial, of which the first warms it up."""
     say(f"Tuning PyTorch's {name}")
+    return min(tunings, key=lambda tuning: least_time(make_job, tuning, 3))
 
-    def least_time(tuning: Tuning) -> float:
-        try:
-            return min(in_rounds({name: make_job(tuning)}, 3)[name][1:])
-        except TorchDynamoException as error:
-            say(f"torch.compile does not work here ({type(error).__name__}).")
-            return np.inf
 
-    return min(tunings, key=least_time)
+def least_time(make_job: Callable[[Tuning], Job], tuning: Tuning, rounds: int) -> float:
+    job = make_job(tuning)
+    try:
+        return min(seconds(job) for _ in range(rounds))
+    except TorchDynamoException as error:
+        say(f"torch.compile does not work here ({type(error).__name__}).")
+        return np.inf
+
+
+def match_precision() -> None:
+    """Gives PyTorch's f32 products JAX's default precision, which on a GPU is TF32."""
+    torch.set_float32_matmul_precision("high" if jax.default_backend() == "gpu" else "highest")
 
 
 def tuned(name: str, make_job: Callable[[Tuning], Job], forms: Sequence[Tuning], compiles: bool) -> Tuning:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,11 @@ from benchmarks import full, prepared, relations, throughput
 from benchmarks.prepared import Prepared
 from benchmarks.pytorch_relations import PyTorchRelations
 from benchmarks.pytorch_tagger import PyTorchTagger, PyTorchTrainer, Tuning
+from benchmarks.turns import in_turns
 from benchmarks.workload import Workload, largest_difference
 from tests.builders import relation_config, tiny_config, write_corpus, write_relation_corpus
 from tests.encoders import save_tiny_encoder
+from tests.taking_turns import noting
 from tests.test_training import NO_DROPOUT
 
 pytestmark = pytest.mark.xdist_group("benchmarks")
@@ -102,7 +105,8 @@ import json, pathlib, sys
 sys.modules.update(spacy=None, ml_collections=None, transformers=None)
 from benchmarks import full, prepared, throughput
 models = prepared.load(pathlib.Path(sys.argv[1]))
-rows = [{"model": name} | full.measure(each, 8, 16, 1, False, (lambda: 0, 1)) for name, each in models.items()]
+rows = [{"model": name} | full.measure(each, 8, 16, 1, False, (lambda: 0, 1), wait)
+        for (name, each), wait in zip(models.items(), (lambda: 0, None))]
 print(json.dumps(rows))
 """
     command = [sys.executable, "-c", script, tmp_path / "batches.npz"]
@@ -111,3 +115,13 @@ print(json.dumps(rows))
     rows = json.loads(done.stdout)
     assert all(row["largest_logit_difference"] < 1e-5 for row in rows)
     assert full.markdown(rows).count("| bert | 8 |") == 2
+
+
+def test_all_tasks_get_ready_before_the_first_turn_and_one_that_fails_costs_no_other_its_result(tmp_path):
+    log, results = tmp_path / "log", []
+    with pytest.raises(ValueError, match="broken"):
+        results.extend(in_turns([partial(noting, log, name) for name in ("a", "broken", "b")]))
+    lines = log.read_text().splitlines()
+    assert results == ["a", "b"]
+    assert sorted(lines[:2]) == ["a is ready", "b is ready"]
+    assert lines[2:] == ["a is timed", "b is timed"]
