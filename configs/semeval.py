@@ -28,6 +28,6 @@ _for_bert = changing(
 
 VARIANTS = RELATIONS | {
     "palstm": changing(RELATIONS["palstm"], train={"learning_rate": 4e-3}),
-    "cgcn": changing(RELATIONS["cgcn"], train={"epochs": 25}),
+    "cgcn": changing(RELATIONS["cgcn"], model={"input_features": ("pos", "ner", "role")}, train={"epochs": 25}),
     **{name: changing(RELATIONS[name], _for_bert) for name in ("rbert", "cfie_bert")},
 }
