@@ -15,7 +15,7 @@ from benchmarks.measuring import Job, in_rounds, say, spread, time_ratios
 from benchmarks.prepared import Prepared
 from benchmarks.pytorch_tagger import Tuning
 from benchmarks.turns import in_turns
-from benchmarks.workload import Workload, check_differences, largest_difference, least_time, match_precision, tuned
+from benchmarks.workload import Workload, check_differences, largest_difference, least_time, set_up_process, tuned
 from cfie_jax.batching.batches import make_batch
 
 MODELS = ("tagger", "cgcn", "aggcn", "bert", "bert_bf16")
@@ -59,7 +59,7 @@ def _row(
     name: str, prepared: Prepared, batch: int, sentences: int, rounds: int, compiles: bool, wait: Job | None
 ) -> dict[str, Any]:
     say(f"{name}, batch {batch}")
-    match_precision()
+    set_up_process()
     product = large_product(name.endswith("_bf16"))
     row = {"model": name} | measure(prepared, batch, sentences, rounds, compiles, product, wait)
     say(markdown([row]))

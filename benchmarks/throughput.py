@@ -7,7 +7,6 @@ NYT24's. --full times every model at two batch sizes. docs/performance.md gives 
 import argparse
 import dataclasses
 import itertools
-import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -20,8 +19,7 @@ from benchmarks.flops import forward_flops, large_product
 from benchmarks.measuring import compilations, in_rounds, machine, peak_resident_mb, say, seconds, spread, time_ratios
 from benchmarks.prepared import Prepared
 from benchmarks.pytorch_tagger import Tuning
-from benchmarks.workload import Workload, check_differences, fastest, largest_difference, match_precision
-from cfie_jax.allocator import keep_freed_memory
+from benchmarks.workload import Workload, check_differences, fastest, largest_difference, set_up_process
 from cfie_jax.batching.batches import make_batch
 from cfie_jax.causal.inference import Runner
 from cfie_jax.costs import held_bytes
@@ -145,17 +143,16 @@ def _from_corpus(name: str) -> Prepared:
 
 
 def _figures(flags: argparse.Namespace) -> Iterator[dict[str, Any]]:
-    """The figures so far, after each part."""
+    """The figures to add, after each part."""
     model: Callable[[str], Prepared] = prepared.load(flags.prepared).__getitem__ if flags.prepared else _from_corpus
     if flags.full:
         rows = full.rows(model, flags.models or full.usual_models(), flags.rounds, not flags.no_compile, flags.together)
         yield from ({"full": done} for done in itertools.accumulate([row] for row in rows))
         return
-    figures = {} if flags.only == "relations" else measure(model("tagger"), steps=32, stride=4, rounds=flags.rounds)
-    yield figures
+    if flags.only != "relations":
+        yield measure(model("tagger"), steps=32, stride=4, rounds=flags.rounds)
     if flags.only != "tagger":
-        figures["relations"] = relations.measure(model("cgcn"), model("cfie"), steps=12, stride=2, rounds=flags.rounds)
-        yield figures
+        yield {"relations": relations.measure(model("cgcn"), model("cfie"), steps=12, stride=2, rounds=flags.rounds)}
 
 
 def _command(flags: argparse.Namespace) -> str:
@@ -178,9 +175,7 @@ def main() -> None:
     parser.add_argument("--prepare", type=Path, metavar="FILE", help="only write the encoded sentences")
     parser.add_argument("--prepared", type=Path, metavar="FILE", help="take them from there: no spaCy, no network")
     flags = parser.parse_args()
-    keep_freed_memory()  # As the command line does. PyTorch gains from it too.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs GPU memory too.
-    match_precision()
+    set_up_process()
     figures: dict[str, Any] = {"machine": machine("torch") | {"torch_threads": torch.get_num_threads()}}
     try:
         if flags.prepare:

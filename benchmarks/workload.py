@@ -1,6 +1,7 @@
 """Real batches, and the jobs that run our model and PyTorch's over them."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -16,6 +17,7 @@ from benchmarks.prepared import Prepared
 from benchmarks.pytorch_bert import PyTorchBert
 from benchmarks.pytorch_relations import PyTorchRelations
 from benchmarks.pytorch_tagger import PyTorchTagger, PyTorchTrainer, Tuning, Yardstick, to_tensors, total
+from cfie_jax.allocator import keep_freed_memory
 from cfie_jax.batching.batches import FILLER, make_batch
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.batching.schedule import Schedule, training_widths
@@ -126,8 +128,10 @@ def least_time(make_job: Callable[[Tuning], Job], tuning: Tuning, rounds: int) -
         return np.inf
 
 
-def match_precision() -> None:
-    """Gives PyTorch's f32 products JAX's default precision, which on a GPU is TF32."""
+def set_up_process() -> None:
+    """For each process that takes timings, before JAX starts. PyTorch gets JAX's default precision: TF32 on a GPU."""
+    keep_freed_memory()  # As the command line does. PyTorch gains from it too.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs GPU memory too.
     torch.set_float32_matmul_precision("high" if jax.default_backend() == "gpu" else "highest")
 
 
