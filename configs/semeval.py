@@ -13,7 +13,7 @@ from cfie_jax.variants import changing
 def get_config() -> ConfigDict:
     config = for_relations(load_config())
     config.data.update(source="semeval2010/official", negative_label="Other")
-    # With 7,200 sentences, trained word vectors overfit within a few epochs.
+    # On 7,200 sentences the default recipe overfits within a few epochs. Dev chose these settings as a set.
     config.model.update(tune_words_from=0, vector_scale=2.5, word_dropout=0.1)
     config.train.update(learning_rate=3e-3, smoothing=0.1, weight_decay=0.1)
     config.rules.metric = "micro_f1"
