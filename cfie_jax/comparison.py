@@ -20,7 +20,7 @@ from cfie_jax.corpus.readers import read_stored
 from cfie_jax.corpus.splits import load_splits, sample
 from cfie_jax.evaluation.scores import figure_in
 from cfie_jax.files import read_versioned
-from cfie_jax.messages import CfieError, inform, some, warn
+from cfie_jax.messages import CfieError, inform, saying_once, some, warn
 from cfie_jax.preparation import Corpus, prepare
 from cfie_jax.reporting.comparison import COMPARED, OWN_SCORES, TITLES, domain_figures
 from cfie_jax.spreading import spread
@@ -59,6 +59,7 @@ def parse_system(text: str, config: str, overrides: Mapping[str, str]) -> System
     return System(name.strip(), found)
 
 
+@saying_once()
 def compare(
     config: str, overrides: Mapping[str, str], workdir: epath.Path, workers: int = 0, share: tuple[int, int] = (0, 1)
 ) -> dict[str, Any] | None:
@@ -80,7 +81,9 @@ def compare(
         for seed in seeds:
             run_folder.check(system.folder(workdir, seed), system.seeded(seed), {})
 
-    has_test = {system.name: "test" in load_splits(system.config) for system in systems}
+    corpora = {system.name: Config(task=system.config.task, data=system.config.data) for system in systems}
+    tested = {corpus for corpus in dict.fromkeys(corpora.values()) if "test" in load_splits(corpus)}
+    has_test = {name: corpus in tested for name, corpus in corpora.items()}
     split = "test" if base.score.test and any(has_test.values()) else "dev"
     if split == "test" and (lacking := [name for name, has in has_test.items() if not has]):
         raise CfieError(f"These systems have no labelled test split, and the others have: {some(lacking)}.")
@@ -129,6 +132,7 @@ def _run_share(
     return not left
 
 
+@saying_once()
 def _run_in_turn(store: epath.Path, runs: Sequence[tuple[Config, epath.Path]]) -> None:
     for config, folder in runs:
         inform(f"Running {folder.parent.name}, seed {config.seed}")

@@ -52,6 +52,23 @@ def noting_warnings() -> Iterator[list[str]]:
         logger.removeFilter(note)
 
 
+@contextlib.contextmanager
+def saying_once() -> Iterator[None]:
+    """Meanwhile, a message that has been shown is not shown again."""
+    said: set[str] = set()
+
+    def is_new(entry: logging.LogRecord) -> bool:
+        new = entry.getMessage() not in said
+        said.add(entry.getMessage())
+        return new
+
+    logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_new)
+
+
 def inform(message: str) -> None:
     logger.info("%s", printable(message))
 

@@ -47,7 +47,8 @@ def test_systems_that_differ_only_afterwards_share_a_model_and_finished_runs_are
     assert all(row["figures"]["micro_f1"]["mean"] > 50 for row in found.values())
     assert found["Same | again"]["gain"]["macro_f1"] == {"mean": 0, "low": 0, "high": 0}
     assert "tau" in found["tau_norm"]["tuned"][0]["stage"] and "gain" not in found["Sampled"]
-    assert "Sampled (sample of 9)" in capsys.readouterr().out
+    out, err = capsys.readouterr()
+    assert "Sampled (sample of 9)" in out and err.count("Running ") == 6
     assert r"| Same \| again |" in (folder / "work/comparison.md").read_text()
     assert "tau_norm" in "".join(ElementTree.parse(folder / "work/comparison.svg").getroot().itertext())
 
@@ -83,6 +84,12 @@ def test_seeds_give_a_mean_a_spread_and_an_interval_around_the_gain(folder):
 def test_a_bad_list_is_refused_before_anything_runs(folder, capsys, systems, message):
     assert compare(folder, systems.format(folder=folder)) == 2
     assert message in capsys.readouterr().err and not (folder / "work/systems/cfie").exists()
+
+
+def test_what_holds_for_every_system_is_said_once(folder, capsys):
+    systems = "One: word_list,Two: word_list rules.rule=plain"
+    assert compare(folder, systems, "--config.data.dir=", f"--config.data.train={folder}/train.jsonl") == 0
+    assert capsys.readouterr().err.count("records held out of") == 1
 
 
 def test_a_finished_run_is_not_reused_once_its_vectors_have_changed(folder, capsys):
