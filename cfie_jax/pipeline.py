@@ -182,9 +182,8 @@ def training_form(config: Config) -> Config:
 
 def _score(tagger: Tagger, records: Sequence[Record], folder: epath.Path) -> Scored:
     model = tagger.model
-    predicted = tagger.predict(records, model.rules[model.rule])
+    predicted, found = tagger.predict_with_spans(records, model.rules[model.rule], list(model.rules.values()))
     hosts.from_leader(lambda: write_records(folder / "predictions" / "test.jsonl", predicted))
-    found = tagger.spans(tagger.encode(records), list(model.rules.values()))
     return Scored("test", records, tagger.scorer(records, "test"), {rule.name: found[rule] for rule in found})
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,7 @@ from cfie_jax.batching.encoding import Sentences
 from cfie_jax.causal.inference import Runner
 from cfie_jax.causal.probing import probe
 from cfie_jax.corpus.records import Record
-from cfie_jax.effects import COUNTERFACTUAL, READS, Rule
+from cfie_jax.effects import COUNTERFACTUAL, Rule
 from cfie_jax.evaluation import maven
 from cfie_jax.evaluation.decoding import NO_SPANS, Block, Decoder, Spans
 from cfie_jax.evaluation.predictions import with_predictions
@@ -94,21 +94,35 @@ class Tagger:
 
     def spans(self, sentences: Sentences, rules: Sequence[Rule]) -> dict[Rule, Spans]:
         """The spans of every rule, from one pass."""
-        blocks = (each for each in self._own_blocks(sentences, logits_read_by(rules)) if len(each.positions))
-        parts = hosts.gathered(apply_rules(blocks, rules, self.model.tags, self._log_prior))
-        return {rule: np.concatenate([part[rule] for part in parts]) for rule in rules}
+        return self._applied(self._own_blocks(sentences, logits_read_by(rules)), rules)
 
     def predict(self, records: Sequence[Record], rule: Rule, use_cache: bool = True) -> list[Record]:
+        return self.predict_with_spans(records, rule, [], use_cache)[0]
+
+    def predict_with_spans(
+        self, records: Sequence[Record], rule: Rule, others: Sequence[Rule], use_cache: bool = True
+    ) -> tuple[list[Record], dict[Rule, Spans]]:
+        """What `predict` gives for one rule and `spans` for some others, from one pass."""
         spans, scores = [NO_SPANS], []
-        for block in self._own_blocks(self.encode(records, use_cache), READS[rule.name]):
-            if not len(block.positions):
-                continue
-            decoder = Decoder(rule(block.logits, self._log_prior), block.lengths, self.model.tags)
-            found = self.task.decode(decoder)
-            spans.append(block.in_corpus(found))
-            scores += decoder.confidence(found)
+
+        def decoded(block: Block) -> Block:
+            if len(block.positions):
+                decoder = Decoder(rule(block.logits, self._log_prior), block.lengths, self.model.tags)
+                own = self.task.decode(decoder)
+                spans.append(block.in_corpus(own))
+                scores.extend(decoder.confidence(own))
+            return block
+
+        blocks = self._own_blocks(self.encode(records, use_cache), logits_read_by([rule, *others]))
+        found = self._applied(map(decoded, blocks), others)
         every_span, every_score = zip(*hosts.gathered((np.concatenate(spans), scores)), strict=True)
-        return self.task.with_predictions(records, np.concatenate(every_span), [*itertools.chain(*every_score)])
+        return self.task.with_predictions(records, np.concatenate(every_span), [*itertools.chain(*every_score)]), found
+
+    def _applied(self, own: Iterable[Block], rules: Sequence[Rule]) -> dict[Rule, Spans]:
+        """Each rule's spans in all hosts' blocks."""
+        blocks = (each for each in own if len(each.positions))
+        parts = hosts.gathered(apply_rules(blocks, rules, self.model.tags, self._log_prior))
+        return {rule: np.concatenate([part[rule] for part in parts]) for rule in rules}
 
     def reports(self, records: Sequence[Record], scorer: Scorer, found: Mapping[Rule, Spans]) -> dict[str, Any]:
         """Each rule's scores, under its name."""
