@@ -1,5 +1,6 @@
 """Every test runs offline, on four simulated devices, with a cache of its own."""
 
+import importlib.metadata
 import os
 import shutil
 import tempfile
@@ -19,7 +20,11 @@ os.environ.update(CFIE_OFFLINE="1", CFIE_CACHE=CACHE, JAX_NUM_CPU_DEVICES="4", N
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
 # The models are tiny, so optimising their programs would take longer than running them.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+FLAGS = "--xla_backend_optimization_level=0"
+# The older emitters compile twice as fast. XLA aborts on a flag that it does not know, so only this version gets it.
+if importlib.metadata.version("jaxlib").startswith("0.10."):
+    FLAGS += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", FLAGS)
 
 
 def pytest_addoption(parser):
