@@ -63,7 +63,7 @@ def step_memory(work: Workload, runners: dict[str, tuple[Runner, str]]) -> dict[
         return held_bytes(step.lower(*arguments).compile()) / 1e6
 
     trainer, sample = work.trainer, work.sample
-    widest = max(range(work.steps), key=lambda step: trainer.schedule.rows(step)[0])
+    widest = trainer.schedule.widest_step(work.steps)
     found = {"train": megabytes(trainer.update, *trainer.arguments(*trainer.schedule.batch(widest)))}
     for name, (runner, rule) in runners.items():
         batch = make_batch(sample, *runner.plan(sample)[-1])

@@ -40,7 +40,7 @@ def traced_steps(corpus: Corpus, config: Config, mesh: Mesh) -> Iterator[tuple[s
     weights, optimiser = tagger.architecture.shapes(), make_optimiser(train, schedule.steps_per_epoch)
     count: Any = jax.ShapeDtypeStruct((), np.int32)
     state = TrainState(count, weights, jax.eval_shape(optimiser.init, weights))
-    widest = max(range(schedule.steps_per_epoch), key=lambda step: schedule.rows(step)[0])
+    widest = schedule.widest_step()
     batch, gold = schedule.batch(widest)
     copied = abstract((state, np.uint32(0), sentences.lexicon.vectors), COPIED)
     update = make_update(tagger.architecture, optimiser, train, mesh)
