@@ -1,7 +1,7 @@
 """Every rule's test scores for one config, over seeds: python -m benchmarks.accuracy maven:subset --json FILE
 
-Each seed has a run folder under --workdir, so an interrupted measurement carries on. docs/results.md quotes
-the figures.
+The runs are a system of `cfie compare`, so an interrupted measurement carries on, and one in the workdir of a
+table uses that table's trained models. docs/results.md quotes the figures.
 """
 
 import argparse
@@ -13,23 +13,22 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measuring import machine, seconds
+from benchmarks.measuring import machine
 from cfie_jax.config_files import default_workdir
 from cfie_jax.evaluation.scores import figure_in
 from cfie_jax.files import write_json
-from cfie_jax.reporting.comparison import TITLES
+from cfie_jax.reporting.comparison import POOLED, TITLES
 
-COLUMNS = TITLES | {"pooled.macro_f1": "Pooled MF1", "pooled.micro_f1": "Pooled micro F1"}
+COLUMNS = TITLES | POOLED
 
 
-def run_seed(config: str, seed: int, root: Path) -> dict[str, Any]:
-    """A run's metrics.json, and the minutes that its command took."""
-    folder = root / f"{default_workdir(config, {}).name}-seed{seed}"
-    command = [sys.executable, "-m", "cfie_jax.main", "--config", config, "--workdir", str(folder)]
-    command += [f"--config.seed={seed}", "--config.score.pooled=true"]
-    resumed = (folder / "checkpoints").exists()
-    minutes = seconds(lambda: subprocess.run(command, check=True, stdout=sys.stderr)) / 60
-    return json.loads((folder / "metrics.json").read_bytes()) | {"minutes": None if resumed else round(minutes, 1)}
+def run_seeds(config: str, seeds: int, workdir: Path) -> list[dict[str, Any]]:
+    """Each seed's metrics.json."""
+    settings = {"compare.systems": "rules: rules.rule=auto", "compare.seeds": seeds, "seed": 0, "score.pooled": "true"}
+    command = [sys.executable, "-m", "cfie_jax.main", "compare", "--config", config, "--workdir", str(workdir)]
+    command += [f"--config.{key}={value}" for key, value in settings.items()]
+    subprocess.run(command, check=True, stdout=sys.stderr)
+    return [json.loads((workdir / f"systems/rules/seed{seed}/metrics.json").read_bytes()) for seed in range(seeds)]
 
 
 def summarise(runs: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, list[float]]]:
@@ -59,11 +58,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config", metavar="FILE[:variant,...]")
     parser.add_argument("--seeds", type=int, default=3, help="how many, counted from 0")
-    parser.add_argument("--workdir", type=Path, default=Path("runs/accuracy"))
+    parser.add_argument("--workdir", type=Path, help="a comparison folder; its comparison.* files are replaced")
     parser.add_argument("--json", metavar="FILE", help="where to write each seed's figures")
     flags = parser.parse_args()
+    workdir = flags.workdir or Path(f"{default_workdir(flags.config, {})}-accuracy")
     try:
-        runs = [run_seed(flags.config, seed, flags.workdir) for seed in range(flags.seeds)]
+        runs = run_seeds(flags.config, flags.seeds, workdir)
     except subprocess.CalledProcessError as error:
         parser.exit(error.returncode)
     summary = summarise(runs)
@@ -71,7 +71,7 @@ def main() -> None:
         "format": 1,
         "command": f"python -m benchmarks.accuracy {flags.config} --seeds {flags.seeds}",
         "machine": machine("spacy"),
-        "runs": [{key: run[key] for key in ("rule", "rules", "best_epoch", "minutes")} for run in runs],
+        "runs": [{key: run[key] for key in ("rule", "rules", "best_epoch")} for run in runs],
         "test": summary,
     }
     if flags.json:

@@ -22,7 +22,7 @@ from cfie_jax.evaluation.scores import figure_in
 from cfie_jax.files import read_versioned
 from cfie_jax.messages import CfieError, inform, saying_once, some, warn
 from cfie_jax.preparation import Corpus, prepare
-from cfie_jax.reporting.comparison import COMPARED, OWN_SCORES, TITLES, domain_figures
+from cfie_jax.reporting.comparison import COMPARED, OWN_SCORES, POOLED, TITLES, domain_figures
 from cfie_jax.spreading import spread
 from cfie_jax.tagger import METRICS_FORMAT
 from cfie_jax.tasks import learn_vocabulary, task_of
@@ -171,6 +171,7 @@ def _row(system: System, runs: Sequence[Mapping[str, Any]], split: str) -> dict[
     report = runs[0][split][runs[0]["rule"]]
     own = [name for name in OWN_SCORES if system.config.task == "re" and name.partition(".")[0] in report][:1]
     own += [f"domains.{name}.micro_f1" for name in report.get("domains", ()) if system.config.data.test_domains]
+    own += POOLED if system.config.score.pooled else ()
     generated = {"generated": [run["generated"] for run in runs]} if "generated" in runs[0] else {}
     return generated | {
         "name": system.name,

@@ -71,6 +71,13 @@ def test_seeds_give_a_mean_a_spread_and_an_interval_around_the_gain(folder):
     assert 0 < gain["low"] <= gain["mean"] <= gain["high"] and gain["mean"] == pytest.approx(100 - own["mean"])
 
 
+def test_the_pooled_scorer_gets_columns_when_every_system_has_it(folder):
+    pooled = "Pooled: word_list score.pooled=true"
+    for systems, shown in ((pooled, True), (f"{pooled},word_list", False)):
+        assert compare(folder, systems) == 0 and rows(folder)["Pooled"]["figures"]["pooled.macro_f1"]["mean"] == 100
+        assert ("| Pooled MF1 | Pooled micro F1 |" in (folder / "work/comparison.md").read_text()) == shown
+
+
 @pytest.mark.parametrize(
     ("systems", "message"),
     [

@@ -26,6 +26,8 @@ TITLES = {
 COMPARED = ("few.macro_f1", "macro_f1", "micro_f1")
 OWN_SCORES = {"official.macro_f1": "Official MF1", "accuracy": "Accuracy"}
 """For relations, the first of these that a corpus has is shown and compared too."""
+POOLED = {"pooled.macro_f1": "Pooled MF1", "pooled.micro_f1": "Pooled micro F1"}
+"""Shown with `score.pooled`, and never compared."""
 
 
 def domain_figures(system: Mapping[str, Any]) -> list[str]:
@@ -78,10 +80,10 @@ def _columns(comparison: Comparison) -> tuple[dict[str, str], list[str]]:
     """Each figure's title, and the figures that have gains."""
     own = {
         name: title
-        for name, title in OWN_SCORES.items()
+        for name, title in (OWN_SCORES | POOLED).items()
         if all(name in each["figures"] for each in comparison["systems"])
     }
-    return TITLES | own, [*COMPARED, *own]
+    return TITLES | own, [*COMPARED, *(name for name in own if name in OWN_SCORES)]
 
 
 def _tables(comparison: Comparison) -> list[list[list[str]]]:
