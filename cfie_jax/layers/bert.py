@@ -1,6 +1,7 @@
 """BERT and RoBERTa, from a sentence's word pieces to a vector for each word."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -107,5 +108,7 @@ def _norm(spec: BertSpec, rngs: nnx.Rngs) -> nnx.LayerNorm:
     return nnx.LayerNorm(spec.size, epsilon=spec.epsilon, use_fast_variance=False, rngs=rngs)
 
 
+@partial(jax.checkpoint, prevent_cse=False)
 def _gelu(x: Array) -> Array:
+    """The backward pass starts again from x, since the intermediates are the widest arrays that a block would keep."""
     return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
