@@ -31,6 +31,7 @@ _OURS = (
     "metrics.json",
     "counterfactuals.jsonl",
 )
+_BOOKKEEPING = ("config.json", ".lock", "tensorboard")
 GENERATED = "generated"
 """The hash of the generated records, which a run has only once its training has begun."""
 _HASHED = ("source", "dir", "train", "dev", "test", "augment", "descriptions")
@@ -59,7 +60,7 @@ def _fixed_settings(config: Config) -> dict[str, Any]:
 
 
 def check(workdir: epath.Path, config: Config, hashes: dict[str, str]) -> None:
-    """Refuses a workdir that holds a run with other settings, or with other data among `hashes`."""
+    """Refuses a workdir that holds the work of a run with other settings, or with other data among `hashes`."""
     if workdir.exists() and not workdir.is_dir():
         raise CfieError(f"The workdir {workdir} is a file.")
     if not (workdir / "config.json").exists():
@@ -74,10 +75,17 @@ def check(workdir: epath.Path, config: Config, hashes: dict[str, str]) -> None:
     names = sorted(hashes.keys() | stored["data"].keys()) if "vectors" in hashes else list(hashes)
     names = [name for name in names if name != GENERATED or name in hashes.keys() & stored["data"].keys()]
     differences += [f"the {name} data differs" for name in names if hashes.get(name) != stored["data"].get(name)]
-    if differences:
+    if differences and not _left_nothing(workdir):
         raise CfieError(
             f"{workdir} holds another config's run: {some(differences)}. Nothing was changed. Choose another --workdir."
         )
+
+
+def _left_nothing(folder: epath.Path) -> bool:
+    """Whether a run ended before it logged or saved anything. A bucket has no lock, so there it may still be going."""
+    return not is_remote(folder) and all(
+        each.name in _BOOKKEEPING or (each.is_dir() and _left_nothing(each)) for each in folder.iterdir()
+    )
 
 
 @contextlib.contextmanager
@@ -93,7 +101,7 @@ def claim(workdir: epath.Path, config: Config, hashes: dict[str, str], devices: 
                 raise CfieError(f"Another process is training in {workdir}.") from error
         check(workdir, config, hashes)
         earlier: dict[str, str] = {}
-        if (workdir / "config.json").exists():
+        if (workdir / "config.json").exists() and not _left_nothing(workdir):
             earlier.update(read_versioned(workdir / "config.json", FORMAT)["data"])
         description = {"config": dataclasses.asdict(config), "data": earlier | hashes, "devices": devices}
         write_json(workdir / "config.json", {"format": FORMAT, "versions": _versions()} | description)

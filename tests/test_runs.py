@@ -92,6 +92,21 @@ def test_another_config_other_data_or_a_second_process_is_refused(run, flags, te
     assert contents(run).items() >= {(path, each) for path, each in before.items() if path.name != ".lock"}
 
 
+def test_a_run_that_left_nothing_gives_way_to_other_settings_and_data(flags, test_file, tmp_path, monkeypatch):
+    def out_of_memory(trainer):
+        raise CfieError("out of memory")
+
+    command = [*flags, "--workdir", str(tmp_path)]
+    with monkeypatch.context() as patch:
+        patch.setattr("cfie_jax.training.loop.Trainer.advance", out_of_memory)
+        assert main([*command, "--config.seed=1", f"--config.data.dev={test_file}"]) == 2
+    failed = json.loads((tmp_path / "config.json").read_text())
+    assert main([*command, "--config.train.epochs=1"]) == 0
+    finished = json.loads((tmp_path / "config.json").read_text())
+    assert (failed["config"]["seed"], finished["config"]["seed"]) == (1, 0)
+    assert failed["data"]["dev"] != finished["data"]["dev"]
+
+
 def test_evaluate_repeats_the_runs_scores_and_labels_the_pooled_scorer(run, test_file, tmp_path, capsys):
     command = ["evaluate", "--model", str(run / "model"), "--input", str(test_file)]
     assert main([*command, "--output", str(tmp_path / "scores.json")]) == 0
