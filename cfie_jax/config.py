@@ -259,8 +259,8 @@ def key_type(key: str) -> Any:
     return KEYS[key]
 
 
-def freeze(values: Mapping[str, Any]) -> Config:
-    """Checks nested settings. Those left out take their defaults."""
+def freeze(values: Mapping[str, Any], runnable: bool = True) -> Config:
+    """Checks nested settings one by one, and together if `runnable`. Those left out take their defaults."""
     sections: dict[str, dict[str, Any]] = {"": {}}
     for key, value in flatten(values).items():
         section, _, name = key.rpartition(".")
@@ -270,7 +270,8 @@ def freeze(values: Mapping[str, Any]) -> Config:
         config, **{name: dataclasses.replace(getattr(config, name), **own) for name, own in sections.items()}
     )
     _check_ranges(flatten(dataclasses.asdict(config)))
-    check_combination(config)
+    if runnable:
+        check_combination(config)
     return config
 
 

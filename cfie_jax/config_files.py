@@ -73,14 +73,14 @@ def load_config(name: PathLike | None = None) -> config_dict.ConfigDict:
     return config
 
 
-def resolve(config: ConfigLike, overrides: Mapping[str, str] | None = None) -> settings.Config:
+def resolve(config: ConfigLike, overrides: Mapping[str, str] | None = None, runnable: bool = True) -> settings.Config:
     """The checked settings of a config, after overrides given as text under dotted keys."""
     if isinstance(config, settings.Config):
         values = dataclasses.asdict(config)
     else:
         values = (config if isinstance(config, config_dict.ConfigDict) else load_config(config)).to_dict()
     parsed = {key: _parse(text, settings.key_type(key)) for key, text in (overrides or {}).items()}
-    return settings.freeze(settings.flatten(values) | parsed)
+    return settings.freeze(settings.flatten(values) | parsed, runnable)
 
 
 def with_variants(name: PathLike, variants: Sequence[str]) -> str:

@@ -93,6 +93,13 @@ def test_a_bad_list_is_refused_before_anything_runs(folder, capsys, systems, mes
     assert message in capsys.readouterr().err and not (folder / "work/systems/cfie").exists()
 
 
+def test_an_override_must_suit_the_systems_and_need_not_suit_the_bare_config(folder, capsys):
+    assert compare(folder, "Counts: word_list", "--config.model.encoder=word_list") == 0
+    assert rows(folder)["Counts"]["figures"]["micro_f1"]["mean"] == 100
+    assert compare(folder, "bert,bilstm", "--config.model.bert_precision=bf16") == 2
+    assert "In the system 'bilstm': model.bert_precision" in capsys.readouterr().err
+
+
 def test_what_holds_for_every_system_is_said_once(folder, capsys):
     systems = "One: word_list,Two: word_list rules.rule=plain"
     assert compare(folder, systems, "--config.data.dir=", f"--config.data.train={folder}/train.jsonl") == 0
