@@ -22,12 +22,17 @@ def product(x: Float[Array, "... inner"], kernel: Float[Array, "inner outer"], h
 
 
 def kernel_gradient(x: Float[Array, "rows inner"], cotangent: Float[Array, "rows outer"]) -> Array:
-    """x.T @ cotangent. XLA's fast CPU kernels take no transposed left operand, so there the barrier makes it a copy."""
-    return _summed(jax.lax.platform_dependent(x.T, cpu=jax.lax.optimization_barrier, default=lambda x: x), cotangent)
+    """x.T @ cotangent. XLA's fast CPU kernels take no transposed left operand, so there it is a copy."""
+    return _summed(jax.lax.platform_dependent(x, cpu=_transposed_copy, default=jnp.transpose), cotangent)
 
 
-def _summed(a: Array, b: Array) -> Array:
-    return jnp.matmul(a, b, preferred_element_type=jnp.float32)
+def _transposed_copy(x: Array) -> Array:
+    """The barrier forces the copy. Flattening gives it the default layout, without which bf16 is multiplied as f32."""
+    return jax.lax.optimization_barrier(x.T.ravel()).reshape(x.shape[::-1])
+
+
+def _summed(a: Array, b: Array, axis_of_b: int = 0) -> Array:
+    return jnp.tensordot(a, b, (1, axis_of_b), preferred_element_type=jnp.float32)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
@@ -36,15 +41,19 @@ def _of_rows(x: Array, kernel: Array, half: bool) -> Array:
 
 
 def _forward(x: Array, kernel: Array, half: bool) -> tuple[Array, tuple[Array, Array]]:
-    if half:
-        x, kernel = x.astype(jnp.bfloat16), kernel.astype(jnp.bfloat16)
-    return _summed(x, kernel), (x, kernel)
+    if not half:
+        return _summed(x, kernel), (x, kernel)
+    # A scan stacks what is saved, and on a CPU each write to a bf16 stack converts all of it. So x is saved as
+    # integers, and the kernel as the scan already has it.
+    x = x.astype(jnp.bfloat16)
+    return _summed(x, kernel.astype(jnp.bfloat16)), (x.view(jnp.uint16), kernel)
 
 
 def _backward(half: bool, saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     x, kernel = saved
-    cotangent = cotangent.astype(jnp.bfloat16) if half else cotangent
-    return _summed(cotangent, kernel.T), kernel_gradient(x, cotangent)
+    if half:
+        x, kernel, cotangent = x.view(jnp.bfloat16), kernel.astype(jnp.bfloat16), cotangent.astype(jnp.bfloat16)
+    return _summed(cotangent, kernel, axis_of_b=1), kernel_gradient(x, cotangent)
 
 
 _of_rows.defvjp(_forward, _backward)
