@@ -114,6 +114,7 @@ COMPARISONS = {
         "bert_gcn",
         "cfie_bert x_only",
         "cfie_bert",
+        "cfie_bert x_only score.sample=500",
         "cfie_bert mask.scope=one_hop mask.site=input score.sample=500",
     ),
     "syntax": comparing(
