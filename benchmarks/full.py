@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 from benchmarks.flops import forward_flops, large_product
-from benchmarks.measuring import Job, in_rounds, say, spread, time_ratios
+from benchmarks.measuring import Job, in_rounds, say, settle_heap, spread, time_ratios
+from benchmarks.padding import padding_share, slot_counts
 from benchmarks.prepared import Prepared
 from benchmarks.pytorch_tagger import Tuning
 from benchmarks.turns import in_turns
@@ -80,7 +81,7 @@ def measure(
     config, copies = prepared.config, -(-batch // prepared.config.train.batch_size)
     stride = max(1, copies * len(prepared.dev.lengths) // sentences)
     sized = prepared.changed(train={"batch_size": batch, "eval_batch_size": batch, "epochs": 1})
-    work = Workload(sized, max(1, sentences // batch), stride, copies)
+    work = Workload(sized, max(1, sentences // batch), stride, copies, typical=True)
 
     packing, lookup = (False,) if prepared.bert else (False, True), (True, False) if config.model.char_size else (True,)
     forms = [Tuning(*each) for each in itertools.product(packing, (True,) if prepared.bert else lookup)]
@@ -109,10 +110,11 @@ def measure(
     difference = largest_difference(outputs["inference"], outputs["pytorch_inference"])
     check_differences({"inference": difference}, config.model.bert_precision == "bf16")
 
+    settle_heap(jobs)
     times = in_rounds(jobs, rounds)
     peak = product[1] / min(times["product"])
     batches = {
-        "training": [work.trainer.schedule.batch(step)[0] for step in range(work.steps)],
+        "training": [work.trainer.schedule.batch(step)[0] for step in work.timed],
         "inference": [make_batch(work.sample, *each) for each in runner.plan(work.sample)],
     }
     figures: dict[str, Any] = {"batch": batch, "data": config.data.source, "seed": config.seed}
@@ -126,6 +128,11 @@ def measure(
             "share_of_peak": spread([flops / each / peak for each in times[name]]),
             "pytorch_tuning": dataclasses.asdict(tunings[name]),
         }
+    counts = slot_counts(work.trainer.schedule)
+    figures["padding_share"] = {
+        "timed": padding_share(counts.take(work.timed, axis=0, mode="wrap")),
+        "epoch": padding_share(counts),
+    }
     return figures | {"peak_gflops": peak / 1e9, "largest_logit_difference": difference}
 
 

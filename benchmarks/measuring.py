@@ -34,6 +34,15 @@ def in_rounds(jobs: Mapping[str, Job], rounds: int) -> dict[str, list[float]]:
     return times
 
 
+def settle_heap(jobs: Mapping[str, Job], most_rounds: int = 4) -> None:
+    """Untimed rounds, until one needs no more memory. A step that gets fresh pages pays for faulting them in."""
+    for _ in range(most_rounds):
+        before = peak_resident_mb()
+        in_rounds(jobs, 1)
+        if peak_resident_mb() < 1.01 * before:
+            return
+
+
 def spread(values: Sequence[float]) -> dict[str, float]:
     return {"median": statistics.median(values), "least": min(values), "most": max(values)}
 

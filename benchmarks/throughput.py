@@ -17,6 +17,7 @@ import torch
 from benchmarks import full, prepared, relations
 from benchmarks.flops import forward_flops, large_product
 from benchmarks.measuring import compilations, in_rounds, machine, peak_resident_mb, say, seconds, spread, time_ratios
+from benchmarks.padding import padding_share, slot_counts
 from benchmarks.prepared import Prepared
 from benchmarks.pytorch_tagger import Tuning
 from benchmarks.workload import Workload, check_differences, fastest, largest_difference, set_up_process
@@ -115,7 +116,6 @@ def measure(tagger: Prepared, steps: int, stride: int, rounds: int) -> dict[str,
     peak = product_flops / min(times.pop("product"))
     ratios = time_ratios(times, RATIOS)
     ratios["train_share_of_peak"] = spread([flops / each / peak for each in times["train"]])
-    epoch_slots = sum(width * len(rows) for width, rows in map(schedule.rows, range(schedule.steps_per_epoch)))
     sample_slots = sum(len(rows) * shape.width for rows, shape in work.runner().plan(work.sample))
     return {name: each["median"] for name, each in ratios.items()} | {
         "spread": ratios,
@@ -124,7 +124,7 @@ def measure(tagger: Prepared, steps: int, stride: int, rounds: int) -> dict[str,
             for name, own in times.items()
         },
         "padding_share": {
-            "train_epoch": 1 - int(schedule.corpus.lengths.sum()) / epoch_slots,
+            "train_epoch": padding_share(slot_counts(schedule)),
             "inference": 1 - tokens["inference"] / sample_slots,
         },
         "compilation": compiled,

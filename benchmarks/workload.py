@@ -13,6 +13,7 @@ import torch
 from torch._dynamo.exc import TorchDynamoException
 
 from benchmarks.measuring import Job, say, seconds
+from benchmarks.padding import slot_counts, typical_start
 from benchmarks.prepared import Prepared
 from benchmarks.pytorch_bert import PyTorchBert
 from benchmarks.pytorch_relations import PyTorchRelations
@@ -32,14 +33,17 @@ Output = dict[str, np.ndarray]
 
 
 class Workload:
-    """The first `steps` training batches, and every `stride`-th batch of dev, on one device.
+    """`steps` training batches in a row, and every `stride`-th batch of dev, on one device.
 
     The weights are the initial ones: no step's cost depends on their values. Every job builds its batches
     on the host, and an inference job brings the real tokens' logits back to it.
     """
 
-    def __init__(self, prepared: Prepared, steps: int, stride: int, copies: int = 1) -> None:
-        """With `copies`, the corpus is repeated, so that large batches are as full as on a large corpus."""
+    def __init__(self, prepared: Prepared, steps: int, stride: int, copies: int = 1, typical: bool = False) -> None:
+        """With `copies`, the corpus is repeated, so that large batches are as full as on a large corpus.
+
+        The batches are the epoch's first, or with `typical` those that are padded most like the whole epoch.
+        """
         config, train, dev = prepared.config, prepared.train, prepared.dev
         repeated = np.tile(np.arange(len(train.lengths)), copies)
         tags = prepared.tags if train.arguments is None else prepared.tags[repeated]
@@ -53,6 +57,8 @@ class Workload:
         tables = [name for name in (f"{BERT}pieces", f"{BERT}positions") if name in shapes]
         given = {name: rng.standard_normal(shapes[name].shape, np.float32) for name in tables}
         schedule = Schedule(train, tags, self.widths, config.train, config.seed, 1)
+        first = typical_start(slot_counts(schedule), steps) if typical else 0
+        self.timed = range(first, first + steps)
         self.trainer = Trainer(self.architecture, schedule, config, self.mesh, given)
         self.weights = jax.tree.map(jnp.copy, self.trainer.state.weights)
         self.device = torch.device("cuda" if jax.default_backend() == "gpu" else "cpu")
@@ -68,14 +74,14 @@ class Workload:
     def compile_training(self) -> None:
         """Compiles each bucket's step side by side, without running it and so without its memory."""
         trainer, schedule = self.trainer, self.trainer.schedule
-        steps = schedule.step_of_each_width(self.steps).values()
+        steps = {schedule.rows(step)[0]: step for step in self.timed}.values()
         lowered = (trainer.update.lower(*trainer.arguments(*schedule.batch(step))) for step in steps)
         with ThreadPoolExecutor() as pool:
             list(pool.map(lambda each: each.compile(), lowered))
 
     def our_training(self) -> None:
-        self.trainer.step = 0  # The same batches in every round.
-        jax.block_until_ready([self.trainer.advance() for _ in range(self.steps)])
+        self.trainer.step = self.timed.start  # The same batches in every round.
+        jax.block_until_ready([self.trainer.advance() for _ in self.timed])
 
     def our_inference(self, runner: Runner, rule: str) -> list[Output]:
         blocks = runner.blocks(self.weights, self.sample, READS[rule])
@@ -84,7 +90,7 @@ class Workload:
     def pytorch_training(self, tuning: Tuning, steps: int | None = None) -> Job:
         trainer, schedule = PyTorchTrainer(self._pytorch_model(tuning), self.config.train), self.trainer.schedule
         vectors = torch.as_tensor(schedule.corpus.lexicon.vectors).to(self.device)
-        return lambda: [trainer.step(*schedule.batch(step), vectors) for step in range(steps or self.steps)][-1].item()
+        return lambda: [trainer.step(*schedule.batch(step), vectors) for step in self.timed[:steps]][-1].item()
 
     def pytorch_inference(self, tuning: Tuning, rule: str, stride: int = 1) -> Callable[[], list[Output]]:
         model: Any = self._pytorch_model(tuning).eval()

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from benchmarks import full, prepared, relations, throughput
+from benchmarks.padding import padding_share, typical_start
 from benchmarks.prepared import Prepared
 from benchmarks.pytorch_relations import PyTorchRelations
 from benchmarks.pytorch_tagger import PyTorchTagger, PyTorchTrainer, Tuning
@@ -87,6 +88,14 @@ def test_the_benchmark_reports_its_figures(config):
     assert all(figures[name] > 0 for name in (*throughput.RATIOS, "train_share_of_peak"))
     assert 0 <= figures["padding_share"]["inference"] < 1
     assert figures["peak_memory_mb"].keys() >= {"train", "plain", "counterfactual", "general"}
+
+
+def test_a_short_job_is_padded_like_the_epoch_and_neither_more_nor_less():
+    nearly_empty, full_up, usual = (10, 12, 100), (100, 100, 100), (86, 96, 100)
+    counts = np.array([nearly_empty, *[full_up] * 6, usual, usual, full_up])
+    assert padding_share(counts) == pytest.approx(0.118)
+    assert typical_start(counts, 2) == 7
+    assert typical_start(counts, 99) == 0
 
 
 def test_the_full_benchmark_runs_from_a_file_without_spacy_and_checks_its_logits(tmp_path, config):
