@@ -74,7 +74,7 @@ class Workload:
     def compile_training(self) -> None:
         """Compiles each bucket's step side by side, without running it and so without its memory."""
         trainer, schedule = self.trainer, self.trainer.schedule
-        steps = {schedule.rows(step)[0]: step for step in self.timed}.values()
+        steps = schedule.step_of_each_width(self.steps, self.timed.start).values()
         lowered = (trainer.update.lower(*trainer.arguments(*schedule.batch(step))) for step in steps)
         with ThreadPoolExecutor() as pool:
             list(pool.map(lambda each: each.compile(), lowered))

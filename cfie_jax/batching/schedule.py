@@ -63,9 +63,9 @@ class Schedule:
             self._order = (epoch, [batches[position] for position in order])
         return self._order[1][index]
 
-    def step_of_each_width(self, steps: int | None = None) -> dict[int, int]:
-        """One step for each bucket that occurs in the first `steps`, or in an epoch."""
-        return {self.rows(step)[0]: step for step in reversed(range(steps or self.steps_per_epoch))}
+    def step_of_each_width(self, steps: int | None = None, start: int = 0) -> dict[int, int]:
+        """One step for each bucket that occurs in `steps` steps from `start`, or in an epoch."""
+        return {self.rows(step)[0]: step for step in reversed(range(start, start + (steps or self.steps_per_epoch)))}
 
     def widest_step(self, steps: int | None = None) -> int:
         return max(self.step_of_each_width(steps).items())[1]
