@@ -64,6 +64,8 @@ def _inference(job: Job) -> Callable[[], Any]:
     def run() -> Any:
         loaded = runner.load(sentences)
         decoder = DeviceDecoder(programs, sentences, loaded.plan, None)
-        return decoder(runner.logits(weights, loaded, RULES[rule.name].reads), [rule], confident=True).predictions()[0]
+        return decoder(runner.logits(weights, loaded, RULES[rule.name].reads), [rule], confident=True).predictions(
+            rule
+        )[0]
 
     return run

@@ -87,7 +87,7 @@ def shape_for(corpus: Sentences, batches: np.ndarray, bucket: int, shards: int) 
     """Returns the smallest rounded shape that holds each of these batches, given as [batches, rows]."""
     width, pieces = bucket, 0
     if corpus.pieces is not None:  # The bucket counts pieces, and the words may be far fewer.
-        width, pieces = min(bucket, _round_up(corpus.lengths[batches[batches != FILLER]].max())), bucket
+        width, pieces = min(bucket, _round_up(corpus.lengths[batches[batches != FILLER]].max(initial=1))), bucket
     positions, real = token_positions(corpus, batches, width)
     words = np.sort(np.where(real, corpus.words[positions], -1).reshape(len(batches) * shards, -1))
     is_new = np.diff(words, prepend=-1) > 0

@@ -59,10 +59,17 @@ class Sentences:
     """[tokens or more, size]: a frozen BERT's output, if it has been computed. It may be on the devices."""
     arguments: np.ndarray | None = None
     """[sentences, arity, 2], for relations. Each sentence is then a pair, and several may share their tokens."""
+    folds: np.ndarray | None = None
+    """[sentences], for out-of-fold predictions: the one member of the model that predicts each sentence."""
 
     def without_unused_pieces(self) -> "Sentences":
         """Drops the word pieces if BERT's states are already computed, so that batches are bucketed by words."""
         return self if self.states is None else replace(self, pieces=None)
+
+    @property
+    def units(self) -> int:
+        """How many things get a label: tokens, or for relations pairs. Spans count positions in these."""
+        return len(self.words) if self.arguments is None else len(self.lengths)
 
     @cached_property
     def sizes(self) -> np.ndarray:

@@ -23,6 +23,7 @@ from cfie_jax.devices.programs import Program
 from cfie_jax.devices.staging import Feed, Planned, Tables
 from cfie_jax.effects import COUNTERFACTUAL
 from cfie_jax.evaluation.decoding import Block
+from cfie_jax.model.members import average, split_members
 from cfie_jax.model.weights import Architecture, Weights
 from cfie_jax.support.messages import progress
 
@@ -65,13 +66,14 @@ class Runner:
         self._shared: frozenset[str] = frozenset()
         self._pinned_rows: dict[int, int] = {}
         self._min_tables: Tables | None = None
+        self._average = Program("average", average, mesh, (SHARDED,), SHARDED)
 
     def expect(self, corpora: Sequence[Sentences], wanted: Collection[str]) -> None:
         """Announces the corpora and logits to come, so that their passes share one program for each bucket."""
         self._shared = frozenset(wanted)
-        groups = [group for corpus in corpora for group in self._groups(corpus).items()]
-        for width, group in sorted(groups, key=lambda bucket: len(bucket[1])):
-            self._pinned_rows[width] = self._even_rows(width, len(group))
+        sizes = [(len(part), width) for corpus in corpora for width, parts in self._groups(corpus) for part in parts]
+        for size, width in sorted(sizes):
+            self._pinned_rows[width] = self._even_rows(width, size)
         for corpus in corpora:
             self._min_tables = self.load(corpus).feed.abstract_tables
 
@@ -81,9 +83,10 @@ class Runner:
     def plan(self, corpus: Sentences) -> list[Planned]:
         """Returns the rows and the shape of each batch. A shape only ever grows, so later corpora mostly reuse it."""
         planned, shards = [], self.mesh.size
-        for width, group in self._groups(corpus).items():
-            rows = self._rows(width, len(group))
-            batches, compiled = into_rows(group, rows, shards), self._shapes.get((width, rows))
+        for width, parts in self._groups(corpus):
+            rows = self._rows(width, max(map(len, parts)))
+            batches = np.concatenate([into_rows(part, rows, shards) for part in parts])
+            compiled = self._shapes.get((width, rows))
             shape = shape_for(corpus, batches, width, shards).covering(compiled)
             if self._forms.few_programs and compiled not in (None, shape) and width not in self._pinned_rows:
                 # It has to be compiled again, so leave room to spare for the next corpus.
@@ -92,9 +95,12 @@ class Runner:
             planned += [(batch, shape) for batch in batches]
         return planned
 
-    def _groups(self, corpus: Sentences) -> dict[int, np.ndarray]:
+    def _groups(self, corpus: Sentences) -> Iterator[tuple[int, list[np.ndarray]]]:
+        """Yields each bucket's width, and its sentences in parts that must not share a batch: one for each fold."""
         few = self._forms.few_programs and corpus.lengths.sum() < LARGE_CORPUS
-        return group_by_width(corpus.sizes, coarser_widths(self._widths) if few else self._widths)
+        for width, group in group_by_width(corpus.sizes, coarser_widths(self._widths) if few else self._widths).items():
+            folds = np.zeros_like(group) if corpus.folds is None else corpus.folds[group]
+            yield width, [group[folds == fold] for fold in np.unique(folds)]
 
     def _rows(self, width: int, sentences: int) -> int:
         """Returns the batch size for a bucket: an even split, or an already compiled size within a factor of 2."""
@@ -129,14 +135,21 @@ class Runner:
         return self._architecture.shapes(), feed.abstract_tables, feed.abstract_batch(*planned), np.True_
 
     def logits(self, weights: Weights, loaded: Loaded, wanted: Collection[str]) -> Iterator[BatchLogits]:
-        """Yields each batch's logits, on the devices and in the plan's order. They may include unwanted fields."""
+        """Yields each batch's logits, on the devices and in the plan's order. They may include unwanted fields.
+
+        They are the mean over the model's members, which all run one program, unless the corpus has `folds`.
+        """
         self.compile(loaded, wanted)
         weights, masking = place((weights, np.bool_(not COUNTERFACTUAL.isdisjoint(wanted))), self.mesh, REPLICATED)
-        step, running = self.step(wanted), deque[jax.Array]()
+        step, running, members = self.step(wanted), deque[jax.Array](), split_members(weights)
         unit = " pairs" if self._tags is None else " sentences"
         with progress("predicting", len(loaded.corpus.lengths), unit, leave=False) as bar:
             for (rows, shape), staged in zip(loaded.plan, loaded.feed.batches(loaded.plan), strict=True):
-                logits, lengths = step(weights, loaded.feed.tables, staged, masking)
+                asked = members if loaded.corpus.folds is None else [members[loaded.corpus.folds[rows[0]]]]
+                outputs = [step(member, loaded.feed.tables, staged, masking) for member in asked]
+                logits, lengths = outputs[0]
+                if len(outputs) > 1:
+                    logits = self._average([member_logits for member_logits, _ in outputs])
                 running.append(lengths)
                 if len(running) > IN_FLIGHT:
                     running.popleft().block_until_ready()

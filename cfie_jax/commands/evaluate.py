@@ -8,6 +8,7 @@ from cfie_jax.commands.output import STDOUT, check_output, write_figures
 from cfie_jax.corpus.readers import read_all
 from cfie_jax.corpus.splits import labelled_only
 from cfie_jax.devices import hosts
+from cfie_jax.evaluation.thresholds import check_threshold
 from cfie_jax.inference.extractor import Extractor
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.reporting.tables import print_scores
@@ -15,6 +16,7 @@ from cfie_jax.support.messages import CfieError
 
 
 def run(flags: argparse.Namespace) -> None:
+    check_threshold(flags.threshold)
     model = load_model(flags.model)
     check_output(flags, model.sources())
     if flags.pooled and model.config.task == "re":
@@ -23,7 +25,8 @@ def run(flags: argparse.Namespace) -> None:
     config = replace(model.config, data=data, score=replace(model.config.score, pooled=flags.pooled))
     options = read_options(flags, config.task, model.integer_labels, data.tag_mode)
     records = hosts.from_leader(lambda: read_all(flags.input, options))
-    metrics = Extractor(replace(model, config=config)).evaluate(labelled_only(records, flags.input), flags.rule)
+    extractor = Extractor(replace(model, config=config))
+    metrics = extractor.evaluate(labelled_only(records, flags.input), flags.rule, flags.threshold)
     if flags.output:
         hosts.from_leader(lambda: write_figures(flags.output, metrics))
     if flags.output in STDOUT:

@@ -48,7 +48,7 @@ def _add_run_flags(verbs: Verbs) -> None:
             "--config",
             required=True,
             metavar="FILE[:variant,...]",
-            help="a config file, or a shipped config's name",
+            help="a config file, a shipped config's name, or a run's config.json",
         )
         verb.epilog = "Any setting can be overridden: --config.train.epochs=5 --config.model.heads=x,s"
     for verb in (verbs["train"], verbs["compare"], verbs["augment"]):
@@ -61,6 +61,12 @@ def _add_model_flags(verbs: Verbs) -> None:
         verb.add_argument("--model", required=True, metavar="DIR", help="a run folder, or its model/")
     for verb in (verbs["evaluate"], verbs["predict"]):
         verb.add_argument("--rule", metavar="R", help="a rule other than the model's own, such as plain or cfie")
+        verb.add_argument(
+            "--threshold",
+            type=float,
+            metavar="P",
+            help="predict whatever has at least this chance of being right: high for precision, low for recall",
+        )
     for verb in (verbs["evaluate"], verbs["factors"]):
         verb.add_argument("--input", required=True, metavar="PATH", help="a labelled file")
         verb.add_argument("--output", metavar="F", help="also write the figures, as JSON")

@@ -10,12 +10,14 @@ from cfie_jax.commands.output import check_output, write_output
 from cfie_jax.corpus.readers import read_in_parts
 from cfie_jax.corpus.records import Record
 from cfie_jax.devices import hosts
+from cfie_jax.evaluation.thresholds import check_threshold
 from cfie_jax.inference.extractor import Extractor
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.support.messages import CfieError
 
 
 def run(flags: argparse.Namespace) -> None:
+    check_threshold(flags.threshold)
     if flags.input is None and flags.text is None and sys.stdin.isatty():
         raise CfieError("Give --input PATH or --text T, or pipe the input in.")
     model, entities = load_model(flags.model), load_model(flags.entities) if flags.entities else None
@@ -27,7 +29,7 @@ def run(flags: argparse.Namespace) -> None:
     def predictions() -> Iterator[Record]:
         parts = read_in_parts(flags.input or "-", options)
         while part := hosts.from_leader(lambda: next(parts, None)):
-            yield from extractor(part, flags.rule)
+            yield from extractor(part, flags.rule, flags.threshold)
 
-    records = predictions() if flags.text is None else iter(extractor(flags.text, flags.rule))
+    records = predictions() if flags.text is None else iter(extractor(flags.text, flags.rule, flags.threshold))
     write_output(flags.output if hosts.is_leader() else None, itertools.chain([next(records)], records))

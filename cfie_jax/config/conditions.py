@@ -63,6 +63,10 @@ SEQUENCE_LOSS = Condition(
     "model.heads=x, mask.scope=none and the default loss, since it scores whole sequences",
     lambda c: (c.model.heads, c.mask.scope, c.train.loss, c.train.smoothing) == (("x",), "none", "cross_entropy", 0),
 )
+CROSS_FITS = Condition(
+    "a trained model with neither a tuned BERT nor train.second_stage",
+    lambda c: TRAINED.holds(c) and not c.model.tunes_bert and c.train.second_stage == "none",
+)
 NO_EARLY_STOP = Condition("train.patience=0", lambda c: not c.train.patience)
 OFFSET = Condition(tunes("offset").words, lambda c: tunes("offset").holds(c) or c.train.second_stage != "none")
 

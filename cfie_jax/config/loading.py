@@ -20,10 +20,12 @@ from cfie_jax.config.fields import parse_flag
 from cfie_jax.config.relation_variants import RELATION_SYSTEMS, RELATIONS
 from cfie_jax.config.schema import KEYS, MAY_CHANGE_ON_RESUME, Config, find_setting, flatten, freeze
 from cfie_jax.config.variants import SYSTEMS, TAGGING, Variant
-from cfie_jax.support.files import PathLike, digest
+from cfie_jax.support.files import PathLike, absolute, digest, read_versioned
 from cfie_jax.support.messages import CfieError, suggest, warn
 
 ConfigLike: TypeAlias = PathLike | ConfigDict | Config
+RUN_FORMAT = 1
+"""The format of a run's config.json."""
 
 
 @dataclasses.dataclass
@@ -54,7 +56,7 @@ def load_config(name: PathLike | None = None) -> ConfigDict:
 
     Args:
         name: `FILE[:variant,...]`, where FILE is a Python file or a shipped config's name. The variants apply from
-            left to right. None gives the defaults.
+            left to right. A run's config.json gives that run's settings, and None the defaults.
 
     Returns:
         A locked ConfigDict: its values can be changed, but a misspelt key raises an error.
@@ -73,6 +75,9 @@ def load_config(name: PathLike | None = None) -> ConfigDict:
         caller.bases.append(_Loaded(_default_config(), {}, []))
         return caller.bases[-1].config
     path, variants = _locate(name)
+    if path.suffix == ".json":
+        caller.bases.append(_Loaded(_stored_config(path, variants), {}, []))
+        return caller.bases[-1].config
     running = _RunningFile([*variants, *caller.pending])
     token = _running.set(running)
     try:
@@ -114,6 +119,18 @@ def _run_file(path: Path, variants: list[str], running: _RunningFile) -> _Loaded
             warn(f"{path.name} starts from the system {base_system}, so {name} is added to it and does not replace it.")
         known[name](config)
     return _Loaded(config, {**base.variants, **defined}, [*base.applied, *to_apply])
+
+
+def _stored_config(path: Path, variants: Sequence[str]) -> ConfigDict:
+    """Returns the settings in a run's config.json, with which it resumes even if its recipe has since changed."""
+    if variants:
+        raise CfieError(f"{path} holds a run's settings, and has no variants.")
+    stored = read_versioned(absolute(path), RUN_FORMAT)
+    if not isinstance(stored.get("config"), dict):
+        raise CfieError(f"{path} is not the config.json of a run.")
+    config = _default_config()
+    config.update_from_flattened_dict(flatten(dataclasses.asdict(freeze(stored["config"]))))
+    return config
 
 
 def _default_config() -> ConfigDict:

@@ -53,6 +53,25 @@ def split(
     return {name: [item for item, group in zip(items, groups, strict=True) if sides[group] == name] for name in shares}
 
 
+def deal_folds(records: Sequence[Record], count: int) -> list[int] | None:
+    """Returns each record's fold, with every label spread over the folds. None if the folds would be very uneven.
+
+    Documents stay whole if they can. Otherwise only the copies of a text stay together.
+    """
+    shares = {str(fold): 1 / count for fold in range(count)}
+    for groups in (_groups([Item(each, each) for each in records], True), [text_key(each.text) for each in records]):
+        labels: dict[str, Counter[str]] = {group: Counter() for group in sorted(set(groups), key=digest)}
+        for group, record in zip(groups, records, strict=True):
+            labels[group].update(labels_of(record, "ner") + labels_of(record, "re"))
+        sides, sizes = _by_label(labels, shares), [0] * count
+        folds = [int(sides[group]) for group in groups]
+        for fold, record in zip(folds, records, strict=True):
+            sizes[fold] += len(record.text)
+        if min(sizes) > 0 and max(sizes) <= min(2 / count, 2 / 3) * sum(sizes):
+            return folds
+    return None
+
+
 def _groups(items: Sequence[Item], joins_copies: bool) -> list[str]:
     """Returns what keeps each record together with others: its document, or its text where it has none.
 

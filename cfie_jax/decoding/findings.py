@@ -29,8 +29,14 @@ class Findings(Protocol):
     def metric(self, rule: Rule, name: Metric) -> float:
         """Returns the rule's score against the decoder's gold spans."""
 
-    def predictions(self) -> tuple[Spans, list[float]]:
-        """Returns the first rule's spans and confidences. Every pair is listed, with -1 for the negative label."""
+    def counts(self, rule: Rule) -> np.ndarray:
+        """Returns [3, labels]: each label's right spans, predicted spans, and those with a gold span's bounds."""
+
+    def predictions(self, rule: Rule) -> tuple[Spans, np.ndarray]:
+        """Returns the rule's spans and their confidences. Every pair is listed, with -1 for the negative label.
+
+        Among rules that differ only in their offset, all confidences are taken at the first one's.
+        """
 
 
 class CorpusDecoder(Protocol):

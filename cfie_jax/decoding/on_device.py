@@ -83,8 +83,7 @@ class DeviceDecoder:
     ) -> None:
         self.corpus, self.scorer, self._programs, self._plan = corpus, scorer, programs, plan
         self._gold_on_device: dict[tuple[int, int], jax.Array] = {}
-        units = len(corpus.words) if corpus.arguments is None else len(corpus.lengths)
-        self._gold = None if scorer is None else _by_last_unit(scorer.gold, units)
+        self._gold = None if scorer is None else _by_last_unit(scorer.gold, corpus.units)
         self.depth = 0 if self._gold is None else self._gold.shape[1]
 
     def compile(self, rules: Sequence[Rule]) -> None:
@@ -100,21 +99,20 @@ class DeviceDecoder:
         self.compile(rules)
         (capacity, step), mesh = self._programs.for_capacity(Capacity.of(rules, self.depth)), self._programs.mesh
         groups = list(families(rules).values())
-        arrays = [_family(capacity, group, confident and number == 0) for number, group in enumerate(groups)]
+        arrays = [_family(capacity, group, confident) for group in groups]
         arrays, log_prior = place((arrays, self._programs.log_prior), mesh, REPLICATED)
         zeros = np.zeros((mesh.size // hosts.count(), capacity.offsets, 3, len(self._programs.tags.labels)), np.int32)
         totals = [place(zeros, mesh, SHARDED)] * len(groups)
         tags: dict[Rule, list[jax.Array]] = {rule: [] for rule in rules}
-        confidences = []
+        confidences: dict[Rule, list[jax.Array]] = {rule: [] for rule in rules}
         for index, batch in enumerate(batches):
             inputs = (log_prior, capacity.logits(batch.logits), batch.lengths, self._batch_gold(index, capacity.depth))
             for number, group in enumerate(groups):
                 decoded: Decoded = step(arrays[number], *inputs, totals[number])
                 totals[number] = decoded.totals
-                if confident and number == 0:
-                    confidences.append(decoded.confidences)
-                for rule, rule_tags in zip(group, decoded.tags, strict=False):
+                for rule, rule_tags, rule_confidences in zip(group, decoded.tags, decoded.confidences, strict=False):
                     tags[rule].append(rule_tags)
+                    confidences[rule] += [rule_confidences] if confident else []
         return DeviceFindings(self, tags, confidences, list(zip(groups, totals, strict=True)))
 
     def _units(self, width: int) -> int:
@@ -158,7 +156,7 @@ class DeviceDecoder:
 class DeviceFindings:
     decoder: DeviceDecoder
     tags: dict[Rule, list[jax.Array]]
-    confidences: list[jax.Array]
+    confidences: dict[Rule, list[jax.Array]]
     totals: list[tuple[list[Rule], jax.Array]]
 
     def spans(self, rule: Rule) -> Spans:
@@ -169,9 +167,11 @@ class DeviceFindings:
         correct, predicted, same_bounds = self._counts[rule]
         return self.decoder.scorer.metric_of_counts(correct, predicted, same_bounds, name)
 
-    def predictions(self) -> tuple[Spans, list[float]]:
-        spans, scores = self.decoder.read(next(iter(self.tags.values())), self.confidences)
-        return spans, scores.tolist()
+    def counts(self, rule: Rule) -> np.ndarray:
+        return self._counts[rule]
+
+    def predictions(self, rule: Rule) -> tuple[Spans, np.ndarray]:
+        return self.decoder.read(self.tags[rule], self.confidences[rule])
 
     @cached_property
     def _counts(self) -> dict[Rule, Any]:

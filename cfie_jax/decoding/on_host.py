@@ -36,8 +36,8 @@ class BlockSpans(NamedTuple):
     spans: np.ndarray
     bounds: np.ndarray
     """Rule i's spans are spans[bounds[i] : bounds[i + 1]]."""
-    predicted: Spans
-    confidences: list[float]
+    confidences: np.ndarray
+    """One for each span, if they were asked for. Negative pairs are then among the spans."""
 
 
 @dataclass(frozen=True)
@@ -48,16 +48,22 @@ class HostFindings:
     scorer: Scorer | None
 
     def spans(self, rule: Rule) -> Spans:
-        i = self.numbers[rule]
-        return np.concatenate([NO_SPANS, *(part.spans[part.bounds[i] : part.bounds[i + 1]] for part in self.blocks)])
+        spans = self.predictions(rule)[0]
+        return spans[spans[:, 2] >= 0]
 
     def metric(self, rule: Rule, name: Metric) -> float:
         assert self.scorer is not None
         return self.scorer.metric(self.spans(rule), name)
 
-    def predictions(self) -> tuple[Spans, list[float]]:
-        spans = np.concatenate([NO_SPANS, *(part.predicted for part in self.blocks)])
-        return spans, [value for part in self.blocks for value in part.confidences]
+    def counts(self, rule: Rule) -> np.ndarray:
+        assert self.scorer is not None
+        return self.scorer.label_counts(self.spans(rule))
+
+    def predictions(self, rule: Rule) -> tuple[Spans, np.ndarray]:
+        number = self.numbers[rule]
+        parts = [(part, slice(*part.bounds[number : number + 2])) for part in self.blocks]
+        spans = np.concatenate([NO_SPANS, *(part.spans[rows] for part, rows in parts)])
+        return spans, np.concatenate([np.zeros(0), *(part.confidences[rows] for part, rows in parts)])
 
 
 @dataclass(frozen=True)
@@ -70,27 +76,25 @@ class HostDecoder:
     def __call__(self, batches: Iterable[BatchLogits], rules: Sequence[Rule], confident: bool = False) -> HostFindings:
         """Decodes block by block, so that only one block of logits is in memory at a time."""
         grouped = families(rules)
-        decode = partial(self._decode, grouped, rules[0] if confident else None)
+        decode = partial(self._decode, grouped, confident)
         parts = list(map(decode, blocks(self.corpus, batches, logits_read_by(rules))))
         numbers = {rule: number for number, rule in enumerate(itertools.chain(*grouped.values()))}
         return HostFindings(numbers, [part for host in hosts.all_gather(parts) for part in host if part], self.scorer)
 
-    def _decode(
-        self, grouped: Mapping[Rule, Sequence[Rule]], confident: Rule | None, block: Block
-    ) -> BlockSpans | None:
+    def _decode(self, grouped: Mapping[Rule, Sequence[Rule]], confident: bool, block: Block) -> BlockSpans | None:
         if not len(block.positions):
             return None
-        by_rule, predicted, confidences = [], NO_SPANS, []
+        by_rule, confidences = [], [np.zeros(0)]
         for without_offset, family in grouped.items():
             decoder = Decoder(without_offset(block.logits, self.log_prior), block.lengths, self.tags)
+            decode = decoder.choices if confident and self.corpus.arguments is not None else decoder.spans
             for rule in family:
-                spans = decoder.spans(rule.offset)
+                spans = decode(rule.offset)
                 by_rule.append(block.in_corpus(spans))
-                if rule == confident:
-                    spans = spans if self.corpus.arguments is None else decoder.choices(rule.offset)
-                    predicted, confidences = block.in_corpus(spans), decoder.confidence(spans, rule.offset)
+                if confident:
+                    confidences.append(decoder.confidence(spans, family[0].offset))
         bounds = np.cumsum([0, *map(len, by_rule)])
-        return BlockSpans(np.concatenate(by_rule, dtype=np.int32), bounds, predicted, confidences)
+        return BlockSpans(np.concatenate(by_rule, dtype=np.int32), bounds, np.concatenate(confidences))
 
 
 def blocks(corpus: Sentences, batches: Iterable[BatchLogits], wanted: Collection[str]) -> Iterator[Block]:

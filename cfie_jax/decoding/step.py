@@ -25,14 +25,14 @@ class RuleFamily(NamedTuple):
     offsets: Any
     """[offsets]"""
     confident: Any
-    """Whether to compute confidences, which are those of the first offset."""
+    """Whether to compute confidences. Those of every offset's spans are taken at the first offset."""
 
 
 class Decoded(NamedTuple):
     tags: tuple[Any, ...]
     """For each offset, [batch, length] BIO tags, whatever the model's scheme: 0, 1 + 2 label or 2 + 2 label."""
-    confidences: Any
-    """[batch, length]"""
+    confidences: tuple[Any, ...]
+    """For each offset, [batch, length]."""
     totals: Any
     """[1, offsets, 3, labels]: running counts of correct spans, predicted spans, and spans with gold boundaries."""
 
@@ -58,14 +58,14 @@ def decode(
         scores = scores.at[..., 0].set(-jnp.inf)
     paths = best_paths(scores, lengths, family.offsets, tags, unroll)
 
-    def first_confidences() -> Array:
-        return confidences(scores.at[..., 0].add(family.offsets[0]), Path(*(field[0] for field in paths)), tags)
+    def every_confidence() -> Array:
+        return jax.vmap(partial(confidences, scores.at[..., 0].add(family.offsets[0]), tags=tags))(paths)
 
     inside = jnp.arange(scores.shape[1]) > paths.first
     bio = jnp.where(paths.label < 0, 0, 1 + 2 * paths.label + inside)
     return Decoded(
         tags=jnp.unstack(bio.astype(jnp.uint16 if len(tags.labels) < 1 << 15 else jnp.uint32)),
-        confidences=jax.lax.cond(family.confident, first_confidences, lambda: jnp.zeros(scores.shape[:2])),
+        confidences=jnp.unstack(jax.lax.cond(family.confident, every_confidence, lambda: jnp.zeros(bio.shape))),
         totals=totals + jax.vmap(partial(_counts, gold, len(tags.labels)))(paths) if gold.size else totals,
     )
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.special import log_softmax
 
 from cfie_jax.batching.vocabulary import TagSet
 from cfie_jax.effects import Logits, offset_outside
@@ -71,14 +72,17 @@ class Decoder:
         units = np.arange(len(self._scores))
         return np.stack([units, units + 1, np.where(self._margin > offset, self._label, -1)], axis=1)
 
-    def confidence(self, spans: Spans, offset: float = 0.0) -> list[float]:
+    def confidence(self, spans: Spans, offset: float = 0.0) -> np.ndarray:
         """Returns each span's confidence: the geometric mean of its tags' softmax probabilities."""
-        result = []
-        for start, end, label in spans.tolist():
-            scores = offset_outside(self._scores[start:end], offset)
-            tag_scores = scores[np.arange(end - start), self._tags.span_tags(label, end - start)]
-            result.append(float(np.exp((tag_scores - np.logaddexp.reduce(scores, axis=1)).mean())))
-        return result
+        lengths = spans[:, 1] - spans[:, 0]
+        owner = np.repeat(np.arange(len(spans)), lengths)
+        (start, end, label), place = spans[owner].T, np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]
+        prefix = np.where(place == 0, _B, _I)
+        if self._tags.scheme == "bioes":
+            prefix = np.where(start + place == end - 1, np.where(place == 0, _S, _E), prefix)
+        tags = np.where(label < 0, 0, 1 + self._tags.width * label + prefix)
+        log_p = log_softmax(offset_outside(self._scores[start + place], offset), axis=1)[np.arange(len(tags)), tags]
+        return np.exp(np.bincount(owner, log_p, len(spans)) / lengths)
 
     def _viterbi(self, sentences: np.ndarray, offset: float) -> Spans:
         """Decodes these sentences. A path is closed or inside a span of one label, so a step is linear in the tags."""

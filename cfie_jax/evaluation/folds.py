@@ -21,9 +21,9 @@ def mean_of_folds(folds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def _mean(values: Sequence[Any]) -> Any:
-    """Averages nested figures key by key, over the folds that have a value. Per-label figures are left out."""
+    """Averages nested figures key by key, over the folds that have one. Per-label figures and curves are left out."""
     present = [value for value in values if value is not None]
     if present and isinstance(present[0], Mapping):
-        keys = dict.fromkeys(key for fold in present for key in fold if key != "classes")
+        keys = dict.fromkeys(key for fold in present for key in fold if key not in ("classes", "thresholds"))
         return {key: _mean([fold.get(key) for fold in present]) for key in keys}
     return statistics.mean(present) if present else None

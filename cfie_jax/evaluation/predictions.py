@@ -21,7 +21,7 @@ def with_predictions(
     owners = np.searchsorted(starts, spans[:, 0], side="right") - 1
     by_record: list[list[tuple[int, int, str, float | None]]] = [[] for _ in records]
     for index, (owner, (start, end, label)) in enumerate(zip(owners.tolist(), spans.tolist(), strict=True)):
-        score = None if scores is None else round(scores[index], 4)
+        score = None if scores is None else scores[index]
         by_record[owner].append((start - int(starts[owner]), end - int(starts[owner]), labels[label], score))
     return [
         dataclasses.replace(

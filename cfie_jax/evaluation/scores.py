@@ -30,8 +30,13 @@ def precision_recall_f1(right: Any, predicted: Any, gold: Any) -> dict[str, Any]
 
 def correct_spans(predicted: Spans, gold: Spans) -> Spans:
     """Returns the predicted spans that are in the gold."""
-    sizes = np.concatenate([predicted, gold]).max(0, initial=0) + 1
-    return predicted[np.isin(*(np.ravel_multi_index(tuple(spans.T), tuple(sizes)) for spans in (predicted, gold)))]
+    return predicted[is_among(predicted, gold)]
+
+
+def is_among(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Returns whether each row of non-negative integers is one of the `others`."""
+    sizes = np.concatenate([rows, others]).max(0, initial=0) + 1
+    return np.isin(*(np.ravel_multi_index(tuple(each.T), tuple(sizes)) for each in (rows, others)))
 
 
 def _metrics(macro: Any, micro: Any) -> dict[str, Any]:
@@ -100,6 +105,15 @@ class Scorer:
         right, proposed, _ = self._counts(predicted, self.gold)
         return self.metric_of_counts(right, proposed, np.zeros(0), name)
 
+    def label_counts(self, predicted: Spans) -> np.ndarray:
+        """Returns what `metric_of_counts` takes, as [3, the model's labels]."""
+        kinds = (
+            correct_spans(predicted, self.gold),
+            predicted,
+            predicted[is_among(predicted[:, :2], self.gold[:, :2])],
+        )
+        return np.stack([np.bincount(spans[:, 2], minlength=len(self.labels) - len(self.unseen)) for spans in kinds])
+
     def metric_of_counts(self, right: np.ndarray, predicted: np.ndarray, placed: np.ndarray, name: Metric) -> float:
         """Returns a metric from each label's counts of right spans, predicted spans, and those with gold bounds."""
         padded = (np.pad(row, (0, len(self.labels) - len(row))) for row in (right, predicted))
@@ -138,6 +152,10 @@ class Scorer:
             f"domains.{domain}.micro_f1": percent(weights @ (2 * right * mask), weights @ ((proposed + gold) * mask))
             for domain, mask in self._domains.items()
         }
+
+    def summary(self, predicted: Spans) -> dict[str, Any]:
+        """Returns the micro scores and the means over labels."""
+        return self._summary(self._counts(predicted, self.gold))
 
     def report(self, predicted: Spans) -> dict[str, Any]:
         """Returns the scores that metrics.json holds for one rule on one split."""

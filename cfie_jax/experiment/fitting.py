@@ -3,8 +3,11 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -15,12 +18,14 @@ from cfie_jax.config.schema import Config
 from cfie_jax.devices.programs import platform_of
 from cfie_jax.effects import RULES, Rule
 from cfie_jax.evaluation.tuning import every_candidate
+from cfie_jax.experiment.cross_fitting import Folds, member_seed
+from cfie_jax.experiment.held_out import HeldOut
 from cfie_jax.experiment.preparation import Corpus
 from cfie_jax.experiment.run_folder import RunFolder
-from cfie_jax.experiment.scoring import HeldOut
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.layers.bert_weights import read_bert
+from cfie_jax.model.members import join_members
 from cfie_jax.model.weights import BERT, NAMES, Weights
 from cfie_jax.support.messages import inform
 from cfie_jax.syntax.annotate import parsers_of
@@ -41,12 +46,25 @@ def untrained_model(corpus: Corpus, config: Config) -> Model:
     return Model(config, task.vocabulary, corpus.vectors, corpus.encoder, widths, parsers_of(records))
 
 
+class _Job(NamedTuple):
+    """One set of weights to train: a run's only one, or one of its members."""
+
+    run: Config
+    member: int
+    folder: RunFolder
+
+
 def fit_models(
-    predictor: Predictor, corpus: Corpus, splits: Mapping[str, HeldOut], runs: Mapping[Config, RunFolder]
+    predictor: Predictor,
+    corpus: Corpus,
+    splits: Mapping[str, HeldOut],
+    runs: Mapping[Config, RunFolder],
+    folds: Folds | None = None,
 ) -> dict[Config, tuple[Model, int]]:
     """Trains the predictor's model for each of the runs, which differ only in their seeds.
 
     Each resumes from its folder if that has a checkpoint. Returns each model with its best weights, and their epoch.
+    With `folds` a model has a member for each, and the epoch is the first member's.
     """
     model, config, records, mesh = predictor.model, predictor.model.config, corpus.splits["train"], predictor.mesh
     inform(
@@ -69,28 +87,35 @@ def fit_models(
             corpora = [split.sentences for split in splits.values()]
             predictor.precompile(corpora, dev.scorer, [*every_candidate(config), rule])
 
-    def train(together: Sequence[Config]) -> dict[Config, tuple[Model, int]]:
-        with contextlib.closing(_trainer(predictor, corpus, [run.seed for run in together])) as trainer:
-            results = fit(trainer, config.train, dev_score, [runs[run].path for run in together], compile_inference)
-        return {
-            run: (dataclasses.replace(model, config=run, weights=weights), epoch)
-            for run, (weights, epoch) in zip(together, results, strict=True)
-        }
+    def train(together: Sequence[_Job]) -> dict[_Job, tuple[Weights, int]]:
+        if folds:
+            inform(f"Member {', '.join(str(job.member + 1) for job in together)} of {len(members)}")
+        with contextlib.closing(_trainer(predictor, corpus, together, folds)) as trainer:
+            results = fit(trainer, config.train, dev_score, [job.folder.path for job in together], compile_inference)
+        return dict(zip(together, results, strict=True))
 
-    for folder in runs.values():
-        folder.set_damage_aside()
-    trained: dict[Config, tuple[Model, int]] = {}
-    for group in _at_the_same_step(runs) if len(runs) > 1 else ():
+    members = range(len(folds.left_out) if folds else 1)
+    jobs = {run: [_Job(run, each, folder.of_member(each)) for each in members] for run, folder in runs.items()}
+    every_job = list(itertools.chain(*jobs.values()))
+    for job in every_job:
+        job.folder.set_damage_aside()
+    trained: dict[_Job, tuple[Weights, int]] = {}
+    for group in _at_the_same_step(every_job, max(len(runs), predictor.forms.seeds_together)):
         try:
             trained |= train(group)
         except (jax.errors.JaxRuntimeError, ValueError) as error:  # A program that has run before raises the latter.
             if "RESOURCE_EXHAUSTED" not in str(error):
                 raise
-            inform(f"{len(group)} seeds do not fit in the device's memory together, so they are trained in turn.")
-    return {run: trained.get(run) or train([run])[run] for run in runs}
+            kind = "members" if folds else "seeds"
+            inform(f"{len(group)} {kind} do not fit in the device's memory together, so they are trained in turn.")
+    models = {}
+    for run in runs:
+        by_member, epochs = zip(*(trained.get(job) or train([job])[job] for job in jobs[run]), strict=True)
+        models[run] = dataclasses.replace(model, config=run, weights=join_members(by_member)), epochs[0]
+    return models
 
 
-def _trainer(predictor: Predictor, corpus: Corpus, seeds: Sequence[int]) -> Trainer:
+def _trainer(predictor: Predictor, corpus: Corpus, jobs: Sequence[_Job], folds: Folds | None) -> Trainer:
     model, config, mesh = predictor.model, predictor.model.config, predictor.mesh
     pretrained, label_features = {}, []
     if model.encoder and config.model.tunes_bert:
@@ -104,14 +129,22 @@ def _trainer(predictor: Predictor, corpus: Corpus, seeds: Sequence[int]) -> Trai
         pretrained[NAMES] = np.hstack(label_features)
     sentences, tags = predictor.training_set(corpus.splits["train"])
     sentences, few_programs = sentences.without_unused_pieces(), predictor.forms.few_programs
-    schedules = [Schedule(sentences, tags, model.widths, config.train, seed, mesh.size, few_programs) for seed in seeds]
+    left_out = folds.left_out[:, model.task.training_owners(corpus.splits["train"])] if folds else None
+    schedule = functools.partial(Schedule, sentences, tags, model.widths, config.train)
+    schedules = [
+        schedule(member_seed(job.run.seed, job.member), mesh.size, few_programs, left_out, job.member) for job in jobs
+    ]
     return Trainer(predictor.architecture, schedules, config.train, mesh, pretrained)
 
 
-def _at_the_same_step(runs: Mapping[Config, RunFolder]) -> list[list[Config]]:
-    """Returns the groups of two or more runs whose checkpoints are at one step, so that they can go on together."""
+def _at_the_same_step(jobs: Sequence[_Job], most: int) -> list[list[_Job]]:
+    """Returns groups of two to `most` jobs whose checkpoints are at one step, so that they can go on together."""
     by_step = defaultdict(list)
-    for run, folder in runs.items():
-        with contextlib.closing(Checkpoint(folder.path / "checkpoints" / "latest")) as latest:
-            by_step[latest.step].append(run)
-    return [group for group in by_step.values() if len(group) > 1]
+    for job in jobs if min(most, len(jobs)) > 1 else ():
+        with contextlib.closing(Checkpoint(job.folder.path / "checkpoints" / "latest")) as latest:
+            by_step[latest.step].append(job)
+    groups = []
+    for same in by_step.values():
+        size = math.ceil(len(same) / math.ceil(len(same) / most))  # Groups of one size share their programs.
+        groups += [same[start : start + size] for start in range(0, len(same), size)]
+    return [group for group in groups if len(group) > 1]

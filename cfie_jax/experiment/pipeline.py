@@ -13,11 +13,13 @@ from cfie_jax.devices.mesh import enable_compile_cache, make_mesh
 from cfie_jax.devices.programs import platform_of
 from cfie_jax.evaluation.folds import mean_of_folds
 from cfie_jax.experiment.augmentation import Generation, with_generated
+from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.fitting import fit_models, untrained_model
+from cfie_jax.experiment.held_out import held_out
 from cfie_jax.experiment.identity import identity, training_config
 from cfie_jax.experiment.preparation import Corpus, prepare, pretrained_parts
 from cfie_jax.experiment.run_folder import RunFolder
-from cfie_jax.experiment.scoring import held_out, tune_and_score
+from cfie_jax.experiment.scoring import tune_and_score
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
@@ -150,13 +152,14 @@ def _fit_and_score(
                 claims.enter_context(trained_in[config].claim(training_config(config), hashes))
         with timings.stage("prepare"):
             predictor = Predictor(untrained_model(corpus, next(iter(runs))))
-            splits = held_out(predictor, corpus)
+            folds = Folds.of(corpus.splits["train"], predictor.model.config)
+            splits = held_out(predictor, corpus, folds)
         with timings.stage("train"):
-            trained = fit_models(predictor, corpus, splits, trained_in)
+            trained = fit_models(predictor, corpus, splits, trained_in, folds)
         results = []
         for config, folder in runs.items():
             model, epoch = trained[config]
-            summary = {**notes, "best_epoch": epoch}
+            summary = {**notes, "best_epoch": epoch} | ({"members": len(folds.left_out)} if folds else {})
             results += [
                 tune_and_score(predictor.with_model(model), corpus, splits, summary, folder, trained_in[config])
             ]

@@ -13,6 +13,7 @@ import filelock
 import jax
 from etils import epath
 
+from cfie_jax.config.loading import RUN_FORMAT
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.readers import read_stored
 from cfie_jax.corpus.records import Record, write_records
@@ -28,7 +29,6 @@ from cfie_jax.support.ownership import RUN_FILES, matches, owner_of
 from cfie_jax.training.recovery import set_damage_aside
 from cfie_jax.version import __version__
 
-FORMAT = 1
 GENERATION_FORMAT = 1
 SPLITTER = 2
 """The version of the way in which held-out splits are drawn. A config.json that names none has version 1."""
@@ -59,6 +59,10 @@ class RunFolder:
         """Returns the folder of a run within this one, such as a fold's."""
         return RunFolder(self.path / name)
 
+    def of_member(self, member: int) -> "RunFolder":
+        """Returns where a member of a cross-fitted model has its log and checkpoints. The first has the run's."""
+        return self / f"members/{member}" if member else self
+
     def check(self, config: Config, hashes: Mapping[str, str]) -> None:
         """Refuses a folder that holds the work of a run with other settings, or with other data among `hashes`."""
         if self.path.exists() and not self.path.is_dir():
@@ -66,14 +70,15 @@ class RunFolder:
         if owner := owner_of(self.path):
             raise CfieError(f"The workdir {self} belongs to {owner}. Choose another --workdir.")
         self._check_inputs(config)
-        if (stored := self._read(CONFIG, FORMAT)) is None:
+        if (stored := self._read(CONFIG, RUN_FORMAT)) is None:
             if taken := [name for name in _RESULTS if (self.path / name).exists()]:
                 raise CfieError(f"{self} has {some(taken)} but no {CONFIG}. Choose another --workdir.")
         elif "config" not in stored or "data" not in stored:
             raise CfieError(f"{self.path / CONFIG} is not that of a run. Choose another --workdir.")
         elif (unlike := differences(stored, config, hashes)) and not _left_nothing(self.path):
             raise CfieError(
-                f"{self} holds another config's run: {some(unlike)}. Nothing was changed. Choose another --workdir."
+                f"{self} holds another config's run: {some(unlike)}. Nothing was changed. Choose another --workdir, "
+                f"or go on with that run's settings: --config {self.path / CONFIG}"
             )
 
     @contextlib.contextmanager
@@ -152,7 +157,7 @@ class RunFolder:
 
     def _earlier_run(self) -> dict[str, Any]:
         """Returns the config.json of a run that has left work here, or an empty dictionary."""
-        stored = self._read(CONFIG, FORMAT) or {}
+        stored = self._read(CONFIG, RUN_FORMAT) or {}
         return stored if "data" in stored and not _left_nothing(self.path) else {}
 
     @_on_leader
@@ -167,7 +172,7 @@ class RunFolder:
         self.check(config, hashes)
         earlier = self._earlier_run()
         description = {
-            "format": FORMAT,
+            "format": RUN_FORMAT,
             "splitter": earlier.get("splitter", 1) if earlier else SPLITTER,
             "versions": _versions(),
             "config": dataclasses.asdict(config),

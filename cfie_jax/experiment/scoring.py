@@ -1,50 +1,23 @@
-"""A run after its training: tuning on dev, scoring the test split, and writing the model and the report."""
+"""A run after its training: tuning and calibration, scoring the test split, and writing the model and the report."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from cfie_jax.batching.encoding import Sentences
 from cfie_jax.corpus.records import Record
-from cfie_jax.corpus.splits import sample
 from cfie_jax.decoding.findings import Findings
 from cfie_jax.devices import timings
-from cfie_jax.evaluation.metrics import warn_of_unseen_labels
+from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import candidates
+from cfie_jax.experiment.held_out import OUT_OF_FOLD, HeldOut
 from cfie_jax.experiment.preparation import Corpus
 from cfie_jax.experiment.run_folder import REPORT, RunFolder
-from cfie_jax.experiment.tuning import rebalance, tune_rules, with_default_rules
+from cfie_jax.experiment.tuning import calibrate, rebalance, tune_rules, with_default_rules
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.reporting.run_report import Scored, report_page
 from cfie_jax.support.messages import inform
 from cfie_jax.training.log import read_log
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """A split that is encoded once, and scored any number of times."""
-
-    records: Sequence[Record]
-    sentences: Sentences
-    scorer: Scorer
-
-
-def held_out(predictor: Predictor, corpus: Corpus) -> dict[str, HeldOut]:
-    """Returns `dev` first. Then, if the run has them, `sample`, the part of dev that is tuned on, and `test`."""
-    config, task, splits = predictor.model.config, predictor.model.task, corpus.splits
-    records = {"dev": splits["dev"]}
-    if config.score.sample:
-        records["sample"] = sample(splits["dev"], config.score.sample)
-    if config.score.test and "test" in splits:
-        records["test"] = sample(splits["test"], config.score.sample)
-    if config.score.test and "unlabelled" in splits:
-        task.check_limits(splits["unlabelled"])  # Now, and not after the training.
-    encoded = {name: HeldOut(split, predictor.encode(split), task.scorer(split)) for name, split in records.items()}
-    for name, split in encoded.items():
-        warn_of_unseen_labels(split.scorer, config, name.replace("sample", "dev's sample"))
-    return encoded
 
 
 def tune_and_score(
@@ -64,20 +37,25 @@ def tune_and_score(
             model, notes["second_stage"] = rebalance(predictor, corpus.splits["train"], dev.sentences, dev.scorer)
         if "sample" in splits:
             dev, notes["sample"] = splits["sample"], config.score.sample
-        model, tried = tune_rules(predictor.with_model(model), dev.sentences, dev.scorer)
-        scored, by_alpha = _scored("dev", dev, tried, model), _by_alpha(model, tried, dev.scorer)
-        reports = {"dev": _reports(model, scored)}
+        model, tried = tune_rules(predictor.with_model(model), dev, splits.get(OUT_OF_FOLD))
+        by_alpha = _by_alpha(model, tried, dev.scorer)
+        tuned_on = {"dev": dev} | {name: split for name, split in splits.items() if name == OUT_OF_FOLD}
+        model, found = calibrate(predictor.with_model(model), tuned_on)
+        reports = {name: model.reports(split.records, split.scorer, found[name]) for name, split in tuned_on.items()}
+        scored = _scored("dev", dev, found["dev"])
     with timings.stage("write"):
         timings.count_transfer(model.weights)
         folder.write_model(model)
+        if out_of_fold := splits.get(OUT_OF_FOLD):
+            predictions = found[OUT_OF_FOLD][model.rule].predictions()
+            folder.write_predictions(OUT_OF_FOLD, model.with_predictions(out_of_fold.records, predictions))
 
     predictor, rule = predictor.with_model(model), model.rules[model.rule]
     if test := splits.get("test"):
         with timings.stage("test"):
-            findings = predictor.find(test.sentences, [rule, *model.rules.values()], confident=True)
-            folder.write_predictions("test", model.task.with_predictions(test.records, *findings.predictions()))
-            scored = _scored("test", test, findings, model)
-            reports["test"] = _reports(model, scored)
+            by_rule = predictor.candidates(test.sentences, model.rules.values(), [rule.name])
+            folder.write_predictions("test", model.with_predictions(test.records, by_rule[rule.name].predictions()))
+            scored, reports["test"] = _scored("test", test, by_rule), model.reports(test.records, test.scorer, by_rule)
     elif "test" in (earlier := folder.read_metrics()):  # Test scores that the run already has are kept.
         reports["test"] = earlier["test"]
     metrics = model.metrics_header(model.rule) | reports | notes
@@ -92,12 +70,9 @@ def tune_and_score(
     return metrics
 
 
-def _scored(name: str, split: HeldOut, findings: Findings, model: Model) -> Scored:
-    return Scored(name, split.records, split.scorer, {rule.name: findings.spans(rule) for rule in model.rules.values()})
-
-
-def _reports(model: Model, scored: Scored) -> dict[str, Any]:
-    return {name: model.task.report(scored.records, scored.scorer, spans) for name, spans in scored.predicted.items()}
+def _scored(name: str, split: HeldOut, by_rule: Mapping[str, Candidates]) -> Scored:
+    predicted = {rule: found.predictions().labelled().spans for rule, found in by_rule.items()}
+    return Scored(name, split.records, split.scorer, predicted)
 
 
 def _by_alpha(model: Model, tried: Findings, scorer: Scorer) -> dict[float, dict[str, Any]]:

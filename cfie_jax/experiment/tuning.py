@@ -1,7 +1,7 @@
-"""What is chosen on dev after training: a re-balanced last layer, the rules' parameters, and the model's rule."""
+"""What is fitted after training: a re-balanced last layer, the rule and its values, and the calibration."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,9 +11,13 @@ from cfie_jax.corpus.records import Record
 from cfie_jax.decoding.findings import Findings
 from cfie_jax.devices.mesh import REPLICATED, SHARDED, place
 from cfie_jax.devices.programs import Program
-from cfie_jax.effects import Logits
+from cfie_jax.effects import Logits, Rule
+from cfie_jax.evaluation.calibration import Calibration
+from cfie_jax.evaluation.candidates import Candidates
+from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import candidates, choose, every_candidate
+from cfie_jax.experiment.held_out import OUT_OF_FOLD, HeldOut
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.support.messages import inform
@@ -27,14 +31,43 @@ def with_default_rules(model: Model) -> Model:
     return dataclasses.replace(model, rules=rules, rule=model.task.default_rule)
 
 
-def tune_rules(predictor: Predictor, dev: Sentences, scorer: Scorer) -> tuple[Model, Findings]:
+def tune_rules(predictor: Predictor, dev: HeldOut, out_of_fold: HeldOut | None) -> tuple[Model, Findings]:
     """Returns the model with its tuned rules, and what every candidate predicted on dev."""
-    inform("Tuning the rules on dev")
+    inform(f"Tuning the rules on dev{' and the out-of-fold predictions' if out_of_fold else ''}")
     model, config, tried = predictor.model, predictor.model.config.rules, every_candidate(predictor.model.config)
-    findings = predictor.find(dev, tried, scorer)
-    scores = {rule: findings.metric(rule, config.metric) for rule in tried}
-    rules, best = choose(scores, findings.spans, scorer, config, model.task.default_rule)
-    return dataclasses.replace(model, rules=rules, rule=best if config.rule == "auto" else config.rule), findings
+    parts = [split for split in (dev, out_of_fold) if split]
+    findings = [predictor.find(split.sentences, tried, split.scorer) for split in parts]
+    scorer = model.task.scorer([record for split in parts for record in split.records])
+
+    def pooled_spans(rule: Rule) -> Spans:
+        after_dev = np.array([dev.sentences.units, dev.sentences.units, 0])
+        return np.concatenate([found.spans(rule) + number * after_dev for number, found in enumerate(findings)])
+
+    def pooled_score(rule: Rule) -> float:
+        right, predicted, placed = np.sum([found.counts(rule) for found in findings], axis=0)
+        return scorer.metric_of_counts(right, predicted, placed, config.metric)
+
+    scores = {rule: pooled_score(rule) for rule in tried}
+    rules, best = choose(scores, pooled_spans, scorer, config, model.task.default_rule)
+    return dataclasses.replace(model, rules=rules, rule=best if config.rule == "auto" else config.rule), findings[0]
+
+
+def calibrate(predictor: Predictor, splits: Mapping[str, HeldOut]) -> tuple[Model, dict[str, dict[str, Candidates]]]:
+    """Returns the model with a calibration for each rule, and each split's candidates by rule, with their scores.
+
+    The splits are `dev`, and OUT_OF_FOLD if the run has that.
+    """
+    model = predictor.model
+    found = {
+        name: predictor.uncalibrated(split.sentences, model.rules.values(), model.rules)
+        for name, split in splits.items()
+    }
+    calibrations = {}
+    for rule in model.rules:
+        samples = {name: (found[name][rule], split.scorer.gold) for name, split in splits.items()}
+        calibrations[rule] = Calibration.fit(samples["dev"], samples.get(OUT_OF_FOLD), model.vocabulary.mentions)
+    model = dataclasses.replace(model, calibrations=calibrations)
+    return model, {name: {rule: model.calibrated(rule, found[name][rule]) for rule in model.rules} for name in splits}
 
 
 def rebalance(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -17,6 +18,7 @@ from cfie_jax.devices.programs import platform_of
 from cfie_jax.inference.extractor import Extractor
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
+from cfie_jax.model.members import average, split_members
 from cfie_jax.reporting.explanations import Effect, Explanation
 from cfie_jax.support.messages import CfieError, inform
 from cfie_jax.syntax.neighbours import masked_words
@@ -39,7 +41,11 @@ def explain(model: Model, text: str, named: Sequence[str], entities: Extractor |
     predictor = Predictor(model)
     options = compiler_options(platform_of(predictor.mesh))
     step = jax.jit(partial(probe, predictor.masking_architecture), compiler_options=options)
-    masked_logits = partial(step, predictor.masking_weights())
+    members = split_members(predictor.masking_weights())
+
+    def masked_logits(*inputs: Any) -> np.ndarray:
+        return average([np.asarray(step(member, *inputs)) for member in members])
+
     return [_explanation(model, masked_logits, record, *subject) for subject in subjects[:MOST]]
 
 
@@ -67,7 +73,7 @@ def _explanation(
         """Of no label and of each label: the sum over a label's tags, and the mean over the subject's units."""
         without_tags = batch._replace(**{column: np.zeros_like(batch.pos) for column in columns})
         mask = np.isin(np.arange(batch.tokens.shape[1]), [*hidden])[None]
-        y = np.asarray(masked_logits(sentence.lexicon.vectors, without_tags, mask))[0, units]
+        y = masked_logits(sentence.lexicon.vectors, without_tags, mask)[0, units]
         y = np.where((np.arange(y.shape[1]) == 0) & (model.tags.scheme == "closed"), -np.inf, y)
         tags = np.exp(y - np.logaddexp.reduce(y, axis=1, keepdims=True)).mean(0)
         return np.concatenate([tags[:1], tags[1:].reshape(-1, model.tags.width).sum(1)])

@@ -10,6 +10,7 @@ from cfie_jax.devices import hosts
 from cfie_jax.devices.mesh import REPLICATED, make_mesh, place
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation.metrics import warn_of_unseen_labels
+from cfie_jax.evaluation.thresholds import check_threshold
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
@@ -56,31 +57,41 @@ class Extractor:
             raise CfieError("entities (--entities) names a tagger that finds the spans for a relation model.")
         self._model = dataclasses.replace(model, weights=place(model.weights, make_mesh(), REPLICATED))
         self._predictor, self._entities, self._known_parsers = Predictor(self._model), entities, set(model.parsers)
+        self._warned_of_scores = False
 
-    def __call__(self, texts: str | Record | Iterable[str | Record], rule: str | None = None) -> list[Record]:
+    def __call__(
+        self, texts: str | Record | Iterable[str | Record], rule: str | None = None, threshold: float | None = None
+    ) -> list[Record]:
         """Predicts spans or relations.
 
         Args:
             texts: A string or a Record of any length, or several. A tagger ignores the spans that a Record has. A
                 relation model classifies the Record's pairs, or else all pairs of its spans, or else finds spans first.
             rule: The name of another of the model's rules, such as `plain`.
+            threshold: Predict whatever has at least this chance of being right, from 0 to 1. A high one favours
+                precision, and a low one recall. By default the rule decides, as it was tuned.
 
         Returns:
-            A Record with the predictions for each text, in order. A single text gives a list of one.
+            A Record with the predictions for each text, in order. A single text gives a list of one. Each
+            prediction's `score` is the chance that it is right.
 
         Raises:
-            CfieError: If the model has no such rule, or an input is not one that it can take.
+            CfieError: If the model has no such rule, the threshold is out of range, or it cannot take an input.
         """
+        self._check_threshold(threshold)
         chosen, records = self._rule(rule), _as_records([texts] if isinstance(texts, str | Record) else texts)
         inputs = self._model.task.prediction_inputs(records, partial(self._parse, use_cache=False), self._entities)
-        return self._predictor.predict(inputs, chosen, use_cache=False)
+        return self._predictor.predict(inputs, chosen, use_cache=False, threshold=threshold)
 
-    def evaluate(self, records: Iterable[Record], rule: str | None = None) -> dict[str, Any]:
+    def evaluate(
+        self, records: Iterable[Record], rule: str | None = None, threshold: float | None = None
+    ) -> dict[str, Any]:
         """Scores the model on labelled records.
 
         Args:
             records: Labelled records, such as `cfie_jax.read` returns.
             rule: The one rule to score. By default all of the model's rules are.
+            threshold: Score the predictions that have at least this chance of being right.
 
         Returns:
             A dictionary in the form of metrics.json, with each rule's scores under `test`.
@@ -92,14 +103,27 @@ class Extractor:
             metrics = extractor.evaluate(cfie_jax.read("test.conll", "ner"))
             print(metrics["test"][metrics["rule"]]["macro_f1"])
         """
-        model, chosen, gold = self._model, self._rule(rule), _as_records(records)
+        self._check_threshold(threshold)
+        chosen, gold = self._rule(rule), _as_records(records)
+        model = dataclasses.replace(self._model, rule=chosen.name)
         if not gold or not all(record.labelled for record in gold):
             raise CfieError("Only labelled records can be scored, and there must be at least one.")
         gold, rules = self._parse(gold), list(model.rules.values()) if rule is None else [chosen]
-        findings, scorer = self._predictor.find(self._predictor.encode(gold), rules), model.task.scorer(gold)
+        with_runners_up = [chosen.name] if threshold is None else model.rules
+        candidates = self._predictor.candidates(self._predictor.encode(gold), rules, with_runners_up)
+        scorer = model.task.scorer(gold)
         warn_of_unseen_labels(scorer, model.config, "The input")
-        reports = {scored.name: model.task.report(gold, scorer, findings.spans(scored)) for scored in rules}
-        return model.metrics_header(chosen.name) | {"test": reports}
+        header = model.metrics_header(chosen.name) | ({} if threshold is None else {"threshold": float(threshold)})
+        return header | {"test": model.reports(gold, scorer, candidates, threshold)}
+
+    def _check_threshold(self, threshold: float | None) -> None:
+        check_threshold(threshold)
+        if threshold is not None and not self._model.calibrations and not self._warned_of_scores:
+            self._warned_of_scores = True
+            warn(
+                "This model has no calibration, so the threshold applies to softmax confidences and not to chances. "
+                "To add one without training again, run: cfie --config RUN/config.json --workdir RUN"
+            )
 
     def _rule(self, name: str | None) -> Rule:
         rules = {"auto": self._model.rules[self.rule]} | self._model.rules

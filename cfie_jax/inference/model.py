@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +11,13 @@ import safetensors.numpy
 
 from cfie_jax.batching.vocabulary import TagSet, Vocabulary
 from cfie_jax.config.schema import Config
+from cfie_jax.corpus.records import Record
 from cfie_jax.effects import Rule
+from cfie_jax.evaluation.calibration import Calibration
+from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.evaluation.metrics import metrics_header
+from cfie_jax.evaluation.scores import Scorer
+from cfie_jax.evaluation.thresholds import calibration_report, threshold_report
 from cfie_jax.inference.model_sources import local_sources
 from cfie_jax.model.weights import Architecture, Weights
 from cfie_jax.pretrained.encoders import Pretrained
@@ -36,7 +41,10 @@ class Model:
     parsers: Sequence[str]
     """Where the training trees came from."""
     weights: Weights = dataclasses.field(default_factory=dict)
+    """Those of all its members, if it was cross-fitted."""
     rules: dict[str, Rule] = dataclasses.field(default_factory=dict)
+    calibrations: dict[str, Calibration] = dataclasses.field(default_factory=dict)
+    """By rule. Without one, a rule's scores are its softmax confidences."""
     rule: str = "plain"
     stored_labels: Sequence[str] = ()
     """The names that `data.labels` gave, in a model that was loaded."""
@@ -58,6 +66,29 @@ class Model:
     @property
     def tags(self) -> TagSet:
         return self.vocabulary.tags(self.config.model.scheme)
+
+    def calibrated(self, rule: str, candidates: Candidates) -> Candidates:
+        """Returns a rule's candidates with their scores, in place of their confidences."""
+        return self.calibrations.get(rule, Calibration({}))(candidates, self.vocabulary.mentions)
+
+    def with_predictions(self, records: Sequence[Record], predictions: Candidates) -> list[Record]:
+        return self.task.with_predictions(records, predictions.spans, predictions.scores.tolist())
+
+    def reports(
+        self,
+        records: Sequence[Record],
+        scorer: Scorer,
+        by_rule: Mapping[str, Candidates],
+        threshold: float | None = None,
+    ) -> dict[str, Any]:
+        """Returns each rule's part of metrics.json. The model's own rule also gets its scores at every threshold."""
+        reports = {}
+        for rule, candidates in by_rule.items():
+            predictions = candidates.predictions(threshold)
+            reports[rule] = self.task.report(records, scorer, predictions.labelled().spans)
+            reports[rule] |= calibration_report(predictions, scorer)
+            reports[rule] |= threshold_report(candidates, scorer) if rule == self.rule else {}
+        return reports
 
     def stored_weights(self) -> bytes:
         return safetensors.numpy.save({name: np.ascontiguousarray(value) for name, value in self.weights.items()})

@@ -16,6 +16,7 @@ from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config, flatten, freeze
 from cfie_jax.corpus.tags import TagOptions
 from cfie_jax.effects import Rule
+from cfie_jax.evaluation.calibration import Calibration
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_sources import (
     ENCODER,
@@ -26,6 +27,7 @@ from cfie_jax.inference.model_sources import (
     remember,
     without_paths,
 )
+from cfie_jax.model.members import join_members, split_members
 from cfie_jax.model.weights import Weights
 from cfie_jax.pretrained.encoders import Pretrained, open_pretrained
 from cfie_jax.pretrained.vectors import Vectors, cached_vectors, load_vectors
@@ -34,7 +36,7 @@ from cfie_jax.support.messages import CfieError, some
 from cfie_jax.syntax.pipelines import pipeline_key
 from cfie_jax.version import __version__
 
-FORMAT = 2
+FORMAT = 3
 
 _BUNDLED_KEYS = {"parser": PARSER, "encoder": ENCODER}
 _WORD_TABLE = "inputs/tuned"
@@ -65,6 +67,7 @@ def save_model(model: Model, folder: epath.Path, bundled: dict[str, str] | None 
         "widths": model.widths,
         "rule": model.rule,
         "rules": {name: rule.values() for name, rule in model.rules.items()},
+        "calibrations": {name: calibration.weights for name, calibration in model.calibrations.items()},
         "config": dataclasses.asdict(without_paths(config)),
         "integer_labels": integer_labels,
         "vocabulary": dataclasses.asdict(model.vocabulary),
@@ -78,9 +81,12 @@ def _sorted_by_hash(model: Model) -> Model:
     if not words:
         return model
     order = np.argsort(np.array(words))
-    table = np.asarray(model.weights[_WORD_TABLE])[np.append(0, order + 1)]
+    members = [
+        member | {_WORD_TABLE: np.asarray(member[_WORD_TABLE])[np.append(0, order + 1)]}
+        for member in split_members(model.weights)
+    ]
     vocabulary = dataclasses.replace(model.vocabulary, words=sorted(words))
-    return dataclasses.replace(model, vocabulary=vocabulary, weights={**model.weights, _WORD_TABLE: table})
+    return dataclasses.replace(model, vocabulary=vocabulary, weights=join_members(members))
 
 
 def load_model(path: PathLike) -> Model:
@@ -110,14 +116,16 @@ def load_model(path: PathLike) -> Model:
             parsers=stored["parsers"],
             weights=_read_weights(folder / "weights.safetensors", stored["weights_sha256"]),
             rules={name: Rule(name, **values) for name, values in stored["rules"].items()},
+            calibrations={name: Calibration(weights) for name, weights in stored.get("calibrations", {}).items()},
             rule=stored["rule"],
             stored_labels=stored.get("integer_labels", ()),
         )
     except (KeyError, TypeError, AttributeError) as error:
         raise CfieError(f"{folder / 'model.json'} is damaged ({type(error).__name__}: {error}).") from error
     expected = {(name, each.shape) for name, each in model.architecture().shapes().items()}
-    if misfits := expected ^ {(name, each.shape) for name, each in model.weights.items()}:
-        raise CfieError(f"The weights in {folder} do not fit its config: {some(sorted(dict(misfits)))}.")
+    for member in split_members(model.weights):
+        if misfits := expected ^ {(name, each.shape) for name, each in member.items()}:
+            raise CfieError(f"The weights in {folder} do not fit its config: {some(sorted(dict(misfits)))}.")
     return model
 
 

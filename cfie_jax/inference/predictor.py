@@ -2,7 +2,8 @@
 
 import copy
 import dataclasses
-from collections.abc import Collection, Iterator, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,10 +20,12 @@ from cfie_jax.devices.hardware import Forms, forms_for, precision_of
 from cfie_jax.devices.mesh import enable_compile_cache, make_mesh
 from cfie_jax.devices.programs import platform_of
 from cfie_jax.effects import COUNTERFACTUAL, Rule, logits_read_by
+from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.evaluation.decoding import Block
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.word_states import FrozenEncoder
+from cfie_jax.model.members import join_members, split_members
 from cfie_jax.model.weights import BERT, Weights
 
 
@@ -70,14 +73,35 @@ class Predictor:
         return precision_of(self.forms, self.model.config.model, platform_of(self.mesh))
 
     def with_model(self, model: Model) -> "Predictor":
-        """Returns a predictor that shares these programs. The model may differ only in its seed, weights and rules."""
+        """Returns a predictor that shares these programs. The model may differ only in its seed and what it learnt."""
         other = copy.copy(self)
         other._model = model
         return other
 
-    def predict(self, records: Sequence[Record], rule: Rule, use_cache: bool = True) -> list[Record]:
-        findings = self.find(self.encode(records, use_cache), [rule], confident=True)
-        return self.model.task.with_predictions(records, *findings.predictions())
+    def predict(
+        self, records: Sequence[Record], rule: Rule, use_cache: bool = True, threshold: float | None = None
+    ) -> list[Record]:
+        with_runners_up = [] if threshold is None else [rule.name]
+        candidates = self.candidates(self.encode(records, use_cache), [rule], with_runners_up)[rule.name]
+        return self.model.with_predictions(records, candidates.predictions(threshold))
+
+    def candidates(
+        self, sentences: Sentences, rules: Iterable[Rule], with_runners_up: Collection[str]
+    ) -> dict[str, Candidates]:
+        """Returns each rule's predictions with their scores, by its name, and for some rules also the runners-up."""
+        found = self.uncalibrated(sentences, rules, with_runners_up)
+        return {name: self.model.calibrated(name, candidates) for name, candidates in found.items()}
+
+    def uncalibrated(
+        self, sentences: Sentences, rules: Iterable[Rule], with_runners_up: Collection[str]
+    ) -> dict[str, Candidates]:
+        """As `candidates`, with the softmax confidences as scores."""
+        shifted = {}
+        for rule in rules:
+            shifts = self.model.task.runner_up_shifts if rule.name in with_runners_up else ()
+            shifted[rule.name] = [rule, *(dataclasses.replace(rule, offset=rule.offset + shift) for shift in shifts)]
+        findings = self.find(sentences, list(itertools.chain(*shifted.values())), confident=True)
+        return {name: Candidates.gather(map(findings.predictions, family)) for name, family in shifted.items()}
 
     def encode(self, records: Sequence[Record], use_cache: bool = True) -> Sentences:
         return self._with_states(self.model.task.encode(records), use_cache)
@@ -124,8 +148,8 @@ class Predictor:
 
     def masking_weights(self) -> Weights:
         """Returns the weights of `masking_architecture`: the model's, and those of a frozen BERT."""
-        frozen = self._frozen.weights if self._frozen else {}
-        return self.model.weights | {BERT + name: weight for name, weight in frozen.items()}
+        frozen = {BERT + name: weight for name, weight in self._frozen.weights.items()} if self._frozen else {}
+        return join_members([member | frozen for member in split_members(self.model.weights)])
 
     def _with_states(self, sentences: Sentences, use_cache: bool) -> Sentences:
         if self._frozen is None:

@@ -14,11 +14,13 @@ from cfie_jax.support.messages import CfieError
 Doc.set_extension("cfie_relations", default=None, force=True)
 
 
-@Language.factory("cfie", default_config={"model": None, "rule": None, "set_ents": True})
-def make_component(nlp: Language, name: str, model: str | None, rule: str | None, set_ents: bool) -> "Component":
+@Language.factory("cfie", default_config={"model": None, "rule": None, "set_ents": True, "threshold": None})
+def make_component(
+    nlp: Language, name: str, model: str | None, rule: str | None, set_ents: bool, threshold: float | None
+) -> "Component":
     if model is None:
         raise CfieError('Name the model: nlp.add_pipe("cfie", config={"model": DIR}).')
-    return Component(name, model, rule, set_ents)
+    return Component(name, model, rule, set_ents, threshold)
 
 
 class Component:
@@ -27,10 +29,12 @@ class Component:
     The words are the Doc's. The tags and the tree come from the model's own parser, as in training.
     """
 
-    def __init__(self, name: str, model: str, rule: str | None, set_ents: bool) -> None:
+    def __init__(self, name: str, model: str, rule: str | None, set_ents: bool, threshold: float | None) -> None:
+        from cfie_jax.evaluation.thresholds import check_threshold
         from cfie_jax.inference.extractor import load
 
-        self.name, self._rule, self._set_ents = name, rule, set_ents
+        check_threshold(threshold)
+        self.name, self._rule, self._set_ents, self._threshold = name, rule, set_ents, threshold
         self._extractor = load(model)
 
     def __call__(self, doc: Doc) -> Doc:
@@ -39,7 +43,7 @@ class Component:
     def pipe(self, docs: Iterable[Doc], batch_size: int = 256) -> Iterator[Doc]:
         for batch in minibatch(docs, batch_size):
             words = [[token.i for token in doc if not token.is_space] for doc in batch]
-            predicted = self._extractor(map(self._record, batch, words), self._rule)
+            predicted = self._extractor(map(self._record, batch, words), self._rule, self._threshold)
             yield from map(self._annotated, batch, words, predicted)
 
     def _record(self, doc: Doc, words: list[int]) -> Record:

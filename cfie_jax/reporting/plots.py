@@ -70,6 +70,21 @@ def alpha_curve(reports: Mapping[float, Mapping[str, Any]], chosen: float) -> by
     return svg(figure)
 
 
+def threshold_curve(report: Mapping[str, Any]) -> bytes:
+    """Plots precision, recall and F1 against the threshold. The dotted lines are the rule's own figures."""
+    figure, axes = _axes(5.4, "threshold", "percent")
+    curve = {float(threshold): row for threshold, row in report["thresholds"].items()}
+    names = {"micro_precision": "Precision", "micro_recall": "Recall", "micro_f1": "Micro-F1"}
+    for color, (name, title) in enumerate(names.items()):
+        # Precision has no value where nothing is predicted.
+        points = [(at, row[name]) for at, row in curve.items() if row["predicted"] or name != "micro_precision"]
+        axes.plot(*np.reshape(points, (-1, 2)).T, label=title, color=f"C{color}", **_DOTS)
+        axes.axhline(report[name], **_GUIDE | {"color": f"C{color}"})
+    axes.set(xlim=(0, 1), ylim=(-3, 103))
+    axes.legend(frameon=False)
+    return svg(figure)
+
+
 def learning_curves(log: Sequence[Mapping[str, Any]], metric: str, kept: int) -> bytes:
     figure, axes = _axes(5.4, "epoch", "training loss", right=0.87)
     axes.plot([line["epoch"] for line in log], [line["loss"] for line in log], marker=".", color="C0")

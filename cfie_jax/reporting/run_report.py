@@ -48,6 +48,7 @@ def report_page(
 
     rule, reports = metrics["rule"], metrics[scored.split]
     images = {"frequency": plots.f1_by_frequency(reports, rule, metrics["groups"])}
+    images["thresholds"] = plots.threshold_curve(reports[rule])
     if len(by_alpha) > 1:
         images["alpha"] = plots.alpha_curve(by_alpha, metrics["rules"]["cfie"]["alpha"])
     if log:

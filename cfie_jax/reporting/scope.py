@@ -16,6 +16,8 @@ _OVERLAP = {
 def scope_notes(metrics: Mapping[str, Any], report: Mapping[str, Any]) -> list[str]:
     """Returns the notes for `report`, which holds the scores of the split and the rule that are shown."""
     notes = [_PAIRS[metrics["pairs"]]] if "pairs" in metrics else []
+    if "threshold" in metrics:
+        notes.append(f"Scored on the predictions whose score is at least {metrics['threshold']:g}.")
     if unseen := sum(label["group"] == "unseen" for label in report.get("classes", {}).values()):
         counted = metrics.get("unseen") == "counted"
         fate = "count as Few labels with F1 0" if counted else "are left out of the means, as the papers do"

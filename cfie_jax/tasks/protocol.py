@@ -58,6 +58,8 @@ class Task(ABC):
 
     preferred_rules: ClassVar[Sequence[str]]
     """The first of these that the model has is the default rule."""
+    runner_up_shifts: ClassVar[Sequence[float]]
+    """Added to a rule's offset, in turn, to find the runners-up that a threshold may choose."""
     explained_scopes: ClassVar[Mapping[str, Scope]]
     """The masks that `explain` tries, under their titles."""
 
@@ -83,6 +85,14 @@ class Task(ABC):
     def training_sizes(self, records: Sequence[Record]) -> np.ndarray:
         """Returns the length of each training input, from which the buckets are chosen."""
         return self.encode(records).sizes
+
+    @abstractmethod
+    def owners(self, records: Sequence[Record]) -> np.ndarray:
+        """Returns the index of the record that each sentence of `encode` comes from."""
+
+    def training_owners(self, records: Sequence[Record]) -> np.ndarray:
+        """Returns the same for `training_set`."""
+        return self.owners(records)
 
     def describe(self, train: Sequence[Record]) -> list[str]:
         """Returns what was concluded from the training records, as sentences for the log."""

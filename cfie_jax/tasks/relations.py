@@ -1,6 +1,7 @@
 """Relations: each pair of spans gets a label. To the model a pair is a sentence with one unit."""
 
 import dataclasses
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -23,6 +24,7 @@ from cfie_jax.tasks.protocol import Excerpt, FindSpans, Parse, Subject, Task
 
 class RelationTask(Task):
     preferred_rules = ("plain",)  # The X head alone does not see the arguments' types, which often settle the label.
+    runner_up_shifts = (-1000.0, 1000.0)  # Every pair's best label, and then its negative one.
     explained_scopes: ClassVar[Mapping[str, Scope]] = {
         "the arguments": "token",
         "1-hop": "one_hop",
@@ -64,6 +66,13 @@ class RelationTask(Task):
 
     def training_sizes(self, records: Sequence[Record]) -> np.ndarray:
         return self.training_set(records)[0].sizes
+
+    def owners(self, records: Sequence[Record]) -> np.ndarray:
+        return np.repeat(np.arange(len(records)), [len(self.pairing.pairs(record)) for record in records])
+
+    def training_owners(self, records: Sequence[Record]) -> np.ndarray:
+        numbers = {id(record): number for number, record in enumerate(records)}
+        return np.array([numbers[id(each)] for each, _ in self.pairing.examples(records, self.config.data.negatives)])
 
     def describe(self, train: Sequence[Record]) -> list[str]:
         pairing = self.pairing
@@ -109,15 +118,19 @@ class RelationTask(Task):
         return self._encode_pairs((record, pair) for record in records for pair in self.pairing.pairs(record))
 
     def with_predictions(self, records: Sequence[Record], predicted: Spans, scores: Sequence[float]) -> list[Record]:
-        """A listed pair always gets its answer, even the negative label. Of all pairs, the related ones are kept."""
+        """A listed pair always gets its answer, even the negative label. Of all pairs, the related ones are kept.
+
+        A model without a negative label has no answer below a threshold, and such a pair gets no label and no score.
+        """
         labels, result = [*self.vocabulary.labels, self.pairing.negative], []
-        answers = iter(sorted(zip(predicted[:, 0].tolist(), predicted[:, 2].tolist(), scores, strict=True)))
+        by_place = dict(zip(predicted[:, 0].tolist(), zip(predicted[:, 2].tolist(), scores, strict=True), strict=True))
+        answers = (by_place.get(place, (-1, None)) for place in itertools.count())
         for record in records:
             listed = self.pairing.uses_listed_pairs(record)
             extras = {tuple(relation.args): relation.extra for relation in record.relations}
             relations = [
-                Relation(pair, labels[label], round(score, 4), extras[pair] if listed else {})
-                for pair, (_, label, score) in zip(self.pairing.pairs(record), answers, strict=False)
+                Relation(pair, labels[label], score, extras[pair] if listed else {})
+                for pair, (label, score) in zip(self.pairing.pairs(record), answers, strict=False)
                 if listed or label >= 0
             ]
             result.append(dataclasses.replace(record, relations=relations, labelled=True))

@@ -21,6 +21,7 @@ from cfie_jax.tasks.protocol import Excerpt, FindSpans, Parse, Subject, Task
 
 class SpanTask(Task):
     preferred_rules = ("x_and_s", "x_only")
+    runner_up_shifts = (-1.0, -2.0, -3.0, -4.5, -6.0)
     explained_scopes: ClassVar[Mapping[str, Scope]] = {
         "the word": "token",
         "parent": "parent",
@@ -34,6 +35,9 @@ class SpanTask(Task):
 
     def training_set(self, records: Sequence[Record]) -> tuple[Sentences, np.ndarray]:
         return self.encode(records), gold_tags(records, self.vocabulary.tags(self.config.model.scheme))
+
+    def owners(self, records: Sequence[Record]) -> np.ndarray:
+        return np.repeat(np.arange(len(records)), [len(record.sentences()) for record in records])
 
     def prediction_inputs(self, records: Sequence[Record], parse: Parse, find_spans: FindSpans | None) -> list[Record]:
         return parse([dataclasses.replace(record, spans=()) for record in records])

@@ -69,7 +69,9 @@ def test_every_rule_finds_counts_and_trusts_the_same_spans(scheme):
     assert sum(spent.bytes_to_host.values()) <= 4 * mesh.size * (len(CANDIDATES) + 2) * 3 * len(tags.labels)
     for rule in CANDIDATES:
         assert in_order(actual.spans(rule)) == in_order(expected.spans(rule)), rule
-    ours, theirs = (
-        {tuple(span): score for span, score in zip(*side.predictions(), strict=True)} for side in (actual, expected)
-    )
-    assert ours == pytest.approx(theirs, abs=1e-5) and CANDIDATES[0].offset
+        np.testing.assert_array_equal(actual.counts(rule), expected.counts(rule))
+        ours, theirs = (
+            {tuple(span): score for span, score in zip(*side.predictions(rule), strict=True)}
+            for side in (actual, expected)
+        )
+        assert ours == pytest.approx(theirs, abs=1e-5) and CANDIDATES[0].offset

@@ -1,0 +1,53 @@
+"""Cross-fitting: which member of a model leaves out which training records.
+
+Each member predicts the fold that it left out, so that tuning and calibration see every training mention.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from cfie_jax.config.conditions import CROSS_FITS
+from cfie_jax.config.schema import Config
+from cfie_jax.corpus.overlap import without
+from cfie_jax.corpus.records import Record, is_generated
+from cfie_jax.corpus.splitter import deal_folds
+from cfie_jax.support.messages import inform
+
+
+@dataclass(frozen=True)
+class Folds:
+    records: Sequence[Record]
+    """The training records that were not generated."""
+    numbers: np.ndarray
+    """[records]: each one's fold."""
+    left_out: np.ndarray
+    """[members, training records]: what a member must not see. That is its fold, and all that was generated from it."""
+
+    @classmethod
+    def of(cls, train: Sequence[Record], config: Config) -> "Folds | None":
+        """Returns the folds, or None if the run trains a single model."""
+        count, limit = config.train.cross_fit, config.train.cross_fit_up_to
+        if not count or not CROSS_FITS.holds(config):
+            return None
+        generated = np.array([is_generated(record) for record in train])
+        annotated, added = list(compress(train, ~generated)), list(compress(train, generated))
+        if (sentences := sum(len(record.sentences()) for record in annotated)) > limit:
+            inform(f"Training one model: {sentences:,} sentences are more than train.cross_fit_up_to, {limit:,}.")
+            return None
+        if (numbers := deal_folds(annotated, count)) is None:
+            inform(f"Training one model: the training records are too few or too uneven for {count} folds.")
+            return None
+        left_out = np.zeros((count, len(train)), bool)
+        for member, in_fold in enumerate(np.arange(count)[:, None] == numbers):
+            unrelated = {id(record) for record in without(added, list(compress(annotated, in_fold)))} if added else ()
+            left_out[member, ~generated] = in_fold
+            left_out[member, generated] = [id(record) not in unrelated for record in added]
+        return cls(annotated, np.array(numbers), left_out)
+
+
+def member_seed(seed: int, member: int) -> int:
+    """Returns a member's own seed, below 2**32. The first member has the run's."""
+    return int(np.random.SeedSequence([seed, member]).generate_state(1)[0]) if member else seed
