@@ -28,7 +28,7 @@ os.environ.setdefault("XLA_FLAGS", FLAGS)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="also check the large encoders, which downloads 1.5 GB")
+    parser.addoption("--slow", action="store_true", help="also check the large encoders, which downloads 2.4 GB")
 
 
 def pytest_runtest_setup(item):

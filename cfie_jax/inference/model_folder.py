@@ -160,7 +160,7 @@ def _read_weights(path: epath.Path, sha256: str) -> Weights:
 
 
 def _verified_encoder(stored: dict[str, Any], config: Config) -> Pretrained:
-    encoder = open_pretrained(config.model.bert)
+    encoder = open_pretrained(config.model.bert, allow_decoder=True)
     if encoder.sha256 != stored["sha256"]:
         raise CfieError(
             f"The encoder in {encoder.folder} is not the one that the model was trained with. Put the original back."

@@ -1,80 +1,153 @@
 """Reading the weights of `Bert` and of its masked-language-model head from a transformers checkpoint."""
 
-import re
-
 import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16, which some checkpoints use.
 import numpy as np
-import safetensors
 
-from cfie_jax.pretrained.encoders import WEIGHTS, Pretrained
+from cfie_jax.pretrained.checkpoints import open_weights
+from cfie_jax.pretrained.encoders import Pretrained
 from cfie_jax.support.messages import CfieError
 
-_WORD_HEADS = (
-    ("cls.predictions.transform.dense", "cls.predictions.transform.LayerNorm", "cls.predictions.bias"),
-    ("lm_head.dense", "lm_head.layer_norm", "lm_head.bias"),
-)
+Arrays = dict[str, np.ndarray]
 
 
-def read_bert(encoder: Pretrained, depth: int) -> dict[str, np.ndarray]:
-    """Returns the embeddings and the first `depth` layers under `Bert`'s names. An error lists any missing tensors."""
-    spec, path = encoder.spec, encoder.folder / WEIGHTS
-    size, inner = spec.size, spec.inner_size
-    file = safetensors.safe_open(path, "np")
-    stored = {_standard_name(name): name for name in file.keys()}  # noqa: SIM118  It is no dictionary.
-    unfilled = []
+class _Tensors:
+    """The tensors of all a checkpoint's shards. It notes each that is asked for and is missing or misshapen."""
 
-    def tensor(name: str, *shape: int) -> np.ndarray:
-        array = file.get_tensor(stored[name]) if name in stored else None
+    def __init__(self, encoder: Pretrained) -> None:
+        self._folder, prefixes = encoder.folder, encoder.family.tensors.prefixes
+        self._stored = {
+            _standard_name(name, prefixes): (file, name)
+            for file in open_weights(encoder.folder)
+            for name in file.keys()  # noqa: SIM118  It is no dictionary.
+        }
+        self._unfilled: list[str] = []
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._stored
+
+    def read(self, name: str, *shape: int) -> np.ndarray:
+        """Returns a tensor in f32. A size of -1 stands for any."""
+        file, stored_name = self._stored.get(name, (None, ""))
+        array = None if file is None else file.get_tensor(stored_name)
         if array is not None and array.ndim == len(shape) and all(map(_fits, array.shape, shape)):
             return array.astype(np.float32)
-        unfilled.append(name if array is None else f"{name} (its shape is {array.shape})")
+        self._unfilled.append(name if array is None else f"{name} (its shape is {array.shape})")
         return np.zeros(np.abs(shape), np.float32)
 
-    def stacked(name: str, *shape: int) -> np.ndarray:
-        return np.stack([tensor(f"encoder.layer.{layer}.{name}", *shape) for layer in range(depth)])
+    def require_all(self, whose: str) -> None:
+        if unfilled := self._unfilled:
+            raise CfieError(
+                f"The checkpoint in {self._folder} leaves {len(unfilled)} of {whose} tensors unfilled: "
+                f"{', '.join(unfilled)}."
+            )
 
-    weights = {
-        "pieces": tensor("embeddings.word_embeddings.weight", spec.pieces, size),
-        "positions": tensor("embeddings.position_embeddings.weight", spec.positions, size)[spec.first_position :],
-        "segment": tensor("embeddings.token_type_embeddings.weight", -1, size)[0],
-        "norm/scale": tensor("embeddings.LayerNorm.weight", size),
-        "norm/bias": tensor("embeddings.LayerNorm.bias", size),
-    }
-    for ours, theirs, inputs, outputs in [
-        ("query_key_value", [f"attention.self.{part}" for part in ("query", "key", "value")], size, size),
-        ("attended", ["attention.output.dense"], size, size),
-        ("inner", ["intermediate.dense"], size, inner),
-        ("output", ["output.dense"], inner, size),
-    ]:
-        kernels = [stacked(f"{name}.weight", outputs, inputs).swapaxes(1, 2) for name in theirs]
-        weights[f"blocks/{ours}/kernel"] = np.ascontiguousarray(np.concatenate(kernels, -1))
-        weights[f"blocks/{ours}/bias"] = np.concatenate([stacked(f"{name}.bias", outputs) for name in theirs], -1)
-    for ours, name in (("attended_norm", "attention.output.LayerNorm"), ("output_norm", "output.LayerNorm")):
-        weights[f"blocks/{ours}/scale"] = stacked(f"{name}.weight", size)
-        weights[f"blocks/{ours}/bias"] = stacked(f"{name}.bias", size)
-    if unfilled:
-        raise CfieError(f"{path} leaves {len(unfilled)} of the encoder's tensors unfilled: {', '.join(unfilled)}.")
+
+def read_bert(encoder: Pretrained, depth: int) -> Arrays:
+    """Returns the embeddings and the first `depth` layers under `Bert`'s names. An error lists any missing tensors."""
+    tensors = _Tensors(encoder)
+    weights = _outer_weights(encoder, tensors)
+    blocks = [_block_weights(encoder, tensors, layer) for layer in range(depth)]
+    tensors.require_all("the encoder's")
+    for name in list(blocks[0]):
+        weights[f"blocks/{name}"] = np.ascontiguousarray(np.stack([block.pop(name) for block in blocks]))
     return weights
 
 
-def read_word_head(encoder: Pretrained) -> dict[str, np.ndarray]:
-    """Returns the weights of the masked-language-model head: a dense layer, a layer norm and each piece's bias."""
-    path = encoder.folder / WEIGHTS
-    file = safetensors.safe_open(path, "np")
-    stored = {_standard_name(name): name for name in file.keys()}  # noqa: SIM118
-    for dense, norm, bias in _WORD_HEADS:
-        names = {"kernel": f"{dense}.weight", "bias": f"{dense}.bias", "piece_bias": bias}
-        names |= {"scale": f"{norm}.weight", "shift": f"{norm}.bias"}
-        if stored.keys() >= set(names.values()):
-            return {ours: file.get_tensor(stored[theirs]).astype(np.float32).T for ours, theirs in names.items()}
-    raise CfieError(f"{path} has no masked-language-model head. Set coco.masked_lm to a model that has one.")
+def read_word_head(encoder: Pretrained) -> Arrays:
+    """Returns the weights of the masked-language-model head: a dense layer, a layer norm and each piece's bias.
+
+    It has a table of `pieces` only if that is not tied to the encoder's.
+    """
+    spec, config, names, tensors = encoder.spec, encoder.config, encoder.family.head, _Tensors(encoder)
+    size = spec.embedding_size
+    if f"{names.dense}.weight" not in tensors:
+        raise CfieError(
+            f"The checkpoint in {encoder.folder} has no masked-language-model head. "
+            "Set coco.masked_lm to a model that has one."
+        )
+    if names.activation and (activation := getattr(config, names.activation)) != "gelu":
+        raise CfieError(
+            f"The masked-language-model head in {encoder.folder} has the activation {activation}. "
+            "Set coco.masked_lm to a model whose head has gelu."
+        )
+
+    def bias(module: str, size: int) -> np.ndarray:
+        is_left_out = spec.is_modern and f"{module}.bias" not in tensors
+        return np.zeros(size, np.float32) if is_left_out else tensors.read(f"{module}.bias", size)
+
+    bias_owner = names.decoder if f"{names.decoder}.bias" in tensors else names.bias_owner or names.decoder
+    head = {
+        "kernel": tensors.read(f"{names.dense}.weight", size, spec.size).T,
+        "bias": bias(names.dense, size),
+        "scale": tensors.read(f"{names.norm}.weight", size),
+        "shift": bias(names.norm, size),
+        "piece_bias": bias(bias_owner, spec.pieces),
+    }
+    if not config.tie_word_embeddings:
+        head["pieces"] = tensors.read(f"{names.decoder}.weight", spec.pieces, size)
+    tensors.require_all("the masked-language-model head's")
+    return head
+
+
+def _outer_weights(encoder: Pretrained, tensors: _Tensors) -> Arrays:
+    spec, names, size = encoder.spec, encoder.family.tensors.outer, encoder.spec.embedding_size
+    weights = {
+        "pieces": tensors.read(f"{names['pieces']}.weight", spec.pieces, size),
+        "norm/scale": tensors.read(f"{names['norm']}.weight", size),
+    }
+    if spec.is_modern:
+        return weights | {"final_norm/scale": tensors.read(f"{names['final_norm']}.weight", size)}
+    weights["norm/bias"] = tensors.read(f"{names['norm']}.bias", size)
+    table = f"{names['positions']}.weight"
+    if table not in tensors and getattr(encoder.config, "sinusoidal_pos_embds", False):
+        weights["positions"] = _sinusoids(spec.positions, size)
+    else:
+        weights["positions"] = tensors.read(table, spec.positions, size)[spec.first_position :]
+    if spec.has_segment:
+        weights["segment"] = tensors.read(f"{names['segment']}.weight", -1, size)[0]
+    if spec.projected_from:
+        weights["projection/kernel"] = tensors.read(f"{names['projection']}.weight", spec.size, size).T.copy()
+        weights["projection/bias"] = tensors.read(f"{names['projection']}.bias", spec.size)
+    return weights
+
+
+def _block_weights(encoder: Pretrained, tensors: _Tensors, layer: int) -> Arrays:
+    spec, names = encoder.spec, encoder.family.tensors
+    size, inner, has_bias = spec.size, spec.inner_size, not spec.is_modern
+    shapes = {
+        "query_key_value": (size, 3 * size),
+        "attended": (size, size),
+        "inner": (size, 2 * inner if spec.is_modern else inner),
+        "output": (inner, size),
+    }
+
+    def read(name: str, *shape: int) -> np.ndarray:
+        return tensors.read(f"{names.block}.{layer}.{name}", *shape)
+
+    weights = {}
+    for ours, parts in names.dense.items():
+        inputs, outputs = shapes[ours][0], shapes[ours][1] // len(parts)
+        weights[f"{ours}/kernel"] = np.concatenate([read(f"{part}.weight", outputs, inputs) for part in parts]).T
+        if has_bias:
+            weights[f"{ours}/bias"] = np.concatenate([read(f"{part}.bias", outputs) for part in parts])
+    for ours, theirs in names.norms.items():
+        is_unused = (ours, layer) == ("attention_norm", 0)
+        weights[f"{ours}/scale"] = np.ones(size, np.float32) if is_unused else read(f"{theirs}.weight", size)
+        if has_bias:
+            weights[f"{ours}/bias"] = read(f"{theirs}.bias", size)
+    return weights
+
+
+def _sinusoids(positions: int, size: int) -> np.ndarray:
+    angles = np.arange(positions)[:, None] / 10000 ** (np.arange(size) // 2 * 2 / size)
+    return np.where(np.arange(size) % 2, np.cos(angles), np.sin(angles)).astype(np.float32)
 
 
 def _fits(size: int, wanted: int) -> bool:
     return wanted in (size, -1)
 
 
-def _standard_name(name: str) -> str:
+def _standard_name(name: str, prefixes: tuple[str, ...]) -> str:
     """Drops the prefix of checkpoints with a head, and replaces TensorFlow's names for a layer norm in old ones."""
-    name = re.sub(r"^(bert|roberta)\.", "", name)
+    name = name.partition(".")[2] if name.startswith(prefixes) else name
     return name.replace("LayerNorm.gamma", "LayerNorm.weight").replace("LayerNorm.beta", "LayerNorm.bias")

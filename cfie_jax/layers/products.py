@@ -14,11 +14,11 @@ ALIGNMENT = 16
 
 
 class Dense(nnx.Linear, Layer):
-    """`nnx.Linear` with a bias, computed by `product`. `half` overrides the precision that its forms choose."""
+    """`nnx.Linear`, computed by `product`. `half` overrides the precision that its forms choose."""
 
     def __call__(self, inputs: Array, half: bool | None = None) -> Array:
-        assert self.bias is not None
-        return product(inputs, self.kernel[...], self.forms.half if half is None else half) + self.bias[...]
+        outputs = product(inputs, self.kernel[...], self.forms.half if half is None else half)
+        return outputs if self.bias is None else outputs + self.bias[...]
 
 
 def product(x: Float[Array, "... inner"], kernel: Float[Array, "inner outer"], half: bool) -> Array:

@@ -21,32 +21,31 @@ HEAD_ROWS = 256
 """How many words the head takes at a time."""
 
 
-def piece_logits(
-    states: Float[Array, "... size"], head: Weights, pieces: Float[Array, "pieces size"], epsilon: float
-) -> Float[Array, "... pieces"]:
-    """Returns LayerNorm(GELU(W h + b)) E^T + c, where E is the encoder's own table of piece embeddings."""
+def piece_logits(states: Float[Array, "... size"], head: Weights, epsilon: float) -> Float[Array, "... pieces"]:
+    """Returns LayerNorm(GELU(W h + b)) E^T + c, where E is the head's table of pieces."""
     hidden = jax.nn.gelu(states @ head["kernel"] + head["bias"], approximate=False)
     hidden = (hidden - hidden.mean(-1, keepdims=True)) / jnp.sqrt(hidden.var(-1, keepdims=True) + epsilon)
-    return (hidden * head["scale"] + head["shift"]) @ pieces.T + head["piece_bias"]
+    return (hidden * head["scale"] + head["shift"]) @ head["pieces"].T + head["piece_bias"]
 
 
 class MaskedLM:
     def __init__(self, encoder: Pretrained) -> None:
         spec = encoder.spec
         self._encoder, self._words = encoder, encoder.whole_words()
-        self._head = jax.device_put(read_word_head(encoder))
+        head = jax.device_put(read_word_head(encoder))
         self._weights = jax.device_put(read_bert(encoder, spec.layers))
+        self._head = {"pieces": self._weights["pieces"]} | head
         graph, state = jax.eval_shape(lambda: nnx.split(Bert(spec, [spec.layers], nnx.Rngs(0))))
         is_word = np.array([bool(word) for word in self._words])
 
         def encode(weights: Weights, pieces: Array, words: Array) -> Array:
             return merge_weights(graph, state, weights)(pieces, words, words.shape[1], Noise())
 
-        def likeliest(head: Weights, table: Array, states: Array, count: int) -> Array:
-            logits = piece_logits(states, head, table, spec.epsilon)
+        def likeliest(head: Weights, states: Array, count: int) -> Array:
+            logits = piece_logits(states, head, spec.epsilon)
             return jax.lax.top_k(jnp.where(is_word, logits, -np.inf), min(count, int(is_word.sum())))[1]
 
-        self._encode, self._likeliest = jax.jit(encode), jax.jit(likeliest, static_argnums=3)
+        self._encode, self._likeliest = jax.jit(encode), jax.jit(likeliest, static_argnums=2)
 
     def states(self, sentences: Sequence[Sequence[str]], hidden: Sequence[Sequence[int]] = ()) -> list[np.ndarray]:
         """Returns the last layer's [words, size] for each sentence. Each `hidden` word is read as one mask token."""
@@ -69,7 +68,7 @@ class MaskedLM:
         for start in range(0, len(rows), HEAD_ROWS):
             block = np.array(rows[start : start + HEAD_ROWS])
             block = np.pad(block, ((0, HEAD_ROWS - len(block)), (0, 0)))
-            proposals += np.asarray(self._likeliest(self._head, self._weights["pieces"], block, count)).tolist()
+            proposals += np.asarray(self._likeliest(self._head, block, count)).tolist()
         remaining = iter(proposals)
         return [[[self._words[piece] for piece in next(remaining)] for _ in chosen] for chosen in places]
 

@@ -1,10 +1,5 @@
-"""A pretrained BERT or RoBERTa on disk: fetching it, its sizes and its tokenizer.
+"""A pretrained encoder on disk: its files, its sizes and its tokenizer."""
 
-A hub name is downloaded once into the cache, and opened from there without the network ever after.
-"""
-
-import json
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,22 +7,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import filelock
-import safetensors
-
-from cfie_jax.support.environment import cache_folder
-from cfie_jax.support.files import digest, file_digest, write_bytes
-from cfie_jax.support.messages import CfieError, inform, warn
+from cfie_jax.pretrained.checkpoints import (
+    INDEX,
+    SMALL_FILES,
+    WEIGHTS,
+    open_weights,
+    require_config,
+    require_tokenizer_and_weights,
+    weight_files,
+)
+from cfie_jax.pretrained.configs import open_with_transformers, read_config, refuse_decoder
+from cfie_jax.pretrained.families import FAMILIES, Family
+from cfie_jax.pretrained.hub import fetch_encoder
+from cfie_jax.support.files import digest, file_digest
+from cfie_jax.support.messages import CfieError, warn
 from cfie_jax.syntax.parsing import readable
 
-WEIGHTS = "model.safetensors"
 START = "\0start"
 """A placeholder for a first word. It has no pieces, and its vector is that of [CLS]."""
 MAX_PIECES = 24
 """The encoder reads at most this many pieces of a word."""
-
-_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json", "merges.txt")
-_FILES = ("config.json", WEIGHTS, "special_tokens_map.json", "sentencepiece.bpe.model", *_TOKENIZER_FILES)
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,22 @@ class BertSpec:
     cls: int
     sep: int
     mask: int
+    has_segment: bool = True
+    drops_attended: bool = True
+    """Whether attention's output gets dropout, which DistilBERT's does not."""
+    projected_from: int | None = None
+    """The size of ELECTRA's embeddings, if it is not `size`."""
+    rotary: tuple[tuple[float, int], ...] | None = None
+    """For each layer of a ModernBERT: the theta of its rotary positions, and how far a piece sees on either side."""
+    inner_dropout: float = 0.0
+
+    @property
+    def is_modern(self) -> bool:
+        return self.rotary is not None
+
+    @property
+    def embedding_size(self) -> int:
+        return self.projected_from or self.size
 
     def layer_numbers(self, layers: Sequence[int]) -> tuple[int, ...]:
         """Returns the layers of `model.bert_layers`, counted from 1. A negative one counts from the last."""
@@ -65,20 +80,27 @@ class Pretrained:
         return digest({file.name: file_digest(file) for file in self.files()})
 
     def files(self) -> list[Path]:
-        return [self.folder / name for name in _FILES if (self.folder / name).is_file()]
+        weights = weight_files(self.folder)
+        names = (*SMALL_FILES, *weights, *([] if weights == [WEIGHTS] else [INDEX]))
+        return [self.folder / name for name in names if (self.folder / name).is_file()]
+
+    @cached_property
+    def config(self) -> Any:
+        return read_config(self.folder, str(self.folder))
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.config.model_type]
 
     @cached_property
     def spec(self) -> BertSpec:
-        try:
-            kind = json.loads((self.folder / "config.json").read_bytes()).get("model_type")
-        except (ValueError, AttributeError) as error:
-            raise CfieError(f"{self.folder / 'config.json'} is damaged.") from error
-        if kind not in ("bert", "roberta", "xlm-roberta"):
-            raise CfieError(f"The model in {self.folder} is of type {kind}. Only BERT and RoBERTa can be loaded.")
-        config, tokenizer = self._open("AutoConfig"), self._tokenizer
-        if (config.hidden_act, getattr(config, "position_embedding_type", "absolute")) != ("gelu", "absolute"):
-            raise CfieError(f"The model in {self.folder} must have the activation gelu and absolute positions.")
-        if not config.vocab_size / 2 < len(tokenizer) <= config.vocab_size:
+        config, tokenizer = self.config, self._tokenizer
+        if None in (tokenizer.cls_token_id, tokenizer.sep_token_id):
+            raise CfieError(f"The tokenizer in {self.folder} must have a cls_token and a sep_token.")
+        # CamemBERT's tokenizer adds a special piece that its model has no row for. No text is split into those.
+        used = {getattr(tokenizer, f"{role}_token_id") for role in ("cls", "sep", "mask", "unk")}
+        spare = {piece for piece in set(tokenizer.all_special_ids) - used if piece >= config.vocab_size}
+        if not config.vocab_size / 2 < len(tokenizer) - len(spare) <= config.vocab_size:
             raise CfieError(
                 f"The tokenizer in {self.folder} has {len(tokenizer)} pieces and the model has {config.vocab_size}, "
                 "so they do not belong together."
@@ -88,17 +110,13 @@ class Pretrained:
         return BertSpec(
             pieces=config.vocab_size,
             size=config.hidden_size,
-            inner_size=config.intermediate_size,
             layers=config.num_hidden_layers,
             heads=config.num_attention_heads,
             positions=config.max_position_embeddings,
-            first_position=0 if kind == "bert" else config.pad_token_id + 1,
-            epsilon=config.layer_norm_eps,
-            hidden_dropout=config.hidden_dropout_prob,
-            attention_dropout=config.attention_probs_dropout_prob,
             cls=tokenizer.cls_token_id,
             sep=tokenizer.sep_token_id,
             mask=tokenizer.mask_token_id,
+            **self.family.sizes(config),
         )
 
     def split(self, words: Sequence[str]) -> list[list[int]]:
@@ -113,8 +131,8 @@ class Pretrained:
 
     def whole_words(self) -> list[str]:
         """Returns, for each piece id, the word that the piece spells alone, or "" if it is not a whole word."""
-        tokenizer = self._tokenizer
-        texts = [text.strip() for text in tokenizer.batch_decode([[piece] for piece in range(len(tokenizer))])]
+        count = min(len(self._tokenizer), self.spec.pieces)
+        texts = [text.strip() for text in self._tokenizer.batch_decode([[piece] for piece in range(count)])]
         words = [
             text if text.isalpha() and pieces == [piece] else ""
             for piece, (text, pieces) in enumerate(zip(texts, self.split(texts), strict=True))
@@ -123,53 +141,28 @@ class Pretrained:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        return self._open("AutoTokenizer")
-
-    def _open(self, loader: str) -> Any:
-        os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # It says that models need PyTorch.
-        import transformers
-
-        try:
-            return getattr(transformers, loader).from_pretrained(
-                self.folder, local_files_only=True, trust_remote_code=False
-            )
-        except Exception as error:  # A damaged file can make it raise anything, a bare Exception too.
-            raise CfieError(f"transformers cannot open {self.folder} ({type(error).__name__}: {error}).") from error
+        return open_with_transformers("AutoTokenizer", self.folder)
 
 
-def open_pretrained(name: str) -> Pretrained:
-    """Opens the encoder in the folder `name`, or else the one of that name on the Hugging Face hub."""
+def open_pretrained(name: str, allow_decoder: bool = False) -> Pretrained:
+    """Opens the encoder in the folder `name`, or else the one of that name on the Hugging Face hub.
+
+    `allow_decoder` is for a stored model, which may have learnt to use a decoder's weights in both directions.
+    """
+
+    def check_config(folder: Path, called: str) -> None:
+        read_config(folder, called)
+        if not allow_decoder:
+            refuse_decoder(folder, called)
+
     folder = Path(name).expanduser()
     if not folder.is_dir():
         if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
             raise CfieError(f"model.bert is {name!r}: neither a folder nor a name on the hub.")
-        folder = _download(name)
-    for names in (["config.json"], [WEIGHTS], ["tokenizer.json", "vocab.txt", "vocab.json"]):
-        if not any((folder / file).is_file() for file in names):
-            raise CfieError(f"The encoder in {folder} has no {names[0]}. Save it with transformers' save_pretrained.")
-    try:
-        safetensors.safe_open(folder / WEIGHTS, "np")
-    except safetensors.SafetensorError as error:
-        raise CfieError(f"{folder / WEIGHTS} is damaged, or only a Git LFS pointer ({error}).") from error
+        folder = fetch_encoder(name, check_config)
+    files = {file.name for file in folder.iterdir() if file.is_file()}
+    require_config(files, str(folder))
+    check_config(folder, str(folder))
+    require_tokenizer_and_weights(files, str(folder), folder)
+    open_weights(folder)
     return Pretrained(folder)
-
-
-def _download(name: str) -> Path:
-    folder = cache_folder() / "encoders" / name.replace("/", "--")
-    if (folder / ".complete").exists():
-        return folder
-    import huggingface_hub
-
-    inform(f"Fetching the encoder {name}")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(f"{folder}.lock"):
-        try:
-            huggingface_hub.snapshot_download(name, local_dir=folder, allow_patterns=list(_FILES))
-        except Exception as error:  # The client's errors, and its HTTP library's, have no common base.
-            raise CfieError(
-                f"model.bert is {name!r}, which is not a folder and cannot be fetched from the hub "
-                f"({type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]})."
-            ) from error
-        if (folder / WEIGHTS).exists():
-            write_bytes(folder / ".complete", b"")
-    return folder

@@ -157,9 +157,15 @@ def test_semco_parses_again_and_the_page_escapes_the_text(english, write, tmp_pa
     assert (tmp_path / "run/counterfactuals.html").read_text().count("<script>") == 1
 
 
-@pytest.mark.parametrize("kind", ["bert", "roberta"])
-def test_the_masked_language_model_proposes_what_pytorchs_does(tmp_path, kind):
-    encoder = open_pretrained(str(save_tiny_encoder(tmp_path, kind)))
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        *[(kind, {}) for kind in ("bert", "roberta", "camembert", "distilbert", "electra", "modernbert")],
+        ("modernbert", {"tie_word_embeddings": False, "classifier_bias": True, "decoder_bias": False}),
+    ],
+)
+def test_the_masked_language_model_proposes_what_pytorchs_does(tmp_path, kind, settings):
+    encoder = open_pretrained(str(save_tiny_encoder(tmp_path, kind, **settings)))
     words, whole = ["Ada", "of", "a"], encoder.whole_words()
     first, _, last = encoder.split(words)
     pieces = [encoder.spec.cls, *first, encoder.spec.mask, *last, encoder.spec.sep]

@@ -1,6 +1,7 @@
-"""Our BERT and RoBERTa against PyTorch's, and CFIE on top of them."""
+"""Our encoders against PyTorch's, and CFIE on top of them."""
 
 import dataclasses
+import itertools
 import json
 import shutil
 import subprocess
@@ -19,12 +20,14 @@ from cfie_jax.batching.encoding import encode
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import ModelConfig
 from cfie_jax.corpus.records import from_tokens
-from cfie_jax.devices.hardware import CPU
+from cfie_jax.devices.hardware import ACCELERATOR, CPU
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.word_states import FrozenEncoder
+from cfie_jax.layers import bert_blocks
+from cfie_jax.layers.base import use_forms
 from cfie_jax.layers.bert import Bert
 from cfie_jax.layers.bert_weights import read_bert
 from cfie_jax.layers.dropout import Noise
@@ -32,7 +35,7 @@ from cfie_jax.model.weights import BERT, merge_weights
 from cfie_jax.pretrained.encoders import MAX_PIECES, open_pretrained
 from tests.builders import in_corpus_order, random_model, random_records, random_vectors, tiny_config, write_corpus
 from tests.conftest import USER_CACHE
-from tests.encoders import TorchEncoder, save_tiny_encoder
+from tests.encoders import TorchEncoder, change_config, save_tiny_encoder
 from tests.slow_model import SlowModel, masked_words
 
 pytestmark = pytest.mark.xdist_group("bert")
@@ -50,21 +53,69 @@ def frozen_encoder(encoder, layers):
     return FrozenEncoder(encoder, ModelConfig(bert_layers=layers), make_mesh(), CPU)
 
 
-def assert_equal_to_pytorch(encoder, sentences, layers):
+def assert_equal_to_pytorch(encoder, sentences, layers, tolerance=1e-4):
     corpus, chosen = as_sentences(encoder, sentences), encoder.spec.layer_numbers(layers)
     graph, state = jax.eval_shape(lambda: nnx.split(Bert(encoder.spec, chosen, nnx.Rngs(0))))
     run = jax.jit(lambda weights, *inputs: merge_weights(graph, state, weights)(*inputs, corpus.lengths.max(), Noise()))
     pieces = batch_pieces(corpus, np.arange(len(sentences)), corpus.sizes.max() + 9)
     theirs = TorchEncoder(encoder.folder)
     for words, ours in zip(sentences, run(read_bert(encoder, max(chosen)), *pieces), strict=True):
-        np.testing.assert_allclose(ours[: len(words)], theirs.word_states(words, layers), atol=1e-4)
+        np.testing.assert_allclose(ours[: len(words)], theirs.word_states(words, layers), atol=tolerance)
 
 
-@pytest.mark.parametrize("layers", [(-1,), (1, 2)])
-@pytest.mark.parametrize("kind", ["bert", "roberta"])
+@pytest.mark.parametrize(
+    ("kind", "layers"),
+    [
+        *itertools.product(["bert", "roberta", "modernbert"], [(-1,), (1, 2)]),
+        *itertools.product(["camembert", "distilbert", "electra"], [(1, -1)]),
+    ],
+)
 def test_word_states_equal_pytorchs_within_and_beyond_the_position_limit(tmp_path, kind, layers):
     sentences = [record.tokens for record in RECORDS] + [["a"] * count for count in (13, 14, 15, 21, 22)]
     assert_equal_to_pytorch(open_pretrained(str(save_tiny_encoder(tmp_path, kind))), sentences, layers)
+
+
+def test_modernbert_attends_in_parts_and_reads_the_older_config(tmp_path, monkeypatch):
+    monkeypatch.setattr(bert_blocks, "QUERIES_AT_ONCE", 5)
+    newer = open_pretrained(str(save_tiny_encoder(tmp_path, "modernbert"))).spec
+    older = {"global_attn_every_n_layers": 2, "global_rope_theta": 160_000.0, "local_rope_theta": 30.0}
+    change_config(tmp_path, without=("layer_types", "rope_parameters"), **older)
+    encoder = open_pretrained(str(tmp_path))
+    assert encoder.spec == newer and newer.rotary == ((160_000, 16), (30, 3), (160_000, 16))
+    assert_equal_to_pytorch(encoder, [record.tokens for record in RECORDS[-3:]], (-1,))
+    assert open_pretrained(str(change_config(tmp_path, local_rope_theta=None))).spec.rotary[1] == (160_000, 3)
+
+
+def test_sinusoidal_positions_need_not_be_stored(tmp_path):
+    path = save_tiny_encoder(tmp_path, "distilbert", sinusoidal_pos_embds=True) / "model.safetensors"
+    tensors = safetensors.numpy.load_file(path)
+    stored = tensors.pop("distilbert.embeddings.position_embeddings.weight")
+    assert (read_bert(open_pretrained(str(tmp_path)), 1)["positions"] == stored).all()
+    safetensors.numpy.save_file(tensors, path)
+    theirs = TorchEncoder(tmp_path).model.embeddings.position_embeddings.weight.detach()
+    np.testing.assert_allclose(read_bert(open_pretrained(str(tmp_path)), 1)["positions"], theirs, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["electra", "modernbert"])
+def test_the_accelerators_form_gives_nearly_the_same_states_and_gradients(tmp_path, kind):
+    encoder = open_pretrained(str(save_tiny_encoder(tmp_path, kind)))
+    pieces = batch_pieces(as_sentences(encoder, [["Ada", "of", "Sorn"], ["x"]]), np.arange(2), 13)
+
+    def run(forms):
+        def build():
+            bert = Bert(encoder.spec, [1, 2], nnx.Rngs(0), half=forms.half, remat=forms.half)
+            use_forms(bert, forms)
+            return nnx.split(bert)
+
+        graph, state = jax.eval_shape(build)
+        noise = np.arange(2, dtype=np.uint32)
+        total = jax.value_and_grad(
+            lambda weights: jax.numpy.sin(merge_weights(graph, state, weights)(*pieces, 3, Noise(noise))).sum()
+        )
+        return np.concatenate([np.ravel(each) for each in jax.tree.leaves(jax.jit(total)(read_bert(encoder, 2)))])
+
+    full, half = run(CPU), run(ACCELERATOR)
+    assert 0 < np.linalg.norm(full - half) < 0.1 * np.linalg.norm(full)
 
 
 @pytest.mark.slow
@@ -75,12 +126,17 @@ def test_word_states_equal_pytorchs_within_and_beyond_the_position_limit(tmp_pat
         "google-bert/bert-base-uncased",
         "FacebookAI/roberta-base",
         "sentence-transformers/all-MiniLM-L6-v2",
+        "distilbert/distilbert-base-uncased",
+        "answerdotai/ModernBERT-base",
     ],
 )
 def test_published_encoders_equal_pytorchs(name, monkeypatch):
     monkeypatch.setenv("CFIE_CACHE", USER_CACHE)
     words = ["Floodwaters", "overran", "Zoë's", "mill", "in", "1887", ",", "unsurprisingly", "."]
-    assert_equal_to_pytorch(open_pretrained(name), [words, words[:2], words * 40], (-1,))
+    encoder = open_pretrained(name)
+    assert_equal_to_pytorch(encoder, [words, words[:2]], (-1,))
+    # ModernBERT amplifies rounding on repeated text: here PyTorch's f32 is 2e-3 from its own f64.
+    assert_equal_to_pytorch(encoder, [words[:2], words * 40], (-1,), 2e-2 if encoder.spec.is_modern else 1e-4)
 
 
 def test_every_word_has_pieces_of_its_own(tiny_bert):
@@ -107,7 +163,7 @@ def test_every_unfilled_tensor_is_listed(tiny_bert, tmp_path):
     [
         ("model.safetensors", "version https://git-lfs", "Git LFS"),
         ("tokenizer.json", "{}", "cannot open"),
-        ("config.json", '{"model_type": "gpt2"}', "Only BERT and RoBERTa"),
+        ("config.json", '{"model_type": "gpt2"}', "Only BERT, RoBERTa, .* and ModernBERT"),
         ("config.json", '{"model_type": "bert", "vocab_size": 9000}', "do not belong together"),
     ],
 )

@@ -1,0 +1,101 @@
+"""The files of a transformers checkpoint: which it needs, where its tensors are, and how to convert PyTorch's own."""
+
+import json
+import re
+import shlex
+import sys
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import safetensors
+
+from cfie_jax.pretrained.configs import CONFIG
+from cfie_jax.support.messages import CfieError
+
+WEIGHTS = "model.safetensors"
+INDEX = "model.safetensors.index.json"
+_VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json")
+SMALL_FILES = (
+    CONFIG,
+    *_VOCABULARIES,
+    "tokenizer_config.json",
+    "merges.txt",
+    "special_tokens_map.json",
+    "sentencepiece.bpe.model",
+)
+"""With the weights, these make an encoder's hash. Stored models would not open if a name were added."""
+
+_DOWNLOAD = (
+    "import sys, huggingface_hub as hub; "
+    "hub.snapshot_download(sys.argv[1], local_dir=sys.argv[2], allow_patterns=sys.argv[3:])"
+)
+# Copying the tensors keeps a head if there is one, and invents none. Tied tensors share memory until they are cloned.
+_CONVERT = (
+    "import sys, torch, safetensors.torch as st; "
+    "st.save_file({k: v.contiguous().clone() for f in sys.argv[2:] "
+    'for k, v in torch.load(f, "cpu", weights_only=True).items()}, sys.argv[1], {"format": "pt"})'
+)
+
+
+def require_config(files: Collection[str], name: str) -> None:
+    if CONFIG not in files:
+        raise _lacks(name, CONFIG)
+
+
+def require_tokenizer_and_weights(files: Collection[str], name: str, folder: Path | None) -> None:
+    """Checks the names of the files in `folder`, or without one, in the hub's repository `name`."""
+    if not any(file in files for file in _VOCABULARIES):
+        raise _lacks(name, _VOCABULARIES[0])
+    if WEIGHTS not in files and INDEX not in files:
+        shards = sorted(file for file in files if re.fullmatch(r"pytorch_model-\d+-of-\d+\.bin", file))
+        pickles = ["pytorch_model.bin"] if "pytorch_model.bin" in files else shards
+        raise _needs_converting(files, pickles, name, folder) if pickles else _lacks(name, WEIGHTS)
+
+
+def weight_files(folder: Path) -> list[str]:
+    """Returns the names of the files that hold tensors: the single one if it is there, or else the index's shards."""
+    if (folder / WEIGHTS).is_file() or not (folder / INDEX).is_file():
+        return [WEIGHTS]
+    try:
+        shards = sorted(set(json.loads((folder / INDEX).read_bytes())["weight_map"].values()))
+        is_sound = bool(shards) and all(re.fullmatch(r"\w[\w.-]*\.safetensors", shard) for shard in shards)
+    except (ValueError, TypeError, KeyError, AttributeError):
+        is_sound = False
+    if not is_sound:
+        raise CfieError(f"{folder / INDEX} is damaged: its weight_map must name safetensors files beside it.")
+    return shards
+
+
+def open_weights(folder: Path) -> list[Any]:
+    """Opens each file of tensors, which reads only its header."""
+    opened = []
+    for name in weight_files(folder):
+        if not (folder / name).is_file():
+            raise CfieError(f"The encoder {folder} has no {name}. Copy or save it again.")
+        try:
+            opened.append(safetensors.safe_open(folder / name, "np"))
+        except safetensors.SafetensorError as error:
+            raise CfieError(f"{folder / name} is damaged, or only a Git LFS pointer ({error}).") from error
+    return opened
+
+
+def _lacks(name: str, file: str) -> CfieError:
+    return CfieError(f"The encoder {name} has no {file}. Save it with transformers' save_pretrained.")
+
+
+def _needs_converting(files: Collection[str], pickles: list[str], name: str, folder: Path | None) -> CfieError:
+    target = (folder or Path(f"{name.replace('/', '--')}-safetensors")).absolute()
+    commands = [[_CONVERT, *(str(target / file) for file in (WEIGHTS, *pickles))]]
+    if folder is None:
+        commands.insert(0, [_DOWNLOAD, name, str(target), *(file for file in SMALL_FILES if file in files), *pickles])
+    command = " && ".join(shlex.join([sys.executable, "-c", *each]) for each in commands)
+    afterwards = (
+        f"That adds {WEIGHTS} to the folder, so the settings can stay as they are."
+        if folder
+        else f"Then set model.bert, or coco.masked_lm if that named it, to {shlex.quote(str(target))}"
+    )
+    return CfieError(
+        f"The encoder {name} has its weights only as {pickles[0]}, which takes PyTorch to read. "
+        f"Install it (pip install torch), and convert them once:\n\n{command}\n\n{afterwards}"
+    )
