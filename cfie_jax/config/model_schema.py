@@ -43,7 +43,8 @@ class ModelConfig:
     bidirectional: bool = setting(True, "Whether that LSTM reads both ways", has.BILSTM)
     bert: str = setting(
         "google-bert/bert-base-cased",
-        "A BERT or RoBERTa: a hub name, or a folder with `model.safetensors`, config and tokenizer",
+        "A BERT, RoBERTa, XLM-RoBERTa, CamemBERT, DistilBERT, ELECTRA or ModernBERT: a hub name, or a folder with "
+        "safetensors weights, config and tokenizer",
         BERT,
     )
     bert_frozen: bool = setting(False, "Cache BERT's output for each corpus instead of tuning it", BERT)
