@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from cfie_jax import load_config
 from cfie_jax.config.relation_variants import RELATION_SYSTEMS, for_relations
-from cfie_jax.config.variants import changing, for_own_files
+from cfie_jax.config.variants import LIGHT, for_own_files
 
 
 def get_config() -> ConfigDict:
@@ -18,5 +18,5 @@ def get_config() -> ConfigDict:
     return config
 
 
-VARIANTS = {"light": changing()}
+VARIANTS = {"light": LIGHT}
 RECIPES = ("best", "light", *RELATION_SYSTEMS)

@@ -6,6 +6,10 @@ It reads Records and named weights, and shares no arithmetic, batching or maskin
 import numpy as np
 
 
+def gelu(x):
+    return 0.5 * x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
+
+
 def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
@@ -75,23 +79,23 @@ class SlowModel:
 
     def edge(self, s, record, zeroed=()):
         """Eq. 4 or Eq. 3, with some rows of its input zeroed."""
-        heads, x = record.heads, s.copy()
+        s = gelu(self.linear("edge/narrow", s)) if self.model.edge_input_size else s
+        heads, x, recurrent = record.heads, s.copy(), self.model.edge in ("dglstm", "lstm")
         if self.model.edge == "dglstm":
             x = np.hstack([s, s[heads], self.embed("edge/deprels", self.vocabulary.deprels, record.deprels)])
         x[list(zeroed)] = 0
         for name in (f"edge/layers/{layer}" for layer in range(self.model.edge_layers)):
-            if self.model.edge == "dglstm":
+            if recurrent:
                 x = self.lstm(name, x)
             elif self.model.edge == "mlp":
-                x = self.linear(name, x)
-                x = 0.5 * x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
+                x = gelu(self.linear(name, x))
             elif self.model.edge == "gcn":
                 joined = [x[list(masked_words("token_and_one_hop", heads, i))] for i in range(len(x))]
                 if self.model.gcn_form == "paper":
                     x = sigmoid(self.linear(f"{name}/linear", np.array([rows.sum(0) for rows in joined])))
                 else:
                     x = np.maximum(self.linear(f"{name}/linear", np.array([rows.mean(0) for rows in joined])), 0)
-        return self.linear("edge/dense", x) if self.model.edge == "dglstm" else x
+        return self.linear("edge/dense", x) if recurrent else x
 
     def outcome(self, x, s, record, zeroed=()):
         nodes = {"x": x, "s": s}

@@ -27,19 +27,13 @@ def training_widths(sizes: np.ndarray, train: TrainConfig) -> Sequence[int]:
     return choose_widths(sizes.tolist(), min(train.buckets, worth_compiling))
 
 
-def _of_member(group: np.ndarray, left_out: np.ndarray, member: int) -> np.ndarray:
-    seen = ~left_out[:, group]
-    return np.pad(group[seen[member]], (0, seen.sum(1).max() - seen[member].sum()), constant_values=FILLER)
-
-
 class Schedule:
     """The batch of each training step. An epoch shuffles the sentences within their buckets, and then the batches.
 
     The sentences of a batch do not depend on the number of shards, nor on `few_programs`. The order in which the
     buckets come does not depend on the seed, so that several seeds can take their steps in one program.
 
-    With cross-fitting, `left_out` is [members, sentences]. This `member`'s buckets lack its sentences, and are filled
-    up with empty rows to the size of the largest member's, so that members can share a program too.
+    The sentences that are marked in `left_out` become empty rows, so the members of a model can share a program too.
     """
 
     def __init__(
@@ -52,16 +46,12 @@ class Schedule:
         shards: int,
         few_programs: bool = False,
         left_out: np.ndarray | None = None,
-        member: int = 0,
     ) -> None:
         self.corpus = corpus
         self.tags = tags
-        groups = group_by_width(corpus.sizes, widths)
-        if left_out is not None:
-            groups = {width: _of_member(group, left_out, member) for width, group in groups.items()}
-        sentences = sum(map(len, groups.values()))
-        passes = min(MAX_PASSES, math.ceil(train.min_epoch_steps * train.batch_size / max(1, sentences)) or 1)
-        self._groups = {width: np.tile(group, passes) for width, group in groups.items() if len(group)}
+        self._left_out = np.zeros(len(corpus.sizes), bool) if left_out is None else left_out
+        passes = min(MAX_PASSES, math.ceil(train.min_epoch_steps * train.batch_size / max(1, len(corpus.sizes))) or 1)
+        self._groups = {width: np.tile(group, passes) for width, group in group_by_width(corpus.sizes, widths).items()}
         self.seed, self._shards, self._parts = seed, shards, shards * train.accumulate
         self._sizes = dict.fromkeys(self._groups, train.batch_size)
         if corpus.arguments is not None:
@@ -75,7 +65,7 @@ class Schedule:
         for epoch in range(train.epochs):
             for width, batches in self._shuffled(epoch).items():
                 self.shapes[width] = shape_for(corpus, batches, width, shards).covering(self.shapes[width])
-        if few_programs and train.epochs * passes * sentences < LONG_RUN:
+        if few_programs and train.epochs * passes * len(corpus.sizes) < LONG_RUN:
             self._share_shapes()
 
     def rows(self, step: int) -> tuple[int, np.ndarray]:
@@ -118,7 +108,7 @@ class Schedule:
 
     def _shuffled(self, epoch: int) -> dict[int, np.ndarray]:
         rng = np.random.default_rng([self.seed, epoch, 0])
+        seen = {width: np.where(self._left_out[group], FILLER, group) for width, group in self._groups.items()}
         return {
-            width: into_rows(rng.permutation(group), self._sizes[width], self._parts)
-            for width, group in self._groups.items()
+            width: into_rows(rng.permutation(group), self._sizes[width], self._parts) for width, group in seen.items()
         }

@@ -1,4 +1,4 @@
-"""The resumed path: exact counterfactuals for a one-layer `dglstm`, scope `parent`, site `edge`.
+"""The resumed path: exact counterfactuals for a one-layer `dglstm` or `lstm`, scope `parent`, site `edge`.
 
 Zeroing row p changes output j only in the direction that runs from p to j. So that direction resumes from
 its factual state just before p, steps over a zero input, and goes on to p's farthest child, reusing the
@@ -15,7 +15,7 @@ from cfie_jax.batching.batches import Batch
 from cfie_jax.devices.hardware import Forms
 from cfie_jax.layers import lstm
 from cfie_jax.layers.dropout import Noise
-from cfie_jax.model.edges import DependencyLSTM, PerToken
+from cfie_jax.model.edges import LSTMEdge, PerToken
 from cfie_jax.model.paths import tree_of
 from cfie_jax.model.scm import SCM
 
@@ -25,7 +25,7 @@ def resumed_pass(
 ) -> tuple[PerToken, PerToken, PerToken]:
     """Returns the same S, X and X* as `general_pass`, without running a masked copy of any sentence."""
     edge, forms, (rows, length) = model.edge, model.forms, batch.heads.shape
-    assert isinstance(edge, DependencyLSTM)
+    assert isinstance(edge, LSTMEdge)
     s = model.encoder(model.read(batch, vectors, Noise()), batch.lengths, Noise())
     layer = edge.layers[0]
     trace = layer.trace(edge.rows(s, tree_of(batch)), batch.lengths)

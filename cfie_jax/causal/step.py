@@ -21,7 +21,7 @@ from cfie_jax.model.weights import Architecture, Weights
 def resumes(architecture: Architecture, mask: MaskConfig, rows: int, width: int) -> bool:
     """Returns whether a shard of this shape takes the resumed path. On a GPU the general step wins on small ones."""
     config = architecture.config
-    applies = (config.edge, config.edge_layers, mask.scope, mask.site) == ("dglstm", 1, "parent", "edge")
+    applies = config.edge in ("dglstm", "lstm") and (config.edge_layers, mask.scope, mask.site) == (1, "parent", "edge")
     return applies and rows * width**2 > architecture.forms.general_step_up_to
 
 

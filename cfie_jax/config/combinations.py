@@ -15,7 +15,7 @@ def check_combination(config: "Config") -> None:
     one_linear_head = (model.heads, model.fusion) == (("x",), "sum")
     one_linear_head &= not (model.crf or model.label_names or model.label_parts)
     masks_only_context = mask.scope in ("parent", "one_hop", "two_hop")
-    context_reaches_x = model.edge in ("dglstm", "gcn", "aggcn") or (
+    context_reaches_x = model.edge in ("dglstm", "lstm", "gcn", "aggcn") or (
         model.encoder in ("bilstm", "bert") and mask.site == "input"
     )
     aggcn_parts = (model.aggcn_heads, *(model.aggcn_sublayers or [0]))
@@ -56,7 +56,7 @@ def check_combination(config: "Config") -> None:
             "model.encoder=word_list counts words and has no other parts. Choose it with the variant word_list.",
         ),
         (
-            model.needs_vectors and data.vectors == "none" and not model.tune_words_from,
+            model.is_blind(data.vectors != "none"),
             "With data.vectors=none and model.tune_words_from=0, no word has a vector. Change either.",
         ),
         ((score.few or 0) >= (score.many or math.inf), "score.few must be below score.many."),

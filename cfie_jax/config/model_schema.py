@@ -50,11 +50,19 @@ class ModelConfig:
     bert_frozen: bool = setting(False, "Cache BERT's output for each corpus instead of tuning it", BERT)
     bert_layers: Distinct[int] = setting((-1,), "The layers to average, from 1, or from the top if negative", BERT)
     bert_keeps_words: bool = setting(False, "Put word vectors and characters beside BERT's state", BERT)
-    edge: Literal["none", "dglstm", "gcn", "aggcn", "mlp"] = setting(
-        "dglstm", "What computes X from S: `dglstm` (Eq. 4), `gcn` (Eq. 3) or `aggcn` over the tree; `mlp`; `none`"
+    edge: Literal["none", "dglstm", "gcn", "aggcn", "lstm", "mlp"] = setting(
+        "dglstm",
+        "What computes X from S: `dglstm` (Eq. 4), `gcn` (Eq. 3) or `aggcn` over the tree; `lstm`; `mlp`; `none`",
     )
-    edge_size: PositiveInt = setting(200, "The edge's size, per direction for `dglstm`", TRAINED, has.EDGE)
-    edge_layers: PositiveInt = setting(1, "The edge's layers", has.EDGE, when("model.edge", "dglstm", "gcn", "mlp"))
+    edge_size: PositiveInt = setting(200, "The edge's size, per direction for an LSTM", TRAINED, has.EDGE)
+    edge_input_size: NonNegativeInt = setting(
+        0,
+        "A GELU layer narrows S to this size before the LSTM, for speed. 0: none",
+        when("model.edge", "dglstm", "lstm"),
+    )
+    edge_layers: PositiveInt = setting(
+        1, "The edge's layers", has.EDGE, when("model.edge", "dglstm", "gcn", "lstm", "mlp")
+    )
     gcn_form: Literal["normalised", "paper"] = setting(
         "normalised", "ReLU over the neighbours' mean. `paper`: a sigmoid over their sum", when("model.edge", "gcn")
     )
@@ -117,6 +125,10 @@ class ModelConfig:
     @property
     def needs_vectors(self) -> bool:
         return self.label_names or (self.reads_words and self.encoder != "word_list")
+
+    def is_blind(self, has_vectors: bool) -> bool:
+        """Whether words would have no vector at all: none from BERT, none pretrained and none trained."""
+        return self.needs_vectors and not (self.encoder == "bert" or has_vectors or self.tune_words_from)
 
     @property
     def tunes_bert(self) -> bool:

@@ -72,7 +72,7 @@ _best = changing(
         "hidden_dropout": 0.3,
     },
     mask={"site": "edge"},
-    train={"epochs": 8, "batch_size": 32, "learning_rate": 1e-3, "patience": 0, "pooling_penalty": 0.0},
+    train={"epochs": 8, "batch_size": 32, "learning_rate": 1e-3, "patience": 0, "pooling_penalty": 0.0, "cross_fit": 3},
 )
 
 RELATION_SYSTEMS = {

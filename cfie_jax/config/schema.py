@@ -29,7 +29,7 @@ TagMode = Literal["lenient", "strict"]
 EmptyTexts = Literal["ask", "labelled", "unlabelled"]
 Metric = Literal["macro_f1", "micro_f1", "mean_f1", "accuracy"]
 GeneratorName = Literal["synco", "semco", "syn_ted", "sem_ba", "cosy", "rm_rep_ct"]
-Members = Annotated[int, must("be 0, or from 2 to 20", lambda members: members == 0 or 2 <= members <= 20)]
+Folds = Annotated[int, must("be 0, or from 2 to 20", lambda folds: folds == 0 or 2 <= folds <= 20)]
 if TYPE_CHECKING:
     RuleName = str
     RuleOrAuto = str
@@ -171,9 +171,9 @@ class TrainConfig:
     min_epoch_steps: NonNegativeInt = setting(
         0, "An epoch repeats a small corpus, up to 10 times, to have this many steps", TRAINED
     )
-    cross_fit: Members = setting(
+    cross_fit: Folds = setting(
         0,
-        "[Cross-fitting](systems.md#cross-fitting): average this many members, each trained without one fold",
+        "[Cross-fitting](systems.md#cross-fitting): also train a member without each of this many folds",
         has.CROSS_FITS,
     )
     cross_fit_up_to: PositiveInt = setting(

@@ -70,6 +70,7 @@ _best_for_events = changing(
         "bert": "google-bert/bert-base-uncased",
         "char_size": 0,
         "vector_scale": 2.5,
+        "tune_words_from": 0,
         "edge": "mlp",
         "edge_size": 512,
         "input_dropout": 0.3,
@@ -80,7 +81,7 @@ _best_for_events = changing(
     train={
         "epochs": 7,
         "learning_rate": 1e-3,
-        "word_rate_factor": 8.0,
+        "cross_fit": 3,
         "schedule": "cosine",
         "patience": 0,
         "buckets": 4,
@@ -92,14 +93,21 @@ _best_for_events = changing(
 )
 _best_for_entities = changing(
     _best_for_events,
-    model={"edge": "dglstm", "edge_size": 128, "hidden_dropout": 0.3, "label_parts": True},
-    train={"epochs": 16, "learning_rate": 3e-3, "word_rate_factor": 3.0, "joint_weight": 1.0, "keep": "last"},
+    model={
+        "bert": "FacebookAI/roberta-base",
+        "edge": "lstm",
+        "edge_input_size": 256,
+        "edge_size": 128,
+        "hidden_dropout": 0.3,
+        "label_parts": True,
+    },
+    train={"epochs": 12, "learning_rate": 3e-3, "joint_weight": 1.0, "keep": "last"},
     rules={"tried": ("plain", "x_only", "x_and_s", "tail", "logit_adjusted")},
 )
 
 
 def best(config: ConfigDict) -> None:
-    """Applies our recipe for rare labels. Triggers are mostly single words; entities need an LSTM for context."""
+    """Applies our recipe for rare labels. Triggers are mostly single words; entities need context and case."""
     (_best_for_events if config.task == "ed" else _best_for_entities)(config)
 
 
@@ -184,6 +192,8 @@ def _best_with_counterfactual(config: ConfigDict) -> None:
     config.rules.tried = tuple(dict.fromkeys(["plain", "offset_only", *config.rules.tried, "cfie"]))
 
 
-OWN_FILES = {"best": _best_with_counterfactual, "light": changing()}
+LIGHT = changing(train={"cross_fit": 3, "cross_fit_up_to": 1000})
+"""Without a frozen encoder each member is a whole model, so only a small corpus is cross-fitted."""
+OWN_FILES = {"best": _best_with_counterfactual, "light": LIGHT}
 """The variants that the configs `ner` and `ed` add to the standard ones."""
 RECIPES = ("best", "light", *SYSTEMS)

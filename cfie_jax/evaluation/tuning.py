@@ -82,3 +82,20 @@ def choose(
     tuned = {name: best_of(grid, grid[0]) for name, grid in grids.items()}
     rules = list(tuned.values())
     return tuned, best_of(rules, tuned.get(usual, rules[0])).name
+
+
+def choose_offset(
+    rule: Rule, values: Mapping[Rule, float], spans: Callable[[Rule], Spans], scorer: Scorer, config: RulesConfig
+) -> Rule:
+    """Returns the offset whose gain over the rule's has the highest lower bound, or the rule if none is above 0.
+
+    `values` are the scores of the rule at each offset. An offset can only go up or down, so the bound at
+    `config.confidence` is corrected for two tries.
+    """
+    z, usual = NormalDist().inv_cdf((1 + config.confidence) / 2), spans(rule)
+    drawn, bounds = scorer.resampled(usual, DRAWS)[config.metric], {rule: 0.0}
+    for other in (other for other in values if values[other] > values[rule]):
+        if scorer.improved_sentences(found := spans(other), usual) >= FEWEST_IMPROVED:
+            spread = float(np.std(scorer.resampled(found, DRAWS)[config.metric] - drawn))
+            bounds[other] = values[other] - values[rule] - z * spread
+    return max(bounds, key=bounds.__getitem__)

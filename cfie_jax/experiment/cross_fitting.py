@@ -1,6 +1,7 @@
 """Cross-fitting: which member of a model leaves out which training records.
 
-Each member predicts the fold that it left out, so that tuning and calibration see every training mention.
+Member 0 leaves out nothing. Member k leaves out fold k, counted from 1, and then predicts it, so that tuning and
+calibration see every training mention.
 """
 
 from collections.abc import Sequence
@@ -37,15 +38,16 @@ class Folds:
         if (sentences := sum(len(record.sentences()) for record in annotated)) > limit:
             inform(f"Training one model: {sentences:,} sentences are more than train.cross_fit_up_to, {limit:,}.")
             return None
-        if (numbers := deal_folds(annotated, count)) is None:
+        if (dealt := deal_folds(annotated, count)) is None:
             inform(f"Training one model: the training records are too few or too uneven for {count} folds.")
             return None
-        left_out = np.zeros((count, len(train)), bool)
-        for member, in_fold in enumerate(np.arange(count)[:, None] == numbers):
+        numbers, left_out = 1 + np.array(dealt), np.zeros((1 + count, len(train)), bool)
+        for member in range(1, 1 + count):
+            in_fold = numbers == member
             unrelated = {id(record) for record in without(added, list(compress(annotated, in_fold)))} if added else ()
             left_out[member, ~generated] = in_fold
             left_out[member, generated] = [id(record) not in unrelated for record in added]
-        return cls(annotated, np.array(numbers), left_out)
+        return cls(annotated, numbers, left_out)
 
 
 def member_seed(seed: int, member: int) -> int:

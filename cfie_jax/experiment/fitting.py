@@ -64,7 +64,7 @@ def fit_models(
     """Trains the predictor's model for each of the runs, which differ only in their seeds.
 
     Each resumes from its folder if that has a checkpoint. Returns each model with its best weights, and their epoch.
-    With `folds` a model has a member for each, and the epoch is the first member's.
+    With `folds` a model has several members, and the epoch is the first one's.
     """
     model, config, records, mesh = predictor.model, predictor.model.config, corpus.splits["train"], predictor.mesh
     inform(
@@ -129,10 +129,10 @@ def _trainer(predictor: Predictor, corpus: Corpus, jobs: Sequence[_Job], folds: 
         pretrained[NAMES] = np.hstack(label_features)
     sentences, tags = predictor.training_set(corpus.splits["train"])
     sentences, few_programs = sentences.without_unused_pieces(), predictor.forms.few_programs
-    left_out = folds.left_out[:, model.task.training_owners(corpus.splits["train"])] if folds else None
+    left_out = list(folds.left_out[:, model.task.training_owners(corpus.splits["train"])]) if folds else [None]
     schedule = functools.partial(Schedule, sentences, tags, model.widths, config.train)
     schedules = [
-        schedule(member_seed(job.run.seed, job.member), mesh.size, few_programs, left_out, job.member) for job in jobs
+        schedule(member_seed(job.run.seed, job.member), mesh.size, few_programs, left_out[job.member]) for job in jobs
     ]
     return Trainer(predictor.architecture, schedules, config.train, mesh, pretrained)
 

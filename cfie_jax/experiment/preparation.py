@@ -41,7 +41,7 @@ def pretrained_parts(config: Config) -> tuple[Vectors | None, Pretrained | None]
     if encoder:
         encoder.spec.layer_numbers(model.bert_layers)
     vectors = load_vectors(config.data) if model.needs_vectors else None
-    if model.needs_vectors and vectors is None and not model.tune_words_from:
+    if model.is_blind(vectors is not None):
         raise CfieError("There are no word vectors, and with model.tune_words_from=0 none are trained. Change either.")
     return vectors, encoder
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.config.rules import rule_names
+from cfie_jax.config.schema import RulesConfig
 from cfie_jax.corpus.records import Record
 from cfie_jax.decoding.findings import Findings
 from cfie_jax.devices.mesh import REPLICATED, SHARDED, place
@@ -16,7 +17,7 @@ from cfie_jax.evaluation.calibration import Calibration
 from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.scores import Scorer
-from cfie_jax.evaluation.tuning import candidates, choose, every_candidate
+from cfie_jax.evaluation.tuning import candidates, choose, choose_offset, every_candidate
 from cfie_jax.experiment.held_out import OUT_OF_FOLD, HeldOut
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
@@ -49,7 +50,17 @@ def tune_rules(predictor: Predictor, dev: HeldOut, out_of_fold: HeldOut | None) 
 
     scores = {rule: pooled_score(rule) for rule in tried}
     rules, best = choose(scores, pooled_spans, scorer, config, model.task.default_rule)
+    if out_of_fold and config.confidence:
+        rules = {name: _with_offset_of_dev(rule, findings[0], dev.scorer, config) for name, rule in rules.items()}
     return dataclasses.replace(model, rules=rules, rule=best if config.rule == "auto" else config.rule), findings[0]
+
+
+def _with_offset_of_dev(rule: Rule, on_dev: Findings, scorer: Scorer, config: RulesConfig) -> Rule:
+    """Lets dev alone move the offset, if it clearly needs another: it may be more like new text than train is."""
+    family = [each for each in candidates(rule.name, config) if dataclasses.replace(each, offset=rule.offset) == rule]
+    return choose_offset(
+        rule, {each: on_dev.metric(each, config.metric) for each in family}, on_dev.spans, scorer, config
+    )
 
 
 def calibrate(predictor: Predictor, splits: Mapping[str, HeldOut]) -> tuple[Model, dict[str, dict[str, Candidates]]]:

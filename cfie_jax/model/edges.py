@@ -41,18 +41,27 @@ class Edge(Layer):
         return mixed
 
 
-class DependencyLSTM(Edge):
-    """Eq. 4: X = Dense(BiLSTM(u)), with u_i = [S_i; S_parent(i); v_deprel(i)]. A root is its own parent."""
+class LSTMEdge(Edge):
+    """X = Dense(BiLSTM(u)). For the edge `lstm`, u_i = S_i.
+
+    For `dglstm`, which is Eq. 4, u_i = [S_i; S_parent(i); v_deprel(i)], and a root is its own parent.
+    With `model.edge_input_size`, S is first replaced by GELU(Dense(S)).
+    """
 
     def __init__(self, config: ModelConfig, input_size: int, deprels: int, rngs: nnx.Rngs) -> None:
         super().__init__(2 * config.edge_size)
-        self.dropout = config.hidden_dropout
-        self.deprels = feature_table(deprels, config.feature_size, rngs)
-        sizes = [2 * input_size + config.feature_size] + [self.size] * (config.edge_layers - 1)
+        self.dropout, guided = config.hidden_dropout, config.edge == "dglstm"
+        self.deprels = feature_table(deprels, config.feature_size, rngs) if guided else None
+        self.narrow = Dense(input_size, config.edge_input_size, rngs=rngs) if config.edge_input_size else None
+        size = config.edge_input_size or input_size
+        sizes = [2 * size + config.feature_size if guided else size] + [self.size] * (config.edge_layers - 1)
         self.layers = nnx.List([LSTM(size, config.edge_size, True, rngs) for size in sizes])
         self.dense = Dense(self.size, self.size, rngs=rngs)
 
     def rows(self, s: PerToken, tree: Tree) -> PerToken:
+        s = s if self.narrow is None else jax.nn.gelu(self.narrow(s))
+        if self.deprels is None:
+            return s
         parents = take_positions(s, tree.heads, self.forms)
         return jnp.concatenate([s, parents, embed_feature(self.deprels, tree.deprels, self.forms)], axis=-1)
 
@@ -112,8 +121,8 @@ class MLP(Edge):
 def make_edge(config: ModelConfig, input_size: int, deprels: int, rngs: nnx.Rngs) -> Edge:
     if config.edge_dropout is not None:
         config = dataclasses.replace(config, hidden_dropout=config.edge_dropout)
-    if config.edge == "dglstm":
-        return DependencyLSTM(config, input_size, deprels, rngs)
+    if config.edge in ("dglstm", "lstm"):
+        return LSTMEdge(config, input_size, deprels, rngs)
     if config.edge == "none":
         return Edge(input_size)
     return {"gcn": GCN, "aggcn": AttentionGuided, "mlp": MLP}[config.edge](config, input_size, rngs)

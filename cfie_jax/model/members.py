@@ -1,4 +1,4 @@
-"""The members of a cross-fitted model: copies of one architecture, each trained without one fold of the data.
+"""The members of a cross-fitted model. The first is trained on all the data, and each other without one fold of it.
 
 Their weights share one flat dictionary. The first member's have the plain names, so a single model is a model of one
 member, and the others' start with `member1/`, `member2/` and so on.
@@ -6,7 +6,7 @@ member, and the others' start with `member1/`, `member2/` and so on.
 
 import re
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 
@@ -34,5 +34,12 @@ def split_members(weights: Weights) -> list[Weights]:
 
 
 def average(outputs: Sequence[T]) -> T:
-    """Returns the mean of the members' logits. Each output may be any tree of arrays."""
-    return jax.tree.map(lambda *arrays: sum(arrays[1:], arrays[0]) / len(arrays), *outputs)
+    """Returns the mean of the members' logits, each of which may be any tree of arrays.
+
+    The first member counts as much as all the others, since it alone has seen every example of a rare label.
+    """
+
+    def mean(first: Any, *others: Any) -> Any:
+        return (first + sum(others) / len(others)) / 2 if others else first
+
+    return jax.tree.map(mean, *outputs)

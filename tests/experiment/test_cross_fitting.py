@@ -85,13 +85,13 @@ def test_folds_keep_documents_whole_and_spread_a_rare_label():
         records[at] = dataclasses.replace(records[at], spans=[dataclasses.replace(records[at].spans[0], label="RARE")])
     folds = Folds.of(records, tiny_config(train__cross_fit=3))
     assert (folds.numbers.reshape(-1, 4) == folds.numbers[::4, None]).all()
-    assert sorted(folds.numbers[[0, 4, 8]]) == [0, 1, 2]
-    assert (folds.left_out.sum(0) == 1).all()
+    assert sorted(folds.numbers[[0, 4, 8]]) == [1, 2, 3]
+    assert (folds.left_out == (np.arange(4)[:, None] == folds.numbers)).all()
 
 
 def test_one_long_document_is_dealt_by_its_records():
     records = [dataclasses.replace(each, doc_id="book") for each in random_records([9] * 30)]
-    assert np.bincount(Folds.of(records, tiny_config(train__cross_fit=3)).numbers).min() >= 7
+    assert np.bincount(Folds.of(records, tiny_config(train__cross_fit=3)).numbers)[1:].min() >= 7
 
 
 def test_a_member_sees_nothing_that_was_generated_from_its_fold():
@@ -117,7 +117,7 @@ def test_members_take_equal_steps_over_exactly_their_own_sentences():
     left_out = np.arange(3)[:, None] == np.random.default_rng(0).choice(3, 30, p=[0.6, 0.3, 0.1])
     tags, widths = np.zeros(len(sentences.words), np.int32), []
     for member in range(3):
-        schedule = Schedule(sentences, tags, (4, 12, 32), config.train, member, 4, False, left_out, member)
+        schedule = Schedule(sentences, tags, (4, 12, 32), config.train, member, 4, False, left_out[member])
         steps = [schedule.rows(step) for step in range(schedule.steps_per_epoch)]
         rows = np.concatenate([rows for _, rows in steps])
         assert sorted(rows[rows != FILLER]) == np.flatnonzero(~left_out[member]).tolist()
@@ -134,8 +134,8 @@ def test_the_model_predicts_with_its_members_average(tagger):
         return in_corpus_order(other.blocks(other.encode(records), ["y"]), ["y"])["y"]
 
     alone = [logits(member) for member in split_members(model.weights)]
-    assert len(alone) == tagger[2]["members"] == 3 and not np.allclose(alone[0], alone[1], atol=0.01)
-    np.testing.assert_allclose(logits(model.weights), np.mean(alone, 0), atol=1e-5)
+    assert len(alone) == tagger[2]["members"] == 4 and not np.allclose(alone[0], alone[1], atol=0.01)
+    np.testing.assert_allclose(logits(model.weights), np.average(alone, 0, [3, 1, 1, 1]), atol=1e-5)
 
 
 @pytest.mark.parametrize("run", ["tagger", "classifier"])
@@ -145,7 +145,7 @@ def test_each_training_record_is_predicted_by_the_member_that_left_it_out(run, r
     stored = cfie_jax.read(folder / "predictions" / "out_of_fold.jsonl", config.task)
     assert [record.text for record in stored] == [record.text for record in train]
     folds, predictor = Folds.of(train, config), Predictor(model)
-    for member, weights in enumerate(split_members(model.weights)):
+    for member, weights in enumerate(split_members(model.weights)[1:], 1):
         rows = np.flatnonzero(folds.numbers == member)
         alone = predictor.with_model(dataclasses.replace(model, weights=weights))
         expected = alone.predict([train[row] for row in rows], model.rules[model.rule])
@@ -235,7 +235,7 @@ def test_members_in_one_program_learn_what_they_learn_in_turn(tmp_path, monkeypa
     monkeypatch.setattr(hardware, "CPU", forms)
     caplog.set_level("INFO", "cfie_jax")
     together = cfie_jax.train(config, tmp_path / "together")
-    assert "Member 1, 2, 3 of 3" in caplog.text
+    assert "Member 1, 2, 3, 4 of 4" in caplog.text
     first, second = (load_model(tmp_path / name).weights for name in ("in-turn", "together"))
     for name in first:
         np.testing.assert_allclose(first[name], second[name], atol=1e-3, err_msg=name)
