@@ -89,7 +89,13 @@ _best_for_events = changing(
         "smoothing": 0.01,
     },
     mask={"scope": "none"},
-    rules={"tried": ("x_only", "x_and_s", "tail"), "taus": (0.0, 0.5, 1.0, 1.5), "s_shares": (0.0, 0.3, 0.5, 0.7)},
+    rules={
+        "tried": ("x_only", "x_and_s", "tail"),
+        "metric": "mean_f1",
+        "taus": (0.0, 0.5, 1.0, 1.5),
+        "s_shares": (0.0, 0.3, 0.5, 0.7),
+        "offsets": (-3.0, -2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0, 3.0, 4.0),
+    },
 )
 _best_for_entities = changing(
     _best_for_events,

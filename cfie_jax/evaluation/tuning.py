@@ -1,8 +1,9 @@
-"""The candidate rules of a config, and the choice among them on dev."""
+"""The candidate rules of a config, and the choice among them."""
 
 import dataclasses
 import functools
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import NormalDist
@@ -17,7 +18,7 @@ from cfie_jax.evaluation.scores import Scorer
 
 DRAWS = 400
 FEWEST_IMPROVED = 8
-"""A candidate must do better on this many dev sentences. On fewer, the bootstrap cannot tell its gain from luck."""
+"""A candidate must do better on this many sentences. On fewer, the bootstrap cannot tell its gain from luck."""
 
 
 def candidates(name: str, config: RulesConfig) -> list[Rule]:
@@ -51,51 +52,60 @@ def families(rules: Iterable[Rule]) -> dict[Rule, list[Rule]]:
     return groups
 
 
+class Evidence:
+    """What some candidate rules predicted on held-out records, and two ways of choosing among them.
+
+    Both measure a candidate's gain over a default, and its standard error by a paired bootstrap of the sentences.
+    """
+
+    def __init__(
+        self, values: Mapping[Rule, float], spans: Callable[[Rule], Spans], scorer: Scorer, config: RulesConfig
+    ) -> None:
+        self._values, self._spans, self._scorer, self._confidence = values, spans, scorer, config.confidence
+        self._drawn = functools.cache(lambda rule: scorer.resampled(spans(rule), DRAWS)[config.metric])
+
+    def best_if_significant(self, rules: Sequence[Rule], default: Rule) -> Rule:
+        """For a dev split, which may lack the rare labels: the best must pass a test with Bonferroni's correction."""
+        best = max([default, *rules], key=self._values.__getitem__)
+        if best is default or not self._confidence:
+            return best
+        return best if self._lower_bound(best, default, 1 - (1 - self._confidence) / len(rules)) >= 0 else default
+
+    def surest(self, rules: Sequence[Rule], default: Rule) -> Rule:
+        """For predictions that cover every label: the gain with the highest lower bound wins, if that is above 0."""
+        chosen, highest = default, 0.0
+        for rule in sorted(rules, key=lambda rule: -self._values[rule]):
+            if (gain := self._values[rule] - self._values[default]) <= highest:
+                break
+            bound = self._lower_bound(rule, default, max(0.5, self._confidence)) if self._confidence else gain
+            if bound > highest:
+                chosen, highest = rule, bound
+        return chosen
+
+    def _lower_bound(self, rule: Rule, default: Rule, confidence: float) -> float:
+        if self._scorer.improved_sentences(self._spans(rule), self._spans(default)) < FEWEST_IMPROVED:
+            return -math.inf
+        error = float(np.std(self._drawn(rule) - self._drawn(default)))
+        return self._values[rule] - self._values[default] - NormalDist().inv_cdf(confidence) * error
+
+
 def choose(
     values: Mapping[Rule, float],
     spans: Callable[[Rule], Spans],
     scorer: Scorer,
     config: RulesConfig,
     usual: str = "x_only",
+    covers_every_label: bool = False,
 ) -> tuple[dict[str, Rule], str]:
-    """Returns each rule with its tuned values, and the name of the rule for `auto`. `values` are the dev scores.
+    """Returns each rule with its tuned values, and the name of the rule for `auto`. `values` are the rules' scores.
 
-    The best on dev replaces the default only if its gain is significant at `config.confidence`, by a paired bootstrap
-    and with Bonferroni's correction for the number that were tried.
     The default values are a rule's first ones, and the default rule is `usual`, or else the first.
     """
-    spans = functools.cache(spans)
-    resampled = functools.cache(lambda rule: scorer.resampled(spans(rule), DRAWS)[config.metric])
-
-    def best_of(rules: Sequence[Rule], default: Rule) -> Rule:
-        best = max([default, *rules], key=values.__getitem__)
-        if best is default or not config.confidence:
-            return best
-        if scorer.improved_sentences(spans(best), spans(default)) < FEWEST_IMPROVED:
-            return default
-        z = NormalDist().inv_cdf(1 - (1 - config.confidence) / len(rules))
-        return best if values[best] - values[default] >= z * np.std(resampled(best) - resampled(default)) else default
-
+    evidence = Evidence(values, functools.lru_cache(4)(spans), scorer, config)
+    best_of = evidence.surest if covers_every_label else evidence.best_if_significant
     grids: dict[str, list[Rule]] = defaultdict(list)
     for rule in values:
         grids[rule.name].append(rule)
     tuned = {name: best_of(grid, grid[0]) for name, grid in grids.items()}
     rules = list(tuned.values())
     return tuned, best_of(rules, tuned.get(usual, rules[0])).name
-
-
-def choose_offset(
-    rule: Rule, values: Mapping[Rule, float], spans: Callable[[Rule], Spans], scorer: Scorer, config: RulesConfig
-) -> Rule:
-    """Returns the offset whose gain over the rule's has the highest lower bound, or the rule if none is above 0.
-
-    `values` are the scores of the rule at each offset. An offset can only go up or down, so the bound at
-    `config.confidence` is corrected for two tries.
-    """
-    z, usual = NormalDist().inv_cdf((1 + config.confidence) / 2), spans(rule)
-    drawn, bounds = scorer.resampled(usual, DRAWS)[config.metric], {rule: 0.0}
-    for other in (other for other in values if values[other] > values[rule]):
-        if scorer.improved_sentences(found := spans(other), usual) >= FEWEST_IMPROVED:
-            spread = float(np.std(scorer.resampled(found, DRAWS)[config.metric] - drawn))
-            bounds[other] = values[other] - values[rule] - z * spread
-    return max(bounds, key=bounds.__getitem__)

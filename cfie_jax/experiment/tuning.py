@@ -17,7 +17,7 @@ from cfie_jax.evaluation.calibration import Calibration
 from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.scores import Scorer
-from cfie_jax.evaluation.tuning import candidates, choose, choose_offset, every_candidate
+from cfie_jax.evaluation.tuning import Evidence, candidates, choose, every_candidate
 from cfie_jax.experiment.held_out import OUT_OF_FOLD, HeldOut
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
@@ -49,7 +49,7 @@ def tune_rules(predictor: Predictor, dev: HeldOut, out_of_fold: HeldOut | None) 
         return scorer.metric_of_counts(right, predicted, placed, config.metric)
 
     scores = {rule: pooled_score(rule) for rule in tried}
-    rules, best = choose(scores, pooled_spans, scorer, config, model.task.default_rule)
+    rules, best = choose(scores, pooled_spans, scorer, config, model.task.default_rule, bool(out_of_fold))
     if out_of_fold and config.confidence:
         rules = {name: _with_offset_of_dev(rule, findings[0], dev.scorer, config) for name, rule in rules.items()}
     return dataclasses.replace(model, rules=rules, rule=best if config.rule == "auto" else config.rule), findings[0]
@@ -58,9 +58,9 @@ def tune_rules(predictor: Predictor, dev: HeldOut, out_of_fold: HeldOut | None) 
 def _with_offset_of_dev(rule: Rule, on_dev: Findings, scorer: Scorer, config: RulesConfig) -> Rule:
     """Lets dev alone move the offset, if it clearly needs another: it may be more like new text than train is."""
     family = [each for each in candidates(rule.name, config) if dataclasses.replace(each, offset=rule.offset) == rule]
-    return choose_offset(
-        rule, {each: on_dev.metric(each, config.metric) for each in family}, on_dev.spans, scorer, config
-    )
+    values = {each: on_dev.metric(each, config.metric) for each in family}
+    strict = dataclasses.replace(config, confidence=(1 + config.confidence) / 2)  # It may move up or down.
+    return Evidence(values, on_dev.spans, scorer, strict).surest(family, rule)
 
 
 def calibrate(predictor: Predictor, splits: Mapping[str, HeldOut]) -> tuple[Model, dict[str, dict[str, Candidates]]]:
