@@ -21,9 +21,9 @@ FEW_SHAPES, LONG_RUN = 4, 1_000_000
 """Where compiling is costly, a run that sees fewer than LONG_RUN sentences pads its buckets to FEW_SHAPES widths."""
 
 
-def training_widths(sizes: np.ndarray, train: TrainConfig) -> Sequence[int]:
+def training_widths(sizes: np.ndarray, train: TrainConfig, members: int = 1) -> Sequence[int]:
     """Returns the bucket widths. A small corpus gets fewer, since compiling one would cost more than it saves."""
-    worth_compiling = math.ceil(len(sizes) / (BATCHES_PER_BUCKET * train.batch_size))
+    worth_compiling = math.ceil(members * len(sizes) / (BATCHES_PER_BUCKET * train.batch_size))
     return choose_widths(sizes.tolist(), min(train.buckets, worth_compiling))
 
 

@@ -119,7 +119,7 @@ class TrainConfig:
         "as do taggers with thousands of tags",
         may_change=True,
     )
-    buckets: PositiveInt = setting(10, "The most length buckets, at most one per 16 batches")
+    buckets: PositiveInt = setting(10, "The most length buckets, at most one per 16 batches of an epoch, over all members")
     learning_rate: PositiveFloat = setting(1e-3, "AdamW's peak rate", TRAINED)
     word_rate_factor: PositiveFloat = setting(
         1.0, "Multiplies the rate for trained word vectors", TRAINED, WORDS, positive("model.tune_words_from")

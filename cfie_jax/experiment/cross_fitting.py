@@ -27,6 +27,10 @@ class Folds:
     left_out: np.ndarray
     """[members, training records]: what a member must not see. That is its fold, and all that was generated from it."""
 
+    @property
+    def members(self) -> int:
+        return len(self.left_out)
+
     @classmethod
     def of(cls, train: Sequence[Record], config: Config) -> "Folds | None":
         """Returns the folds, or None if the run trains a single model."""

@@ -36,13 +36,13 @@ from cfie_jax.training.trainer import Trainer
 from cfie_jax.training.word_list import counted_weights
 
 
-def untrained_model(corpus: Corpus, config: Config) -> Model:
+def untrained_model(corpus: Corpus, config: Config, folds: Folds | None = None) -> Model:
     """Returns a model with its vocabulary and length buckets, and no weights yet."""
     records = corpus.splits["train"]
     task = task_of(config, learn_vocabulary(records, config), None, corpus.encoder if config.model.tunes_bert else None)
     for conclusion in task.describe(records):
         inform(conclusion)
-    widths = training_widths(task.training_sizes(records), config.train)
+    widths = training_widths(task.training_sizes(records), config.train, folds.members if folds else 1)
     return Model(config, task.vocabulary, corpus.vectors, corpus.encoder, widths, parsers_of(records))
 
 
@@ -94,7 +94,7 @@ def fit_models(
             results = fit(trainer, config.train, dev_score, [job.folder.path for job in together], compile_inference)
         return dict(zip(together, results, strict=True))
 
-    members = range(len(folds.left_out) if folds else 1)
+    members = range(folds.members if folds else 1)
     jobs = {run: [_Job(run, each, folder.of_member(each)) for each in members] for run, folder in runs.items()}
     every_job = list(itertools.chain(*jobs.values()))
     for job in every_job:

@@ -151,15 +151,15 @@ def _fit_and_score(
                 trained_in[config] = store / digest(identity(training_config(config)) | hashes)[:12]
                 claims.enter_context(trained_in[config].claim(training_config(config), hashes))
         with timings.stage("prepare"):
-            predictor = Predictor(untrained_model(corpus, next(iter(runs))))
-            folds = Folds.of(corpus.splits["train"], predictor.model.config)
+            folds = Folds.of(corpus.splits["train"], next(iter(runs)))
+            predictor = Predictor(untrained_model(corpus, next(iter(runs)), folds))
             splits = held_out(predictor, corpus, folds)
         with timings.stage("train"):
             trained = fit_models(predictor, corpus, splits, trained_in, folds)
         results = []
         for config, folder in runs.items():
             model, epoch = trained[config]
-            summary = {**notes, "best_epoch": epoch} | ({"members": len(folds.left_out)} if folds else {})
+            summary = {**notes, "best_epoch": epoch} | ({"members": folds.members} if folds else {})
             results += [
                 tune_and_score(predictor.with_model(model), corpus, splits, summary, folder, trained_in[config])
             ]
