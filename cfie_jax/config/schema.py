@@ -119,7 +119,9 @@ class TrainConfig:
         "as do taggers with thousands of tags",
         may_change=True,
     )
-    buckets: PositiveInt = setting(10, "The most length buckets, at most one per 16 batches of an epoch, over all members")
+    buckets: PositiveInt = setting(
+        10, "The most length buckets, at most one per 16 batches of an epoch, over all members"
+    )
     learning_rate: PositiveFloat = setting(1e-3, "AdamW's peak rate", TRAINED)
     word_rate_factor: PositiveFloat = setting(
         1.0, "Multiplies the rate for trained word vectors", TRAINED, WORDS, positive("model.tune_words_from")
@@ -184,7 +186,7 @@ class TrainConfig:
 @dataclass(frozen=True)
 class RulesConfig:
     rule: RuleOrAuto = setting(
-        "auto", "The model's [rule](#rules). `auto` is the best on dev", choices_require=RULE_REQUIREMENTS
+        "auto", "The model's [rule](#rules). `auto` is the best in tuning", choices_require=RULE_REQUIREMENTS
     )
     tried: Distinct[RuleName] = setting(
         (), "The other rules to tune and report. If unset, all", choices_require=RULE_REQUIREMENTS
@@ -194,7 +196,7 @@ class RulesConfig:
         "What tuning and early stopping maximise. Or `micro_f1`, their mean `mean_f1`, or for relations `accuracy`",
         choices_require={"accuracy": [RELATIONS]},
     )
-    confidence: Share = setting(0.9, "How surely a rule or value must beat the default on dev. 0 takes the best")
+    confidence: Share = setting(0.9, "How surely a rule or value must beat the default. 0 takes the best")
     alpha: float = setting(1.2, "The default `alpha`", tunes("alpha"))
     alphas: Distinct[float] = setting(
         (0.6, 0.9, 1.0, 1.2, 1.5, 2.0, 3.0), "The values tried on dev. Empty leaves `alpha` untuned", tunes("alpha")

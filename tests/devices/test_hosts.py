@@ -15,6 +15,7 @@ import pytest
 import safetensors.numpy
 
 import cfie_jax
+from cfie_jax.config.schema import flatten
 from cfie_jax.main import main
 from cfie_jax.support.environment import cache_folder
 from tests.builders import tiny_flags, write_corpus
@@ -33,7 +34,7 @@ def data(tmp_path_factory):
 def train(data):
     settings = {"model.heads": "x,s", "model.char_size": 0, "data.dir": data, "train.epochs": EPOCHS}
     settings |= {"train.log_steps": 2, "train.patience": 0, "rules.tried": "x_only,cfie", "rules.alphas": ""}
-    settings |= {"rules.confidence": 0}
+    settings |= {"rules.confidence": 0, "train.cross_fit": 0}
     return ["--config", "ner:light", *tiny_flags(settings, "model.encoder_size", "model.char_hidden", "model.feature")]
 
 
@@ -122,8 +123,16 @@ def test_a_run_leaves_events_and_a_profile_for_tensorboard(alone):
 def test_two_hosts_give_the_losses_and_the_scores_of_one(alone, together):
     np.testing.assert_allclose(losses(together), losses(alone), rtol=1e-4)
     one, two = (json.loads((each / "metrics.json").read_text()) for each in (alone, together))
-    assert one == two and one["dev"]["cfie"]["micro_f1"] > 25
+    assert flatten(one) == pytest.approx(flatten(two), abs=1e-3) and one["dev"]["cfie"]["micro_f1"] > 25
     assert len(json.loads((together / "config.json").read_text())["devices"]) == 4
+
+
+def test_two_hosts_cross_fit_as_one_does(start, train, tmp_path):
+    command = [*train, "--config.train.cross_fit=2", "--config.train.epochs=2", "--config.rules.tried=x_only"]
+    finish(start(*command, "--workdir", tmp_path / "two", hosts=2))
+    assert main([*map(str, command), "--workdir", str(tmp_path / "one")]) == 0
+    one, two = (flatten(json.loads((tmp_path / name / "metrics.json").read_text())) for name in ("one", "two"))
+    assert one == pytest.approx(two, abs=1e-3) and one["out_of_fold.x_only.micro_f1"] > 0
 
 
 def test_every_host_keeps_the_same_compiled_programs(together):

@@ -13,7 +13,6 @@ from pathlib import Path
 import pytest
 
 import cfie_jax
-from cfie_jax.config.schema import freeze
 from tests.builders import tiny_config, unpacked, write_corpus
 
 
@@ -22,7 +21,7 @@ def without_scores(records):
 
 
 @pytest.mark.parametrize("name", ["format-1", "format-2"])
-def test_a_stored_run_predicts_scores_and_resumes(name, tmp_path, monkeypatch):
+def test_a_stored_run_predicts_scores_and_resumes(name, tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(unpacked(name, tmp_path))
     metrics = json.loads(Path("run/metrics.json").read_text())
     expected = cfie_jax.read("run/predictions/test.jsonl", "ner")
@@ -32,15 +31,31 @@ def test_a_stored_run_predicts_scores_and_resumes(name, tmp_path, monkeypatch):
     scores = [[span.score for record in records for span in record.spans] for records in (found, expected)]
     assert scores[0] and scores[0] == pytest.approx(scores[1], abs=2e-4)
 
+    sure = cfie_jax.load("run")(cfie_jax.read("test.jsonl", "ner"), threshold=0.9)
+    assert "no calibration" in caplog.text and all(span.score >= 0.9 for record in sure for span in record.spans)
+
     shutil.rmtree("run/model")
     log = Path("run/log.jsonl").read_text()
-    again = cfie_jax.train(freeze(json.loads(Path("run/config.json").read_text())["config"]), "run")
+    again = cfie_jax.train("run/config.json", "run")
     model, test = cfie_jax.load("run"), cfie_jax.read("test.jsonl", "ner")
     assert model.evaluate(test)["test"]["plain"].items() >= metrics["test"]["plain"].items()
     trained = {each.text for each in cfie_jax.read("train.jsonl", "ner")}  # The stored run had trained on a test text.
     unseen = [each for each in test if each.text not in trained]
     assert len(unseen) < len(test) and again["test"] == model.evaluate(unseen)["test"]
     assert Path("run/log.jsonl").read_text() == log
+
+
+def test_a_stored_cross_fitted_run_predicts_its_calibrated_scores_and_resumes(tmp_path, monkeypatch):
+    monkeypatch.chdir(unpacked("format-3", tmp_path))
+    expected, weights = cfie_jax.read("run/predictions/test.jsonl", "ner"), Path("run/model/weights.safetensors")
+    found = cfie_jax.load("run")(cfie_jax.read("test.jsonl", "ner"))
+    assert without_scores(found) == without_scores(expected)
+    scores = [[span.score for record in records for span in record.spans] for records in (found, expected)]
+    assert scores[0] and scores[0] == pytest.approx(scores[1], abs=1e-3)
+
+    stored = weights.read_bytes()
+    shutil.rmtree("run/model")
+    assert cfie_jax.train("run/config.json", "run")["members"] == 3 and weights.read_bytes() == stored
 
 
 def test_a_stopped_run_goes_on_under_todays_defaults_and_other_hardware(tmp_path, monkeypatch):
@@ -62,10 +77,11 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         write_corpus(Path())
         Path("glove.txt").write_text("the 1 2 3\nAda 0 1 0\nSorn -1 0 2\n")
-        config = tiny_config(data__dir=".", data__vectors="glove.txt", train__epochs=6, rules__rule="cfie")
-        cfie_jax.train(config, "run")
-        shutil.rmtree("run/tensorboard")  # Its file is named after this machine.
-        for kind in Path("run/checkpoints").iterdir():
+        settings = {"train__epochs": 6, "train__cross_fit": 2, "rules__rule": "cfie", "rules__tried": ("plain",)}
+        cfie_jax.train(tiny_config(data__dir=".", data__vectors="glove.txt", **settings), "run")
+        for events in list(Path().rglob("tensorboard")):
+            shutil.rmtree(events)  # Its file is named after this machine.
+        for kind in list(Path().rglob("checkpoints/*")):
             for older in sorted(kind.iterdir(), key=lambda step: int(step.name))[:-1]:
                 shutil.rmtree(older)
         for marker in Path().rglob("commit_success.txt"):
