@@ -15,6 +15,7 @@ from typing import Any
 
 from benchmarks.measuring import machine
 from cfie_jax import read
+from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import write_records
 from cfie_jax.corpus.splits import sample
 from cfie_jax.evaluation.scores import figure_in
@@ -57,7 +58,8 @@ def data_settings(benchmark: Benchmark, sentences: int, workdir: Path) -> dict[s
     files = {split: data_root() / name for split, name in benchmark.files.items()}
     if sentences:
         workdir.mkdir(parents=True, exist_ok=True)
-        write_records(workdir / "sample.jsonl", sample(read(files["train"], benchmark.config), sentences))
+        records = read(files["train"], resolve(benchmark.config).task)
+        write_records(workdir / "sample.jsonl", sample(records, sentences))
         files = {"train": workdir / "sample.jsonl", "test": files["test"]}
     return {f"data.{split}": path for split, path in files.items()}
 

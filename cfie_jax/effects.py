@@ -138,7 +138,7 @@ class RuleDefinition:
     reads: tuple[str, ...]
     """The fields of Logits that `score` reads."""
     parameters: tuple[str, ...]
-    """The fields of Rule that are tuned on dev."""
+    """The fields of Rule that are tuned."""
     score: Callable[[Logits, Rule, Any], Any]
     """From the logits, the parameters and each tag's log prior to the scores, before the offset is added."""
     tasks: tuple[str, ...] = ("ner", "ed", "re")

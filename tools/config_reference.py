@@ -52,7 +52,7 @@ def rule_table() -> str:
         f"| `{name}`{rule_notes(rule)} | {rule.formula} | {', '.join(rule.parameters) or 'nothing'} |"
         for name, rule in RULES.items()
     ]
-    return "\n".join(["| Rule | Score | Tuned on dev |", "|---|---|---|", *rows])
+    return "\n".join(["| Rule | Score | Tuned |", "|---|---|---|", *rows])
 
 
 def updated(page: str) -> str:

@@ -104,14 +104,16 @@ def systems(file: str) -> dict[str, Score]:
     }
 
 
+def over_seeds(values: Sequence[Any]) -> dict[str, float | None] | None:
+    if None in values:
+        return None
+    return {"mean": statistics.mean(values), "spread": statistics.stdev(values) if len(values) > 1 else None}
+
+
 def rules(file: str) -> dict[str, Score]:
     """The rules of a file that `benchmarks.accuracy` wrote."""
-
-    def summarise(seeds: Sequence[float]) -> dict[str, float]:
-        return {"mean": statistics.mean(seeds), "spread": statistics.stdev(seeds)}
-
     return {
-        rule: Score(f"rules.rule={rule}", file, {key: summarise(seeds) for key, seeds in figures.items()}, {})
+        rule: Score(f"rules.rule={rule}", file, {key: over_seeds(seeds) for key, seeds in figures.items()}, {})
         for rule, figures in read(file)["test"].items()
     }
 
@@ -156,15 +158,47 @@ def corpus_table(
     return markdown(["System", *titles[:after], "Gain", *titles[after:], *paper["columns"]], rows)
 
 
+def best(corpus: str) -> Score:
+    """The recipe `best`, in a file that `benchmarks.recipe` wrote."""
+    runs = [run["figures"] for run in read(f"recipe-{corpus}")["runs"]]
+    return Score("best", f"recipe-{corpus}", {key: over_seeds([run[key] for run in runs]) for key in runs[0]}, {})
+
+
 def maven_systems() -> dict[str, Score]:
-    files = ("baselines", "networks", "best", "table")
-    return {name: score for file in files for name, score in systems(f"maven-subset-{file}").items()}
+    files = ("baselines", "networks", "table")
+    scores = {name: score for file in files for name, score in systems(f"maven-subset-{file}").items()}
+    return scores | {"best": best("maven")}
 
 
 def atis_systems() -> dict[str, Score]:
-    # The file of `best` has another baseline than the table's, so its gain is left out.
-    best = replace(systems("atis-authors-best")["best"], gain={})
-    return systems("atis-authors-rebalancing") | systems("atis-authors-table") | {"best": best}
+    return systems("atis-authors-rebalancing") | systems("atis-authors-table") | {"best": best("atis")}
+
+
+def recipe() -> str:
+    """`best` on every corpus that has a result file, with its gains in macro-F1 over the baselines."""
+    corpora = {
+        "maven": "MAVEN subset",
+        "atis": "ATIS",
+        "semeval": "SemEval",
+        "wnut17": "WNUT-17",
+        "gum": "GUM",
+        "phee": "PHEE",
+        "scierc": "SciERC's entities",
+        "scierc-relations": "SciERC's relations",
+    }
+    corpora |= {f"{name}-500": f"{title}, 500 sentences" for name, title in corpora.items()}
+
+    def lead_over(baseline: Mapping[str, Any] | None) -> str:
+        behind = baseline and baseline["gain"]["macro_f1"]
+        return gain_and_interval(behind and {"mean": -behind["mean"], "low": -behind["high"], "high": -behind["low"]})
+
+    rows, figures = [], ("few.macro_f1", "macro_f1", "micro_f1")
+    for name in (name for name in corpora if (RESULTS / f"recipe-{name}.json").exists()):
+        scores, baselines = best(name).figures, read(f"recipe-{name}")["baselines"]
+        cells = [*(mean_and_deviation(scores[key]) for key in figures), f"{scores['calibration_error']['mean']:.3f}"]
+        rows.append([corpora[name], *cells, *(lead_over(baselines.get(system)) for system in ("plain", "bilstm"))])
+    titles = [TITLES[key] for key in figures]
+    return markdown(["Corpus", *titles, "Calibration error", "MF1 over `plain`", "MF1 over `bilstm`"], rows)
 
 
 def tagging_table(corpus: str, static: Sequence[Score], by_rule: Mapping[str, Score], bert: Mapping[str, Score]) -> str:
@@ -259,7 +293,7 @@ def headline_accuracy() -> str:
         "x_only": "CFIE without its correction",
         "cfie": "CFIE",
         "auto": "CFIE's network, with the rule chosen on dev",
-        "best": "`best`, on a frozen BERT",
+        "best": "`best`, on a frozen encoder",
     }
     figures = ("few.macro_f1", "macro_f1")
     rows = [
@@ -405,6 +439,7 @@ def scaling() -> str:
 TABLES: dict[str, Callable[[], str]] = {
     "headline-accuracy": headline_accuracy,
     "headline-speed": headline_speed,
+    "recipe": recipe,
     "maven": maven,
     "atis": atis,
     "semeval": semeval,

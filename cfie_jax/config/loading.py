@@ -22,10 +22,9 @@ from cfie_jax.config.schema import KEYS, MAY_CHANGE_ON_RESUME, Config, find_sett
 from cfie_jax.config.variants import SYSTEMS, TAGGING, Variant
 from cfie_jax.support.files import PathLike, absolute, digest, read_versioned
 from cfie_jax.support.messages import CfieError, suggest, warn
+from cfie_jax.support.ownership import RUN_FORMAT
 
 ConfigLike: TypeAlias = PathLike | ConfigDict | Config
-RUN_FORMAT = 1
-"""The format of a run's config.json."""
 
 
 @dataclasses.dataclass

@@ -13,7 +13,6 @@ import filelock
 import jax
 from etils import epath
 
-from cfie_jax.config.loading import RUN_FORMAT
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.readers import read_stored
 from cfie_jax.corpus.records import Record, write_records
@@ -25,7 +24,7 @@ from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import save_model
 from cfie_jax.support.files import absolute, is_remote, read_versioned, write_bytes, write_json, writing
 from cfie_jax.support.messages import CfieError, inform, silence, some
-from cfie_jax.support.ownership import RUN_FILES, matches, owner_of
+from cfie_jax.support.ownership import RUN_FILES, RUN_FORMAT, matches, owner_of
 from cfie_jax.training.recovery import set_damage_aside
 from cfie_jax.version import __version__
 

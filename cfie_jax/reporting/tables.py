@@ -48,7 +48,7 @@ def print_scores(split: str, scores: Scores, metrics: Mapping[str, Any]) -> None
     sizes = ", ".join(f"{scores[chosen][group]['types']:g} {group.title()}" for group in GROUPS)
     console.print(f"* the model's rule. MR: mean recall. MF1: macro-F1. Types: {sizes}.", width=width)
     if width < _WIDTH_FOR_TUNED:
-        console.print(f"A terminal of {_WIDTH_FOR_TUNED} columns also shows the values that were tuned on dev.")
+        console.print(f"A terminal of {_WIDTH_FOR_TUNED} columns also shows the tuned values.")
     for note in scope_notes(metrics, scores[chosen]):
         console.print(note, width=width)
 
@@ -59,7 +59,7 @@ def _group_table(title: str, scores: Scores, metrics: Mapping[str, Any], task: s
     for heading in (*(f"{group.title()}\nMR  MF1" for group in (*GROUPS, "overall")), "Micro\nP   F1"):
         table.add_column(heading, justify="right", no_wrap=True)
     if width >= _WIDTH_FOR_TUNED:
-        table.add_column("\ntuned on dev")
+        table.add_column("\ntuned values")
     for rule, report in scores.items():
         pairs = [(part["mean_recall"], part["macro_f1"]) for part in (*(report[group] for group in GROUPS), report)]
         pairs.append((report["micro_precision"], report["micro_f1"]))

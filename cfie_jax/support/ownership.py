@@ -7,6 +7,8 @@ from pathlib import Path
 
 from cfie_jax.support.files import PathLike, absolute, input_path
 
+RUN_FORMAT = 1
+"""The format of a run's config.json."""
 RUN_FILES = (
     "config.json",
     ".lock",

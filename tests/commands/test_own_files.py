@@ -83,7 +83,7 @@ def test_one_export_gives_three_splits_and_groups_from_its_counts(run):
 
 def test_the_report_in_a_browser(run, browser):
     page = opened(browser, run / "run/report.html")
-    assert page.evaluate("[...document.images].map(each => each.naturalWidth > 0)") == [True] * 3
+    assert page.evaluate("[...document.images].map(each => each.naturalWidth > 0)") == [True] * 4
     classes = json.loads((run / "run/metrics.json").read_text())["test"]["cfie"]["classes"]
     by_count = sorted(classes, key=lambda label: classes[label]["train"])
     for order in (by_count, by_count[::-1]):

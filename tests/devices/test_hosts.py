@@ -128,7 +128,7 @@ def test_two_hosts_give_the_losses_and_the_scores_of_one(alone, together):
 
 
 def test_two_hosts_cross_fit_as_one_does(start, train, tmp_path):
-    command = [*train, "--config.train.cross_fit=2", "--config.train.epochs=2", "--config.rules.tried=x_only"]
+    command = [*train, "--config.train.cross_fit=2", "--config.train.epochs=2"]
     finish(start(*command, "--workdir", tmp_path / "two", hosts=2))
     assert main([*map(str, command), "--workdir", str(tmp_path / "one")]) == 0
     one, two = (flatten(json.loads((tmp_path / name / "metrics.json").read_text())) for name in ("one", "two"))

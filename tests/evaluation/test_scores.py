@@ -144,3 +144,18 @@ def test_a_perfect_submission_equals_mavens_key(shared):
     written = [json.loads(line) for line in lines]
     assert [document["id"] for document in written] == [document["id"] for document in key]
     assert {each["id"]: each["type_id"] for document in written for each in document["predictions"]} == types
+
+
+@pytest.mark.parametrize(("covers_every_label", "offset"), [(False, 0), (True, -1)])
+def test_out_of_fold_a_steady_gain_beats_a_larger_lucky_one(covers_every_label, offset):
+    gold = [sentence((0, 1, "A"), (2, 3, "A")) for _ in range(200)]
+    scorer = Scorer(gold, Vocabulary.build(gold, ModelConfig()), ScoreConfig())
+    firsts, seconds = (np.array([[6 * i + at, 6 * i + at + 1, 0] for i in range(200)]) for at in (0, 2))
+    found = {
+        Rule("x_only"): firsts,
+        Rule("x_only", offset=-1): np.vstack([firsts, seconds[:9]]),
+        Rule("x_only", offset=-2): np.vstack([firsts[90:], seconds[100:]]),  # It mends 100 spans and loses 90.
+    }
+    values = {rule: scorer.metric(spans, "macro_f1") for rule, spans in found.items()}
+    rules, _ = choose(values, found.get, scorer, RulesConfig(), covers_every_label=covers_every_label)
+    assert max(values, key=values.get).offset == -2 and rules["x_only"].offset == offset

@@ -24,6 +24,7 @@ from cfie_jax.inference.predictor import Predictor
 from cfie_jax.main import main
 from cfie_jax.pretrained.encoders import open_pretrained
 from cfie_jax.support.messages import Stopped
+from cfie_jax.tasks.spans import SpanTask
 from cfie_jax.training.trainer import Trainer
 from tests.builders import (
     in_corpus_order,
@@ -70,7 +71,8 @@ def test_dev_tuning_and_test_share_their_programs_and_the_time_is_accounted_for(
     assert spent["seconds"].keys() >= {"prepare", "compile", "train", "dev", "checkpoints", "tune", "test", "write"}
     assert sum(spent["seconds"].values()) == pytest.approx(spent["total_seconds"], abs=0.1)
     assert (spent["hardware"], spent["products"]) == ("accelerator", "bf16")
-    assert 0 < spent["bytes_to_host"]["test"] < 40 * 8 * 7 * 4  # Less than one head's logits.
+    decodings = len(read(alone, "metrics.json")["rules"]) + len(SpanTask.runner_up_shifts)
+    assert 0 < spent["bytes_to_host"]["test"] <= 40 * 8 * decodings * (2 + 4)  # A tag and a confidence, and no logits.
 
 
 def test_the_run_scores_as_its_model_does_on_either_hardware(alone, data):

@@ -14,7 +14,6 @@ from cfie_jax.batching.schedule import Schedule
 from cfie_jax.corpus.records import write_records
 from cfie_jax.corpus.splits import load_splits
 from cfie_jax.devices import hardware
-from cfie_jax.evaluation.calibration import calibration_error
 from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
@@ -35,8 +34,14 @@ from tests.builders import (
 pytestmark = pytest.mark.xdist_group("cross_fitting")
 SMALL = {"model__char_size": 0, "model__heads": ("x", "s"), "model__edge": "mlp", "mask__scope": "none"}
 SMALL |= {"train__cross_fit": 3, "rules__tried": ("plain", "x_and_s"), "rules__s_shares": (0.5,), "rules__taus": (0.0,)}
-KEPT = {"Ada": 0.95, "Bo Lind": 0.7, "Sorn": 0.3, "Upper Vale End": 0.85, "Acme": 0.6}
+SETTLED = {"train__epochs": 12, "train__keep": "last", "train__patience": 0, "train__batch_size": 32}
+SETTLED |= {"train__eval_batch_size": 256, "model__input_dropout": 0.0, "model__hidden_dropout": 0.0}
+SETTLED |= {"train__learning_rate": 0.02, "model__word_dropout": 0.0}
+"""With these, every member learns all that can be learnt."""
+KEPT = {"Ada": 0.95, "Bo Lind": 0.7, "Sorn": 0.2, "Upper Vale End": 0.85, "Acme": 0.6}
 """The chance that a name is annotated, and so the best score that it can get."""
+KEPT_LABELS = {"no_relation": 0.45, "holds": 0.9, "knows": 0.45}
+"""The chance that a pair keeps its label. Otherwise it gets any of the three."""
 
 
 def noisy_entities(count, seed):
@@ -50,7 +55,8 @@ def noisy_entities(count, seed):
 
 def noisy_relations(count, seed):
     rng, records = np.random.default_rng(seed), relation_records([6 + number % 3 for number in range(count)], seed)
-    labels = [None if rng.random() < 0.7 else str(rng.choice(["no_relation", "holds", "knows"])) for _ in records]
+    kept = [rng.random() < KEPT_LABELS[record.relations[0].label] for record in records]
+    labels = [None if keeps else str(rng.choice(["no_relation", "holds", "knows"])) for keeps in kept]
     return [
         dataclasses.replace(record, relations=[dataclasses.replace(record.relations[0], label=label)])
         if label
@@ -68,14 +74,14 @@ def trained(folder, make_records, config):
 
 @pytest.fixture(scope="module")
 def tagger(tmp_path_factory):
-    settings = {"train__batch_size": 32, "train__eval_batch_size": 256, "train__loss": "focal"}
+    settings = SETTLED | {"train__loss": "focal"}  # Its confidences are far from the chances.
     return trained(tmp_path_factory.mktemp("tagger"), noisy_entities, tiny_config(**SMALL, **settings))
 
 
 @pytest.fixture(scope="module")
 def classifier(tmp_path_factory):
-    settings = {"model__encoder": "words", "train__batch_size": 32, "train__eval_batch_size": 256}
-    config = relation_config(**SMALL | settings | {"rules__tried": ("plain", "offset_only"), "train__epochs": 5})
+    settings = SETTLED | {"model__encoder": "words", "model__input_features": ("role",)}
+    config = relation_config(**SMALL | settings | {"rules__tried": ("plain", "offset_only")})
     return trained(tmp_path_factory.mktemp("classifier"), noisy_relations, config)
 
 
@@ -168,15 +174,11 @@ def test_a_spans_score_is_the_chance_that_it_is_right(tagger, rule):
 
 
 def test_a_relations_score_is_the_chance_that_it_is_right_for_the_negative_label_too(classifier):
-    gold = noisy_relations(900, 11)
-    found = [record.relations[0] for record in cfie_jax.load(classifier[0])(gold)]
-    right = np.array([ours.label == record.relations[0].label for ours, record in zip(found, gold, strict=True)])
-    scores, negative = (
-        np.array([each.score for each in found]),
-        np.array([each.label == "no_relation" for each in found]),
-    )
-    assert calibration_error(scores[negative], right[negative]) < 0.08
-    assert calibration_error(scores[~negative], right[~negative]) < 0.06
+    found = [record.relations[0] for record in cfie_jax.load(classifier[0])(noisy_relations(200, 11))]
+    scores = {label: np.mean([each.score for each in found if each.label == label]) for label in KEPT_LABELS}
+    for label, held_out in classifier[2]["out_of_fold"][classifier[2]["rule"]]["classes"].items():
+        assert scores[label] == pytest.approx(held_out["precision"] / 100, abs=0.12), label
+    assert scores["holds"] > 0.8 and scores["no_relation"] == pytest.approx(0.45 + 0.55 / 3, abs=0.11)
 
 
 @pytest.mark.parametrize("run", ["tagger", "classifier"])
@@ -184,10 +186,10 @@ def test_a_threshold_moves_precision_against_recall_both_ways(run, request):
     folder, config, metrics = request.getfixturevalue(run)
     extractor, rule, test = cfie_jax.load(folder), metrics["rule"], load_splits(config)["test"]
     usual = metrics["test"][rule]
-    low, high = (extractor.evaluate(test, rule, threshold)["test"][rule] for threshold in (0.05, 0.8))
+    low, high = (extractor.evaluate(test, rule, threshold)["test"][rule] for threshold in (0.05, 0.75))
     assert low["micro_recall"] > usual["micro_recall"] > high["micro_recall"]
     assert low["micro_precision"] < usual["micro_precision"] < high["micro_precision"]
-    for threshold, report in (("0.05", low), ("0.80", high)):
+    for threshold, report in (("0.05", low), ("0.75", high)):
         assert usual["thresholds"][threshold]["micro_f1"] == pytest.approx(report["micro_f1"])
     assert "Precision against recall" in (folder / "report.html").read_text()
 

@@ -40,11 +40,11 @@ def test_the_report_names_a_rules_variant():
     page = render(
         "report.html",
         metrics=METRICS | {"rule": "tde", "groups": {"few": 5, "many": 50, "count": "pairs"}},
-        reports=dict.fromkeys(("tde_zero", "tde", "cfie"), REPORT),
+        reports=dict.fromkeys(("tde_zero", "tde", "cfie"), REPORT | {"thresholds": {}, "calibration_error": None}),
         split="test",
         records=1,
         draws=1,
-        images={"frequency": ""},
+        images={"frequency": "", "thresholds": ""},
         **dict.fromkeys(("notes", "classes", "confusions", "changes"), ()),
     ).decode()
     for cell in ("tde_zero (variant tde)", "tde (variant cfie) *", "cfie"):
