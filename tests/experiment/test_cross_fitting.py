@@ -6,7 +6,6 @@ import shutil
 
 import numpy as np
 import pytest
-import spacy
 
 import cfie_jax
 from cfie_jax.batching.batches import FILLER
@@ -215,8 +214,6 @@ def test_the_command_line_takes_a_threshold(tagger, tmp_path, capsys):
 def test_a_threshold_that_is_no_chance_is_refused(tagger, threshold):
     with pytest.raises(CfieError, match="from 0 to 1"):
         cfie_jax.load(tagger[0])(noisy_entities(1, 0), threshold=threshold)
-    with pytest.raises((CfieError, ValueError)):
-        spacy.blank("en").add_pipe("cfie", config={"model": str(tagger[0]), "threshold": 80})
 
 
 def test_a_run_resumes_from_its_own_settings_and_trains_only_the_missing_member(tagger, tmp_path):

@@ -100,6 +100,13 @@ def test_compare_shares_a_backbone_and_never_predicts_a_negative_label_that_is_n
     assert len(list((tmp_path / "trained").iterdir())) == 1 and "accuracy" in rows[1]["gain"]
     assert all(row["figures"]["accuracy"] == row["figures"]["micro_f1"] for row in rows)
 
+    model, output = ["--model", str(tmp_path / "systems/cgcn/seed0")], tmp_path / "sure.jsonl"
+    assert (
+        main(["predict", *model, "--input", str(data / "test.jsonl"), "--threshold", "1", "--output", str(output)]) == 0
+    )
+    answers = [json.loads(line)["relations"] for line in output.read_text().splitlines()]
+    assert answers and all(answer.keys() == {"args"} for [answer] in answers)
+
 
 def test_folds_are_run_in_turn_and_averaged(tmp_path, capsys):
     for fold in range(2):

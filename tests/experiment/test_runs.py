@@ -9,6 +9,7 @@ from pathlib import Path
 
 import filelock
 import pytest
+import spacy
 
 import cfie_jax
 from cfie_jax import CfieError
@@ -64,6 +65,19 @@ def test_a_run_learns_and_writes_its_folder(run, test_file):
     assert all(0 < span.score <= 1 for each in predicted for span in each.spans)
     assert {path.name for path in (run / "checkpoints").iterdir()} == {"best", "latest"}
     assert json.loads((run / "config.json").read_text())["data"].keys() >= {"train", "dev", "test"}
+
+
+def test_the_spacy_component_takes_a_threshold(run, extractor):
+    text = "the Ada near Upper Vale End by Acme of Bo Lind"
+    lowest = min(span.score for span in extractor(text)[0].spans)
+    counts = []
+    for threshold in (lowest, lowest + 1e-4):
+        nlp = spacy.blank("en")
+        nlp.add_pipe("cfie", config={"model": str(run), "threshold": threshold})
+        scores = nlp(text).spans["cfie"].attrs["scores"]
+        assert all(score >= threshold for score in scores)
+        counts.append(len(scores))
+    assert counts[0] > counts[1]
 
 
 def test_the_same_command_again_trains_no_further_and_prints_the_table(run, flags, capsys):
