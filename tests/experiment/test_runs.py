@@ -67,9 +67,9 @@ def test_a_run_learns_and_writes_its_folder(run, test_file):
     assert json.loads((run / "config.json").read_text())["data"].keys() >= {"train", "dev", "test"}
 
 
-def test_the_spacy_component_takes_a_threshold(run, extractor, english):
+def test_the_spacy_component_takes_a_threshold(run, english):
     text = "the Ada near Upper Vale End by Acme of Bo Lind"
-    lowest = min(span.score for span in extractor(text)[0].spans)
+    lowest = min(span.score for span in cfie_jax.load(run)(text)[0].spans)
     counts = []
     for threshold in (lowest, lowest + 1e-4):
         nlp = spacy.blank("en")
