@@ -106,14 +106,14 @@ def batch_pieces(corpus: Sentences, rows: np.ndarray, room: int) -> tuple[np.nda
     assert corpus.pieces is not None
     positions, real = token_positions(corpus, rows, room)
     words = corpus.words[positions[real]]
-    owners, piece_indices = _concatenate_ranges(corpus.pieces.starts[words], corpus.pieces.counts[words])
+    owners, piece_indices = concatenate_ranges(corpus.pieces.starts[words], corpus.pieces.counts[words])
     filled = np.arange(room) < np.where(rows == FILLER, 0, corpus.piece_counts[rows])[:, None]
     pieces, piece_words = np.zeros(filled.shape, np.int32), np.full(filled.shape, -1, np.int32)
     pieces[filled], piece_words[filled] = corpus.pieces.ids[piece_indices], np.nonzero(real)[1][owners]
     return pieces, piece_words
 
 
-def _concatenate_ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def concatenate_ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Concatenates the ranges [start, start + count). Returns each item's range number, and the items."""
     owners = np.repeat(np.arange(len(counts)), counts)
     return owners, np.arange(len(owners)) + (starts - (np.cumsum(counts) - counts))[owners]
@@ -134,7 +134,7 @@ def make_batch(corpus: Sentences, rows: np.ndarray, shape: Shape) -> Batch:
     word_shards, distinct = np.divmod(keys, lexicon_size)
     has_word = _taken_slots(word_shards, shape.shards, shape.words)
     places = np.nonzero(has_word)[1].astype(np.int32)
-    owners, char_indices = _concatenate_ranges(lexicon.char_starts[distinct], lexicon.char_counts[distinct])
+    owners, char_indices = concatenate_ranges(lexicon.char_starts[distinct], lexicon.char_counts[distinct])
     has_char = _taken_slots(word_shards[owners], shape.shards, shape.chars)
 
     tokens, words, chars = (np.zeros(mask.shape, np.int32) for mask in (real, has_word, has_char))

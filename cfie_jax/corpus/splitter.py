@@ -42,10 +42,8 @@ def split(
     if (count := len(set(groups))) < len(shares):
         raise CfieError(f"The data has {count} distinct document(s), too few to split. Add more, or give data.dev.")
 
-    labels: dict[str, Counter[str]] = {group: Counter() for group in sorted(set(groups), key=digest)}
-    sizes: Counter[str] = Counter()
+    labels, sizes = _labels_by_group(groups, [guide for _, guide in items]), Counter[str]()
     for group, (_, guide) in zip(groups, items, strict=True):
-        labels[group].update(labels_of(guide, "ner") + labels_of(guide, "re"))
         sizes[group] += len(guide.text)
     sides = _by_label(labels, shares) if spread_labels else _by_hash(list(labels), shares)
     if balanced:
@@ -60,16 +58,21 @@ def deal_folds(records: Sequence[Record], count: int) -> list[int] | None:
     """
     shares = {str(fold): 1 / count for fold in range(count)}
     for groups in (_groups([Item(each, each) for each in records], True), [text_key(each.text) for each in records]):
-        labels: dict[str, Counter[str]] = {group: Counter() for group in sorted(set(groups), key=digest)}
-        for group, record in zip(groups, records, strict=True):
-            labels[group].update(labels_of(record, "ner") + labels_of(record, "re"))
-        sides, sizes = _by_label(labels, shares), [0] * count
+        sides, sizes = _by_label(_labels_by_group(groups, records), shares), [0] * count
         folds = [int(sides[group]) for group in groups]
         for fold, record in zip(folds, records, strict=True):
             sizes[fold] += len(record.text)
         if min(sizes) > 0 and max(sizes) <= min(2 / count, 2 / 3) * sum(sizes):
             return folds
     return None
+
+
+def _labels_by_group(groups: Sequence[str], records: Sequence[Record]) -> dict[str, Counter[str]]:
+    """Counts each group's span and relation labels. The groups come in the order of their hashes."""
+    labels: dict[str, Counter[str]] = {group: Counter() for group in sorted(set(groups), key=digest)}
+    for group, record in zip(groups, records, strict=True):
+        labels[group].update(labels_of(record, "ner") + labels_of(record, "re"))
+    return labels
 
 
 def _groups(items: Sequence[Item], joins_copies: bool) -> list[str]:

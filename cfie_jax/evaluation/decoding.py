@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import log_softmax
 
+from cfie_jax.batching.batches import concatenate_ranges
 from cfie_jax.batching.vocabulary import TagSet
 from cfie_jax.effects import Logits, offset_outside
 
@@ -75,13 +76,13 @@ class Decoder:
     def confidence(self, spans: Spans, offset: float = 0.0) -> np.ndarray:
         """Returns each span's confidence: the geometric mean of its tags' softmax probabilities."""
         lengths = spans[:, 1] - spans[:, 0]
-        owner = np.repeat(np.arange(len(spans)), lengths)
-        (start, end, label), place = spans[owner].T, np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]
-        prefix = np.where(place == 0, _B, _I)
+        owner, token = concatenate_ranges(spans[:, 0], lengths)
+        start, end, label = spans[owner].T
+        prefix = np.where(token == start, _B, _I)
         if self._tags.scheme == "bioes":
-            prefix = np.where(start + place == end - 1, np.where(place == 0, _S, _E), prefix)
+            prefix = np.where(token == end - 1, np.where(token == start, _S, _E), prefix)
         tags = np.where(label < 0, 0, 1 + self._tags.width * label + prefix)
-        log_p = log_softmax(offset_outside(self._scores[start + place], offset), axis=1)[np.arange(len(tags)), tags]
+        log_p = log_softmax(offset_outside(self._scores[token], offset), axis=1)[np.arange(len(tags)), tags]
         return np.exp(np.bincount(owner, log_p, len(spans)) / lengths)
 
     def _viterbi(self, sentences: np.ndarray, offset: float) -> Spans:
