@@ -23,7 +23,7 @@ from cfie_jax.config.rules import RULE_REQUIREMENTS, tunes
 from cfie_jax.effects import RULES
 from cfie_jax.support.messages import CfieError, suggest
 
-TaskName = Literal["ner", "ed", "re"]
+TaskName = Literal["ner", "ed", "re", "joint", "events"]
 Hardware = Literal["auto", "cpu", "accelerator"]
 TagMode = Literal["lenient", "strict"]
 EmptyTexts = Literal["ask", "labelled", "unlabelled"]
