@@ -220,10 +220,29 @@ def from_relations(
     return from_tokens(id, tokens, ordered, relations=found, **others)
 
 
+def finds_spans(task: str) -> bool:
+    """Returns whether a model for the task finds spans in a text. One for `re` is given them."""
+    return task != "re"
+
+
+def finds_links(task: str) -> bool:
+    """Returns whether a model for the task links spans: by a relation, or as an event's trigger and argument."""
+    return task in ("re", "joint", "events")
+
+
+def layers_of(task: str) -> list[str]:
+    """Returns the fields of a Record whose labels a model for the task learns."""
+    return ["spans"] * finds_spans(task) + ["relations"] * finds_links(task)
+
+
+def labels_in(record: Record, layer: str) -> list[str]:
+    """Returns the labels of the record's `spans` or `relations`."""
+    return [each.label for each in getattr(record, layer) if each.label]
+
+
 def labels_of(record: Record, task: str) -> list[str]:
     """Returns the labels that a model for the task would learn from the record."""
-    labels = (each.label for each in (record.relations if task == "re" else record.spans))
-    return [label for label in labels if label]
+    return [label for layer in layers_of(task) for label in labels_in(record, layer)]
 
 
 def json_lines(records: Iterable[Record], for_terminal: bool = False) -> Iterator[bytes]:

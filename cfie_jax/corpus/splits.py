@@ -8,9 +8,9 @@ from typing import NamedTuple
 from cfie_jax.config.schema import Config, TaskName
 from cfie_jax.corpus.layouts import NAMES, Files, find_files
 from cfie_jax.corpus.overlap import Overlap, disjoint, unseen_by_training, without
-from cfie_jax.corpus.pair_lists import check_pair_lists
+from cfie_jax.corpus.pair_lists import check_pair_lists, negative_label
 from cfie_jax.corpus.readers import ReadOptions, read, read_all
-from cfie_jax.corpus.records import Record, is_generated, labels_of
+from cfie_jax.corpus.records import Record, finds_links, finds_spans, is_generated, labels_in, layers_of
 from cfie_jax.corpus.splitter import Item, split
 from cfie_jax.corpus.survey import case_variants
 from cfie_jax.support.files import digest
@@ -112,7 +112,7 @@ def _held_out(splits: Splits, files: Files, config: Config, as_first_released: b
 
 
 def _with_guides(records: Sequence[Record], files: Files, config: Config, as_first_released: bool) -> list[Item]:
-    """Pairs each record with its reading for `re`, so that `ner` holds out the documents that `re` does."""
+    """Pairs each record with its reading for `re`, so that `ner` holds out the documents that `re` and `joint` do."""
     if as_first_released:
         return [Item(each, _with_labels_of(each, config.task)) for each in records]
     related: dict[tuple[str, str], Record] = {}
@@ -124,19 +124,23 @@ def _with_guides(records: Sequence[Record], files: Files, config: Config, as_fir
 
 def _with_labels_of(record: Record, task: TaskName) -> Record:
     """Returns the record with only the labels that the task learns."""
-    if task != "re":
-        return dataclasses.replace(record, relations=())
+    if finds_spans(task):
+        return record if finds_links(task) else dataclasses.replace(record, relations=())
     return dataclasses.replace(record, spans=[dataclasses.replace(span, label="") for span in record.spans])
 
 
 def _check(splits: Splits, overlap: Overlap, paths: Mapping[str, str], config: Config) -> None:
-    labels = (label for records in splits.values() for record in records for label in labels_of(record, config.task))
-    if alike := case_variants(labels):
-        warn(f"These labels differ only in case or separators, and are learnt apart: {some(alike)}.")
-    learnt = "relations" if config.task == "re" else "spans"
+    records = [record for part in splits.values() for record in part]
+    for layer in layers_of(config.task):
+        if alike := case_variants(label for record in records for label in labels_in(record, layer)):
+            warn(f"These labels differ only in case or separators, and are learnt apart: {some(alike)}.")
+    layer = layers_of(config.task)[-1]  # A record with relations has spans too.
+    learnt = "arguments" if config.task == "events" else layer
+    unrelated = {None, negative_label(records, config.data)} if config.task == "joint" else set()
     for name, purpose in (("train", "learn"), ("dev", "tune on"), ("test", "score")):
         left = splits.get(name)
-        if left is not None and not (left if name == "test" else any(getattr(each, learnt) for each in left)):
+        found = (each for record in left or () for each in getattr(record, layer) if each.label not in unrelated)
+        if left is not None and not (left if name == "test" else any(found)):
             repeated = name in overlap.get("dropped", ())
             cause = ", once the texts that another split has too are left out. Give each split its own" * repeated
             raise CfieError(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from cfie_jax.corpus.inputs.source import Source
-from cfie_jax.corpus.records import UNTYPED, Record, from_relations, from_tokens
+from cfie_jax.corpus.records import UNTYPED, Record, finds_spans, from_relations, from_tokens
 from cfie_jax.corpus.tags import NO_SPAN, OUTSIDE, UNKNOWN, Dialect, TokenSpan, are_integers, is_tag, tag_columns
 from cfie_jax.support.messages import CfieError, some
 
@@ -66,7 +66,7 @@ def tagged_records(source: Source, sentences: Iterable[Sentence], layers: dict[s
             spans = {span for layer, tags in given for span in layer.spans(tags, sentence)}
             labelled = any(not tags or set(tags) != {UNKNOWN} or not layer.has_outside for layer, tags in given)
             if sentence.pairs is None:
-                labelled = labelled and source.task != "re"
+                labelled = labelled and not source.reads_links
                 yield from_tokens(sentence.id, sentence.words, spans, labelled=labelled, **sentence.fields)
             else:
                 relations = typed(sentence.pairs, sorted(spans))
@@ -96,7 +96,7 @@ def integer_names(source: Source, numbers: Iterable[int], called: str) -> dict[s
     given = source.survey("names", lambda _: dict(enumerate(source.options.tags.names())))
     names = {str(number): given.get(number, "") for number in sorted(numbers)}
     unnamed = [number for number, name in names.items() if not name]
-    if unnamed and (not source.options.predicting or source.task == "re"):
+    if unnamed and (not source.options.predicting or not finds_spans(source.task)):
         raise CfieError(
             f"{source.path}: {called} are integers, and no name was given for {some(unnamed)}. Name them with --labels "
             "(data.labels in a config): in order from 0, as in O,B-PER,I-PER, or by number, as in 4=PER,5=LOC."

@@ -15,6 +15,7 @@ from cfie_jax.config.schema import DataConfig, EmptyTexts, TaskName
 from cfie_jax.corpus.inputs import objects
 from cfie_jax.corpus.inputs.fields import Fields
 from cfie_jax.corpus.inputs.signs import annotation_key
+from cfie_jax.corpus.records import finds_links, finds_spans
 from cfie_jax.corpus.tags import TagOptions
 from cfie_jax.corpus.text import TextFile, existing
 from cfie_jax.support.messages import CfieError, warn
@@ -89,6 +90,38 @@ class Source:
         self.peers = [self]
         """The files of its folder that have its format. They are surveyed together."""
         self._found: dict[Any, Any] = {}
+
+    @property
+    def reads_links(self) -> bool:
+        """Whether the task needs relations, or the arguments of events."""
+        return finds_links(self.task)
+
+    @property
+    def reads_triggers(self) -> bool:
+        """Whether the task needs the events of a file that has both events and entities."""
+        return self.task in ("ed", "events")
+
+    @property
+    def reads_arguments(self) -> bool:
+        """Whether the task needs those events' arguments too."""
+        return self.reads_triggers and self.reads_links
+
+    def is_labelled(self, item: Fields, has_spans: bool, links: str | None) -> bool:
+        """Returns whether the object is annotated for the task. `links` is the key of its relations, if any.
+
+        Where spans and links are learnt together, one with spans may lack that key, if another object has it.
+        """
+        if not self.reads_links:
+            return has_spans
+        if not links or not finds_spans(self.task):
+            return item.has(links or "")
+        return bool(item.values.get(links)) or (has_spans and (item.has(links) or self.has_anywhere(links)))
+
+    def has_anywhere(self, key: str) -> bool:
+        """Returns whether any object of the file, or of its peers, has the key."""
+        return self.survey(
+            ("key", key), lambda files: any(item.has(key) for file in files if file.syntax for item in file.objects())
+        )
 
     def note(self, what: str, place: str) -> None:
         """Reports something that was mended or left out at a place such as "line 3"."""

@@ -33,7 +33,8 @@ def read(
 
     Args:
         path: what to read, on a disk or at a `gs://` address; `-` is stdin. A file may be gzipped.
-        task: `ner` for entities, `ed` for event triggers or `re` for relations.
+        task: `ner` for entities, `ed` for event triggers, `re` for relations, `joint` for entities and relations, or
+            `events` for triggers and their arguments, which are relations from the trigger.
         format: one of the formats in docs/formats.md; detected if None.
         encoding: the text's encoding, such as `cp1251`; detected if None.
         labels: the names of integer tags, in order from 0.
@@ -57,7 +58,7 @@ def read(
 
 def read_stored(path: PathLike, task: TaskName) -> list[Record]:
     """Reads the records that a run wrote into its workdir, which may be remote."""
-    return read(path, task, format="records", encoding="utf-8")
+    return read_all(path, ReadOptions(task, "records", "utf-8", predicting=True))
 
 
 def read_all(path: PathLike, options: ReadOptions) -> list[Record]:
@@ -82,13 +83,21 @@ def stream(path: PathLike, options: ReadOptions) -> Iterator[Record]:
     _check(options)
     given, report, count = STDIN if path == "-" else input_path(path), Report(), 0
     empty_texts = "labelled" if options.predicting else options.empty_texts
+    has_gold_spans = has_links = False
     for record in settled(records_at(given, options, report), given, empty_texts):
         limits.check_length(record, given)
         count += 1
+        has_gold_spans = has_gold_spans or any(span.score is None for span in record.spans)
+        has_links = has_links or bool(record.relations)
         yield record
     report.tell(given, count, options.lists_faults)
     if not count:
         raise CfieError(f"{given} holds no records.")
+    if options.task == "events" and has_gold_spans and not (has_links or options.predicting):
+        raise CfieError(
+            f"{given} has spans, but no event has an argument, and the task events learns those. "
+            "For triggers alone, use the task ed."
+        )
 
 
 def _check(options: ReadOptions) -> None:

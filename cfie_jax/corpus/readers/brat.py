@@ -1,8 +1,11 @@
-"""brat's standoff files: `x.txt` with `x.ann`. For the task `ed` the spans are the triggers, and otherwise the rest."""
+"""brat's standoff files: `x.txt` with `x.ann`.
+
+The task `ed` reads the events' triggers, `events` those and their arguments, and the other tasks the remaining spans.
+"""
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cfie_jax.corpus.inputs.fields import Fields
@@ -13,7 +16,8 @@ from cfie_jax.support.messages import CfieError
 
 _SPAN = re.compile(r"(T\S*)\s+(\S+) +(\d{1,9} +\d{1,9}(?: *; *\d{1,9} +\d{1,9})*)(?:[\t ](.*))?", re.DOTALL)
 _RELATION = re.compile(r"R\S*\s+(\S+) +(\S+):(\S+) +(\S+):(\S+)(?:\t.*)?\s*")
-_EVENT = re.compile(r"(E\S*)\s+(\S+):(T\S*)(?:\s.*)?")
+_EVENT = re.compile(r"(E\S*)\s+(\S+):(T\S*)(\s.*)?")
+_NUMBERED_ROLE = re.compile(r"(.*\D)([2-9]|[1-9]\d+)")
 _GROUP = re.compile(r"\*\s+(\S+)((?: +\S+){2,})\s*")
 _UNUSED = re.compile(r"[AMN#]\S*\s.*")
 
@@ -39,11 +43,11 @@ def read(source: Source) -> Iterator[Marked]:
         spans, links, events = _annotations(source)
         trigger_of = {name: trigger.key for name, trigger in events.items()}  # An event stands for its trigger.
         links = [Link(trigger_of.get(a, a), trigger_of.get(b, b), label, item) for a, b, label, item in links]
-        hidden = set(trigger_of.values()) - {key for link in links if source.task == "re" for key in link[:2]}
+        hidden = set(trigger_of.values()) - {key for link in links if source.reads_links for key in link[:2]}
         marks = [mark for mark in spans.values() if mark.key not in hidden]
-        if source.task == "ed" and source.survey("events", lambda files: any(map(_has_events, files))):
-            marks = list(events.values())
-        elif source.task == "ed":
+        if source.reads_triggers and source.survey("events", lambda files: any(map(_has_events, files))):
+            marks, links = _with_arguments(source, spans, events) if source.reads_links else (list(events.values()), [])
+        elif source.reads_triggers and not source.reads_links:
             source.note("there are no events (E lines), so every span was read as a trigger", "")
         if not spans and source.options.empty_texts == "ask" and not source.options.predicting:
             source.note("an .ann file has no spans", "")  # brat needs an .ann file before it shows a text.
@@ -52,6 +56,37 @@ def read(source: Source) -> Iterator[Marked]:
 
 def _has_events(source: Source) -> bool:
     return any(_EVENT.fullmatch(line) for _, line in source.file.lines())
+
+
+def _with_arguments(
+    source: Source, spans: Mapping[str, Mark], events: Mapping[str, Mark]
+) -> tuple[list[Mark], list[Link]]:
+    """Returns the triggers and their arguments, and a link for each role. An event stands for its trigger."""
+    marks, links = {name: trigger._replace(key=name) for name, trigger in events.items()}, []
+    for line, event, argument in _arguments(source):
+        role, _, name = argument.rpartition(":")
+        if not role or not name:
+            raise source.error(line, f"an event's argument is written as Role:T1, not {argument[:60]!r}.")
+        if name not in events and name not in spans:
+            raise source.error(line, f"an event names the argument {name}, which is not there.")
+        if name not in marks:
+            marks[name] = spans[name]
+        # brat writes a repeated role as Theme, Theme2, Theme3. Without a plain Arg, Arg2 is a role of its own.
+        if (numbered := _NUMBERED_ROLE.fullmatch(role)) and numbered[1] in source.survey("roles", _roles):
+            role = numbered[1]
+        links.append(Link(event, name, role))
+    return list(marks.values()), links
+
+
+def _arguments(source: Source) -> Iterator[tuple[int, str, str]]:
+    """Yields each argument of an E line as it is written, after the line's number and the event's id."""
+    for number, line in source.file.lines():
+        if match := _EVENT.fullmatch(line):
+            yield from ((number, match[1], argument) for argument in (match[4] or "").split())
+
+
+def _roles(files: Sequence[Source]) -> set[str]:
+    return {argument.rpartition(":")[0] for file in files for _, _, argument in _arguments(file)}
 
 
 def _annotations(source: Source) -> tuple[dict[str, Mark], list[Link], dict[str, Mark]]:

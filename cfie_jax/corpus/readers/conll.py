@@ -112,7 +112,7 @@ def _without_title(source: Source, rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def _sentences(source: Source, rows: Iterable[Row], shape: Shape, by_spaces: bool) -> Iterator[Sentence]:
-    has_documents, has_pairs = _holds(source, _DOCSTART), source.task == "re" and _holds(source, _RELATIONS)
+    has_documents, has_pairs = _holds(source, _DOCSTART), source.reads_links and _holds(source, _RELATIONS)
     names = {at: f"column {at + 1}" for at in shape.tags}
     for number, (document, comments, block) in enumerate(_blocks(rows, shape), 1):
         with source.skipping():

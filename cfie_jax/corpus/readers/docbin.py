@@ -32,7 +32,7 @@ def read(source: Source) -> Iterator[Record]:
         if has_entities and any(doc.spans.values()):
             source.note("span groups beside the entities were not read", place)
         marks = [Mark([(span.start_char, span.end_char)], span.label_ or UNTYPED) for span in spans]
-        marked = Marked(Fields({}, place), str(number), doc.text, labelled=labelled and source.task != "re")
+        marked = Marked(Fields({}, place), str(number), doc.text, labelled=labelled and not source.reads_links)
         yield _with_tokens(as_record(source, marked, marks), doc)
 
 

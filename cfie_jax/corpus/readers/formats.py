@@ -41,7 +41,7 @@ class Format(NamedTuple):
     read: Callable[[Source], Iterable[Draft]]
     recognises: Callable[[Source], object]
     only_relations: bool = False
-    """Whether it is of use to the task `re` alone."""
+    """Whether it is of use only to the tasks that read relations."""
 
 
 def _each(read_object: Callable[[Source, Fields], Iterable[Draft]]) -> Callable[[Source], Iterable[Draft]]:
@@ -57,7 +57,7 @@ def _of_text(recognises: Callable[[Source], object]) -> Callable[[Source], objec
 
 
 def _is_tacred(source: Source) -> bool:
-    return source.has("subj_start") and (source.task == "re" or not source.has("stanford_ner"))
+    return source.has("subj_start") and (source.reads_links or not source.has("stanford_ner"))
 
 
 _LAYOUTS = {name: Format(functools.partial(read_layout, layout), layout.matches) for name, layout in LAYOUTS.items()}
@@ -117,7 +117,7 @@ def fallback(source: Source) -> str:
 def read_as(name: str, source: Source) -> Iterator[Record]:
     """Turns a reader's drafts into records. To see how the input spells tags or counts offsets, it reads it again."""
     format = FORMATS[name]
-    if format.only_relations and source.task != "re":
+    if format.only_relations and not source.reads_links:
         raise CfieError(f"{source.path} has the format {name}, which holds relations. Use the task re.")
     if name in ("records", "huggingface", *LAYOUTS) and not source.options.format:
         jsonl.check_relations_are_read(source)

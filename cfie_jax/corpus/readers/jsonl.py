@@ -11,10 +11,20 @@ from cfie_jax.corpus.inputs.fields import Fields
 from cfie_jax.corpus.inputs.objects import TEXT_KEYS
 from cfie_jax.corpus.inputs.signs import annotation_key
 from cfie_jax.corpus.inputs.source import Source
-from cfie_jax.corpus.readers.json_layouts import LABEL_KEYS, marked_text
+from cfie_jax.corpus.readers.json_layouts import EVENT_KEYS, marked_text
+from cfie_jax.corpus.readers.json_spans import LABEL_KEYS
 from cfie_jax.corpus.readers.marks import trimmed, usual_units
 from cfie_jax.corpus.readers.raw import annotation_in
-from cfie_jax.corpus.records import RECORD_FORMAT, UNRELATED, UNTYPED, Record, Relation, Span, token_offsets
+from cfie_jax.corpus.records import (
+    RECORD_FORMAT,
+    UNRELATED,
+    UNTYPED,
+    Record,
+    Relation,
+    Span,
+    finds_spans,
+    token_offsets,
+)
 from cfie_jax.support.messages import CfieError
 
 _RECORD_KEYS = {each.name for each in dataclasses.fields(Record)} - {"extra", "relations"} | {"format"}
@@ -64,8 +74,9 @@ def check_unannotated(source: Source) -> None:
 
 
 def check_relations_are_read(source: Source) -> None:
-    """Refuses, for the task `re`, objects whose only relations are under a key that is not read."""
-    is_wanted = source.task == "re" and not source.options.predicting
+    """Refuses, for a task that reads relations, objects whose only relations are under a key that is not read."""
+    has_events = source.reads_arguments and any(map(source.has, EVENT_KEYS))
+    is_wanted = source.reads_links and not (source.options.predicting or has_events)
     for item in source.sample if is_wanted and not (source.has("relations") or source.has("relation_mentions")) else ():
         if keys := [key for key, value in item.values.items() if value and _RELATION_NAME.search(key)]:
             raise _unread(source, item, keys)
@@ -97,23 +108,29 @@ def _unread(source: Source, item: Fields, keys: list[str]) -> CfieError:
 
 def _usual_layout(source: Source) -> str:
     spans = 'Give each text an object with "text", and its spans under "entities" as [start, end, label].'
-    if source.task == "re":
+    if source.reads_arguments:
+        return (
+            'Give each text an object with "text" and "events". An event has "type", a "trigger" with "start" and '
+            '"end", and "arguments", each with "start", "end" and "role".'
+        )
+    if source.reads_links:
         return f'{spans} List its "relations" as objects of "head" and "tail", two indices of those, and "label".'
     return f'{spans} Or give "tokens", and a tag for each under "tags".'
 
 
 def read(source: Source, item: Fields) -> Iterator[Record]:
     """A record needs `text` or `tokens`. One without a `spans` key is unlabelled."""
-    yield _with_relations(item) if source.task == "re" else _record(item)
+    yield _with_relations(source, item) if source.reads_links else _record(item)
 
 
-def _with_relations(item: Fields) -> Record:
-    """A record is labelled if it has the key `relations`, and each of them a label. A span needs no label."""
+def _with_relations(source: Source, item: Fields) -> Record:
+    """A span needs no label. A record that lists pairs, and gives none of them a label, is unlabelled."""
     record = _record(item, UNTYPED)
     relations = [_relation(given, len(record.spans)) for key in _RELATION_KEYS for given in item.objects(key)]
-    if len({relation.label is None for relation in relations}) > 1:
+    has_label = {relation.label is not None for relation in relations}
+    if len(has_label) > 1 and not finds_spans(source.task):
         raise item.error('some of its relations have a "label" and others have none.')
-    labelled = record.labelled and item.has("relations") and all(relation.label for relation in relations)
+    labelled = record.labelled and source.is_labelled(item, True, "relations") and has_label != {False}
     extra = {key: value for key, value in record.extra.items() if key not in _RELATION_KEYS}
     return dataclasses.replace(record, relations=relations, labelled=labelled, extra=extra)
 

@@ -36,7 +36,7 @@ def read_json(source: Source, item: Fields) -> Iterator[Marked]:
     marks, links = [], []
     for result in results:
         if result.values.get("type") == "relation":
-            links += _links(result, name, source) if source.task == "re" else []
+            links += _links(result, name, source) if source.reads_links else []
         elif result.name("type") not in _REMARKS and "start" in (result.optional("value", dict) or ()):
             marks += _marks(result.inner("value"), result.name("id"), name, source)
     data = item.get("data", dict)
@@ -96,7 +96,7 @@ def _text_key(item: Fields, data: dict[str, Any], targets: Sequence[str | None],
 
 def read_min(source: Source, rows: Iterable[Fields] | None = None) -> Iterator[Marked]:
     """Reads JSON-MIN, or the `rows` of its CSV. A task has a row for each annotation, so all are held in memory."""
-    if source.task == "re" and not source.options.predicting:
+    if source.reads_links and not source.options.predicting:
         raise CfieError(
             f"{source.path} is Label Studio's JSON-MIN or CSV, which holds no relations. Export it as JSON."
         )
@@ -114,7 +114,7 @@ def read_min(source: Source, rows: Iterable[Fields] | None = None) -> Iterator[M
             if len(annotations) > 1 or not done:
                 source.note(_SEVERAL if done else _NONE, f"record {name}")
             data = {key: value for key, value in item.values.items() if key not in (*keys, *_BOOKKEEPING, "id")}
-            key, labelled = _text_key(item, data, [], marks), done and source.task != "re"
+            key, labelled = _text_key(item, data, [], marks), done and not source.reads_links
             yield Marked(item, name, data[key], marks, [], labelled, metadata(data, [key]), not knows_annotators)
 
 

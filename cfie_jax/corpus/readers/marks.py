@@ -194,7 +194,7 @@ def as_record(source: Source, marked: Marked, marks: Iterable[Mark]) -> Record:
         places.setdefault(mark.key, (*words, mark.label) if words else None)
     order = {place: index for index, place in enumerate(sorted(kept))}
     relations = {}
-    for link in marked.links if source.task == "re" else ():
+    for link in marked.links if source.reads_links else ():
         if missing := [key for key in link[:2] if key is None or key not in places]:
             raise (link.item or marked.item).error(f"a relation names the span {missing[0]}, which is not there.")
         first, second = places[link.first], places[link.second]

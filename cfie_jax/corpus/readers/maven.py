@@ -38,7 +38,7 @@ def read(source: Source, document: Fields) -> Iterator[Record]:
     for key in ("negative_triggers", "candidates"):
         for mention in document.objects(key):
             add_candidate(mention)
-    labelled = source.task != "re" and (bool(events) or (document.has("events") and not document.has("candidates")))
+    labelled = not source.reads_links and (bool(events) or (document.has("events") and not document.has("candidates")))
     for index, given in enumerate(content):
         fields: dict[str, Any] = {"doc_id": name, "labelled": labelled, "extra": extras[index]}
         yield from_tokens(f"{name}:{index}", tokens[index], spans[index], given.optional("sentence", str), **fields)

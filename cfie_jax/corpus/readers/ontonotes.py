@@ -34,7 +34,7 @@ def read(source: Source) -> Iterator[Record]:
     Many documents, such as those of `pt/` and `wb/sel/`, have no entity layer. Their column is filled with `*` all
     the same, so a document without a single entity is unlabelled.
     """
-    annotated = {record.doc_id for record in _sentences(source.quietly()) if record.spans and source.task != "re"}
+    annotated = {record.doc_id for record in _sentences(source.quietly()) if record.spans and not source.reads_links}
     return (dataclasses.replace(record, labelled=record.doc_id in annotated) for record in _sentences(source))
 
 

@@ -30,11 +30,11 @@ def read(source: Source, item: Fields) -> Iterator[Marked]:
     marks, links = [_mark(span, item) for span in item.objects("spans")], []
     if len(marks) == 1 and item.has("answer") and not item.has("tokens"):
         source.note("a yes/no task judges one span, and its other words count as no span", f"record {item.id}")
-    for relation in item.objects("relations") if source.task == "re" else ():
+    for relation in item.objects("relations") if source.reads_links else ():
         ends = [_argument(relation, role, item) for role in ("head", "child")]
         marks += [end for end in ends if end.key not in {mark.key for mark in marks}]
         links.append(Link(ends[0].key, ends[1].key, relation.label("label")))
-    labelled = item.has("relations") if source.task == "re" else item.has("spans") or item.has("answer")
+    labelled = source.is_labelled(item, item.has("spans") or item.has("answer"), "relations")
     extra = metadata(item.values, ["answer", *(key for key in item.values if key.startswith("_"))])
     yield Marked(item, item.id, item.get("text", str), marks, links, labelled, extra, not item.has("answer"))
 

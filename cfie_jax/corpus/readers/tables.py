@@ -44,7 +44,7 @@ def read(source: Source) -> Iterator[Record | Marked | Sentence]:
         raise source.error(sheet.header_line, f"none of the columns {sheet.names[:12]} holds words. {_USUAL_NAMES}")
     rows = _filled_rows(source)
     if {"text", "head", "tail"} <= roles:
-        if source.task != "re":
+        if not source.reads_links:
             raise CfieError(f"{source.path} is a table of relations. Use the task re.")
         return source.each(_pair, rows)
     if {"text", "start", "end", "tag"} <= roles and not ("O" in cells and look_like_tags(Counter(cells))):
@@ -218,7 +218,7 @@ def _spans(source: Source, rows: Iterable[Fields]) -> Iterator[Marked]:
     unusable = set()
     for row in rows:
         item, key = _object(row, {}), (row.values.get("document", ""), row.values["text"])
-        text = texts.setdefault(key, Marked(item, item.id, key[1], labelled=source.task != "re", unsure=True))
+        text = texts.setdefault(key, Marked(item, item.id, key[1], labelled=not source.reads_links, unsure=True))
         try:
             if any(row.values[edge].strip() for edge in ("start", "end")):
                 text.marks.append(Mark([(row.get("start", int), row.get("end", int))], row.label("tag"), item=row))

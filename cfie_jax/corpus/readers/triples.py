@@ -11,7 +11,7 @@ from cfie_jax.corpus.records import UNTYPED, Record, from_relations
 
 
 def is_ptrnet(source: Source) -> bool:
-    return source.name.suffix == ".sent" and source.task == "re"
+    return source.name.suffix == ".sent" and source.reads_links
 
 
 def read_ptrnet(source: Source) -> Iterator[Record]:

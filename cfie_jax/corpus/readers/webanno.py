@@ -31,9 +31,9 @@ def read(source: Source) -> Iterator[Record]:
                 raise source.error(odd[0], f"the header names {width} columns, and this row has fewer.")
             words = [_unescaped(cells[2]) for _, cells in rows if "." not in cells[0]]
             spans = _spans(source, rows, span_columns)
-            relations = _relations(source, rows, relation_columns, spans) if source.task == "re" else ()
+            relations = _relations(source, rows, relation_columns, spans) if source.reads_links else ()
             text = "\n".join(_unescaped(text[6:]) for _, text in block if text.startswith("#Text="))
-            labelled = bool(relation_columns if source.task == "re" else span_columns)
+            labelled = bool(relation_columns if source.reads_links else span_columns)
             yield from_relations(str(number), words, relations, spans.values(), text=text, labelled=labelled)
 
 
