@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from cfie_jax.config.schema import EmptyTexts, TagMode, TaskName
 from cfie_jax.corpus.readers import ReadOptions
-from cfie_jax.corpus.records import UNRELATED, Record, fits_tokens
+from cfie_jax.corpus.records import UNRELATED, Record, finds_spans, fits_tokens
 from cfie_jax.corpus.tags import TagOptions
 from cfie_jax.syntax.segmenting import segment
 from cfie_jax.syntax.trees import repair_records
@@ -26,7 +26,7 @@ def read_options(
 
 def tokenised(records: Sequence[Record], task: TaskName, spacy_model: str, name: str) -> list[Record]:
     """Returns the records split into words, and with their trees repaired."""
-    return repair_records(segment(records, spacy_model, name, use_cache=False, cuts=task == "re"), name)
+    return repair_records(segment(records, spacy_model, name, use_cache=False, cuts=not finds_spans(task)), name)
 
 
 def without_unfit_tokens(record: Record) -> Record:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from cfie_jax.config.loading import resolve
 from cfie_jax.config.overrides import refuse_idle
+from cfie_jax.corpus.records import layer_name, layers_of
 from cfie_jax.corpus.splits import load_splits
 from cfie_jax.experiment.preparation import prepare
 from cfie_jax.support.environment import cache_folder
@@ -16,8 +17,9 @@ def run(flags: argparse.Namespace) -> None:
     for fold in range(1, config.data.folds) if config.data.fold is None else ():
         prepare(load_splits(replace(config, data=replace(config.data, fold=fold))), config)
     for name, records in prepare(load_splits(config), config).splits.items():
-        kind = "relations" if config.task == "re" else "spans"
-        labels = [each.label for record in records for each in getattr(record, kind)]
-        tokens = sum(len(record.tokens) for record in records)
-        print(f"{name}: {len(records)} records, {tokens} tokens, {len(labels)} {kind}, {len(set(labels))} labels")
+        counts = [f"{len(records)} records", f"{sum(len(record.tokens) for record in records)} tokens"]
+        for layer in layers_of(config.task):
+            labels = [each.label for record in records for each in getattr(record, layer)]
+            counts += [f"{len(labels)} {layer_name(layer, config.task)}", f"{len(set(labels))} labels"]
+        print(f"{name}: {', '.join(counts)}")
     print(f"cache: {cache_folder()}")

@@ -235,6 +235,11 @@ def layers_of(task: str) -> list[str]:
     return ["spans"] * finds_spans(task) + ["relations"] * finds_links(task)
 
 
+def layer_name(layer: str, task: str) -> str:
+    """Returns what messages call a task's `spans` or `relations`."""
+    return "roles" if (layer, task) == ("relations", "events") else layer
+
+
 def labels_in(record: Record, layer: str) -> list[str]:
     """Returns the labels of the record's `spans` or `relations`."""
     return [each.label for each in getattr(record, layer) if each.label]

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 
 _RAW = "https://raw.githubusercontent.com"
+_GENEVA = "PlusLabNLP/GENEVA/559e21e98ed16b00422b6cba91750c33cfe4bbcc/data"
+_GENIA = "yhcc/CNN_Nested_NER/d1c9fae196e2d7692f3d5afd86694dd933b08d71/preprocess/outputs/genia"
 
 
 @dataclass(frozen=True)
@@ -196,5 +198,39 @@ SOURCES = {
             "dev_triples.json": "77506c1a9d9e6a3f596fdce937a1d80679c24df75a8b7cb836737c2a43ff0ec0",
             "test_triples.json": "ecc88eca58a88cf2087aaa996dada9edad433c3c2f3f8f5be93625b098c20703",
         },
+    ),
+    "phee": _on_github(
+        "PHEE",
+        "ZhaoyueSun/PHEE/41489b08675d0b63a1eb7cd4f2d1946952833eb1/data/eeqa",
+        {
+            "train.json": "2e9b3bbaea897afe45581237a161f150642ae334701cde9280d1044097ed3fb3",
+            "dev.json": "d8966c107bf30c517dec46b5d53638c965f41a1f3a425457ab72d872d0828171",
+            "test.json": "ed56fe8cd65333f9879eedc606b90709bd4b3cd2c0adfeb5e8a1aafb14cc00a0",
+        },
+    ),
+    "geneva": Source(
+        "GENEVA, with a training sample of 1,200 events",
+        {
+            "train.json": Remote(
+                f"{_RAW}/{_GENEVA}/lr/lr1200/train-s160.json",
+                "f4a0353542237c3fb1b3a90f7e8a861b87ee3b401083093b3feeb970665047c5",
+            )
+        }
+        | _github(
+            _GENEVA,
+            {
+                "val.json": "df23646948f76c3240c555b31d0386929076814465275071ecf5349ee2d98c71",
+                "test.json": "313cf9a334fb9d4e68244403cd01b7bd4e48530fee49b532bfd97f504e626627",
+            },
+        ),
+    ),
+    "genia": Source(
+        "GENIA, with its dev file as the training data",
+        {
+            "train.jsonlines": Remote(
+                f"{_RAW}/{_GENIA}/dev.jsonlines", "18deb63b0f86623c2881b1c91297b3cb86d60414b2b1acc60e0a97cc573cc8b1"
+            )
+        }
+        | _github(_GENIA, {"test.jsonlines": "d20ea84b8dfc707e9350196156af95581d0b53530d3bfbb842ac87eaf9005b6b"}),
     ),
 }

@@ -10,7 +10,7 @@ from cfie_jax.corpus.layouts import NAMES, Files, find_files
 from cfie_jax.corpus.overlap import Overlap, disjoint, unseen_by_training, without
 from cfie_jax.corpus.pair_lists import check_pair_lists, negative_label
 from cfie_jax.corpus.readers import ReadOptions, read, read_all
-from cfie_jax.corpus.records import Record, finds_links, finds_spans, is_generated, labels_in, layers_of
+from cfie_jax.corpus.records import Record, finds_links, finds_spans, is_generated, labels_in, layer_name, layers_of
 from cfie_jax.corpus.splitter import Item, split
 from cfie_jax.corpus.survey import case_variants
 from cfie_jax.support.files import digest
@@ -135,7 +135,7 @@ def _check(splits: Splits, overlap: Overlap, paths: Mapping[str, str], config: C
         if alike := case_variants(label for record in records for label in labels_in(record, layer)):
             warn(f"These labels differ only in case or separators, and are learnt apart: {some(alike)}.")
     layer = layers_of(config.task)[-1]  # A record with relations has spans too.
-    learnt = "arguments" if config.task == "events" else layer
+    learnt = layer_name(layer, config.task)
     unrelated = {None, negative_label(records, config.data)} if config.task == "joint" else set()
     for name, purpose in (("train", "learn"), ("dev", "tune on"), ("test", "score")):
         left = splits.get(name)

@@ -71,7 +71,7 @@ def _labels_by_group(groups: Sequence[str], records: Sequence[Record]) -> dict[s
     """Counts each group's span and relation labels. The groups come in the order of their hashes."""
     labels: dict[str, Counter[str]] = {group: Counter() for group in sorted(set(groups), key=digest)}
     for group, record in zip(groups, records, strict=True):
-        labels[group].update(labels_of(record, "ner") + labels_of(record, "re"))
+        labels[group].update(labels_of(record, "joint"))
     return labels
 
 

@@ -1,5 +1,6 @@
 """`convert` and `check`, reading in parts, and splitting a corpus that came as one file."""
 
+import argparse
 import gzip
 import json
 from collections import Counter
@@ -8,13 +9,17 @@ from pathlib import Path
 import pytest
 
 from cfie_jax import CfieError, Record, Span, read
+from cfie_jax.commands import convert
+from cfie_jax.commands.conversion import tokenised
 from cfie_jax.corpus import readers, text
 from cfie_jax.corpus.readers import ReadOptions, read_in_parts
 from cfie_jax.corpus.records import from_tokens, labels_of, write_records
 from cfie_jax.corpus.splitter import Item, split
-from cfie_jax.corpus.survey import group_limits
+from cfie_jax.corpus.survey import group_limits, survey
 from cfie_jax.main import main
+from cfie_jax.reporting.survey import print_survey
 from tests.builders import random_records, spans_of
+from tests.corpus.test_joint_and_events import EVENTS
 from tests.corpus.test_tool_exports import EXPORTS, TEXT, TRIPLES, lines, triples_of
 
 CASES = sorted(path.parent.name for path in Path(__file__).resolve().parents[3].glob("shared/cases/*/expected.json"))
@@ -79,6 +84,40 @@ def test_check_reports_what_is_wrong_with_a_corpus_and_escapes_it(write, capsys)
         "malformed BIO tag run(s)",
     ):
         assert finding in out
+
+
+LINKED = {
+    "text": "Ada left Sorn. Bo stayed.",
+    "entities": [[0, 3, "PER"], [9, 13, "LOC"], [15, 17, "PER"]],
+    "relations": [{"head": 0, "tail": 2, "label": "NA"}, {"head": 0, "tail": 1, "label": "from"}],
+}
+
+
+@pytest.mark.parametrize(
+    ("task", "given"),
+    [("joint", LINKED), ("joint", LINKED | {"text": "Adas left So. Bo stayed."})]
+    + [("events", EVENTS[name]) for name in ("oneie", "characters")],
+)
+def test_converted_spans_and_links_read_back_for_every_task(write, tmp_path, task, given):
+    source, output = str(write("a.jsonl", lines(given))), str(tmp_path / "out.jsonl")
+    flags = dict.fromkeys(["format", "encoding", "labels"]) | {"verb": "convert", "spacy_model": "en_core_web_sm"}
+    convert.run(argparse.Namespace(task=task, input=source, output=output, **flags))
+    before, after = (tokenised(read(path, task), task, "en_core_web_sm", "") for path in (source, output))
+    assert after == before and "Ada" not in after[0].tokens[: given.get("text", "").count("Adas")]
+    assert spans_of(read(output, "ner")) == spans_of(before) and triples_of(read(output, "re")) == triples_of(before)
+
+
+def test_the_survey_has_both_kinds_of_label_and_the_links_that_cross_sentences(write, capsys):
+    records = tokenised(read(write("a.jsonl", lines(LINKED)), "joint"), "joint", "en_core_web_sm", "")
+    print_survey(survey({"train": records}, "joint"), [])
+    out = capsys.readouterr().out
+    assert "Span labels: Few" in out and "Relation labels: Few" in out
+    assert "Links that cross sentences, which the model cannot learn, in train (1): 1" in out
+
+
+def test_overlaps_are_a_finding_only_where_a_tagger_may_be_trained():
+    splits = {"train": [from_tokens("1", ["New", "Sorn"], [(0, 2, "LOC"), (1, 2, "LOC")])]}
+    assert ["span model" in str(survey(splits, task).findings) for task in ("ner", "events")] == [True, False]
 
 
 OBJECTS = [{"text": f"Zoë {number} [,] left", "label": [[0, 3, "PER"]]} for number in range(90)]

@@ -10,6 +10,7 @@ import pytest
 
 from cfie_jax import CfieError, read
 from cfie_jax.corpus.downloads import source_folder
+from cfie_jax.corpus.layouts import splits_in
 from cfie_jax.corpus.sources import SOURCES, Remote, Source
 from cfie_jax.corpus.text import read_text
 from tests.builders import spans_of
@@ -66,12 +67,17 @@ def test_the_subsets_train_is_rebuilt_without_sentences_of_dev_or_repeats(publis
     assert spans_of(read(source_folder("local") / "train.json", "ed")) == [[("fell", "E")], [("rose", "E")]]
 
 
+def test_a_file_is_stored_under_its_splits_name_whatever_its_address_is(publish):
+    SOURCES["local"] = Source("Local", {"train.jsonlines": publish("dev.jsonlines", "served")})
+    assert [path.name for path in splits_in(source_folder("local"))["train"]] == ["train.jsonlines"]
+
+
 def test_offline_without_data_names_the_files_and_the_demo():
     with pytest.raises(CfieError, match=r"(?s)CFIE_OFFLINE.*official/train\.jsonl.*cfie --config demo"):
         source_folder("maven/official")
 
 
-@pytest.mark.parametrize("name", ["maven/subset", "atis/seq", "atis/cfie"])
+@pytest.mark.parametrize("name", ["maven/subset", "atis/seq", "atis/cfie", "phee", "geneva", "genia"])
 def test_checksums_are_those_of_the_public_files(shared, name):
     for file, remote in SOURCES[name].files.items():
         assert hashlib.sha256(read_text(shared / "data" / name / file).encode()).hexdigest() == remote.digest

@@ -28,13 +28,15 @@ ONEIE = {
     "tokens": ["Ada", "left"],
     "entity_mentions": [{"id": "E", "start": 0, "end": 1, "entity_type": "PER"}],
     "relation_mentions": [{"relation_type": "r", "arguments": [{"entity_id": "E"}] * 2}],
-    "event_mentions": [{"event_type": "Go", "trigger": {"start": 1, "end": 2}}],
+    "event_mentions": [
+        {"event_type": "Go", "trigger": {"start": 1, "end": 2}, "arguments": [{"entity_id": "E", "role": "Who"}]}
+    ],
 }
 DYGIE = {
     "sentences": [["a", "b"]],
     "ner": [[[0, 0, "X"]]],
     "relations": [[[0, 0, 1, 1, "r"]]],
-    "events": [[[[1, "Go"]]]],
+    "events": [[[[1, "Go"], [0, 0, "Who"]]]],
 }
 GLINER = {"tokenized_text": ["a", "b"], "ner": [[0, 0, "X"]]}
 SEEDS += [(f"{at}.json", json.dumps(value)) for at, value in enumerate([V2, ONEIE, DYGIE, GLINER])]
@@ -79,7 +81,7 @@ fuzzing = settings(
 
 def check(path, formats=(None,)):
     for format in formats:
-        for task in ("ner", "ed", "re"):
+        for task in ("ner", "ed", "re", "events"):  # The last also takes the paths of `joint`.
             with contextlib.suppress(CfieError):
                 records = read(path, task, format=format)
                 assert len([*json_lines(records)]) == len(records) > 0

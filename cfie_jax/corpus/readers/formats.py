@@ -118,7 +118,7 @@ def read_as(name: str, source: Source) -> Iterator[Record]:
     """Turns a reader's drafts into records. To see how the input spells tags or counts offsets, it reads it again."""
     format = FORMATS[name]
     if format.only_relations and not source.reads_links:
-        raise CfieError(f"{source.path} has the format {name}, which holds relations. Use the task re.")
+        raise CfieError(f"{source.path} has the format {name}, which holds relations. Use the task re or joint.")
     if name in ("records", "huggingface", *LAYOUTS) and not source.options.format:
         jsonl.check_relations_are_read(source)
 

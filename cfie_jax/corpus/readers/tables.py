@@ -45,7 +45,7 @@ def read(source: Source) -> Iterator[Record | Marked | Sentence]:
     rows = _filled_rows(source)
     if {"text", "head", "tail"} <= roles:
         if not source.reads_links:
-            raise CfieError(f"{source.path} is a table of relations. Use the task re.")
+            raise CfieError(f"{source.path} is a table of relations. Use the task re or joint.")
         return source.each(_pair, rows)
     if {"text", "start", "end", "tag"} <= roles and not ("O" in cells and look_like_tags(Counter(cells))):
         return _spans(source, rows)
