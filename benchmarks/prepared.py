@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from cfie_jax.batching.encoding import Lexicon, Pieces, Sentences
-from cfie_jax.batching.pairing import Pairing
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config, flatten, freeze
 from cfie_jax.corpus.splits import load_splits
@@ -105,10 +104,9 @@ def _from_fields(stored: dict[str, Any]) -> Prepared:
         own.update(lexicon=Lexicon(**own["lexicon"]), pieces=own["pieces"] and Pieces(**own["pieces"]))
         return Sentences(**own)
 
-    pairing = stored["vocabulary"]["pairing"]
     return Prepared(
         freeze(flatten(stored["config"])),
-        Vocabulary(**stored["vocabulary"] | {"pairing": pairing and Pairing(**pairing)}),
+        Vocabulary.from_json(stored["vocabulary"]),
         stored["bert"] and BertSpec(**stored["bert"]),
         sentences(stored["train"]),
         stored["tags"],

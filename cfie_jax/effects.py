@@ -120,14 +120,23 @@ class Rule:
     s_share: float = 0.5
     tau: float = 0.0
     offset: float = 0.0
+    link_tau: float = 0.0
+    link_offset: float = 0.0
+    """These two replace `tau` and `offset` for the links of the tasks `joint` and `events`."""
 
     def __call__(self, logits: Logits, log_prior: Any) -> Any:
-        scores = RULES[self.name].score(logits, self, log_prior)
+        scores = self.for_label_sets(logits, log_prior)
+        scores = against_the_rest(scores) if RULES[self.name].doubts else scores
         return offset_outside(scores, self.offset) if self.offset else scores
 
+    def for_label_sets(self, logits: Logits, log_prior: Any) -> Any:
+        """The scores before the offset, for the span model, where each label competes with O alone."""
+        return RULES[self.name].score(logits, self, log_prior)
+
     def values(self) -> dict[str, float]:
-        """The values of the parameters that this rule has."""
-        return {name: getattr(self, name) for name in RULES[self.name].parameters}
+        """The values of the parameters that this rule has, with those for links that are not 0."""
+        of_links = [name for name in ("link_tau", "link_offset") if getattr(self, name)]
+        return {name: getattr(self, name) for name in (*RULES[self.name].parameters, *of_links)}
 
 
 @dataclass(frozen=True)
@@ -141,9 +150,11 @@ class RuleDefinition:
     """The fields of Rule that are tuned."""
     score: Callable[[Logits, Rule, Any], Any]
     """From the logits, the parameters and each tag's log prior to the scores, before the offset is added."""
-    tasks: tuple[str, ...] = ("ner", "ed", "re")
+    tasks: tuple[str, ...] = ("ner", "ed", "re", "joint", "events")
     variants: Mapping[str, str] = field(default_factory=dict)
     """By task, the variant that selects this rule, where its name is not the rule's."""
+    doubts: bool = False
+    """Whether `against_the_rest` follows, where labels exclude each other."""
 
     @property
     def needs_counterfactual(self) -> bool:
@@ -164,7 +175,8 @@ RULES = {
         "(1 - s_share) W x + s_share W s + tau log(1 + m / 2n)",
         ("x", "s"),
         ("s_share", "tau", "offset"),
-        lambda z, rule, prior: against_the_rest(tail_adjusted(blend(z.x, z.s, rule.s_share), prior, rule.tau)),
+        lambda z, rule, prior: tail_adjusted(blend(z.x, z.s, rule.s_share), prior, rule.tau),
+        doubts=True,
     ),
     "logit_adjusted": RuleDefinition(
         "Y - tau log prior", ("y",), ("tau", "offset"), lambda z, rule, prior: logit_adjusted(z.y, prior, rule.tau)
@@ -174,7 +186,7 @@ RULES = {
         ("y", "y_zero"),
         ("offset",),
         lambda z, rule, prior: total_direct_effect(z.y, z.y_zero),
-        variants={"ner": "tde", "ed": "tde", "re": "tde"},
+        variants=dict.fromkeys(("ner", "ed", "re", "joint", "events"), "tde"),
     ),
     "released": RuleDefinition(
         "Y + Y(S = 0, POS = 0, NER = 0), as in the authors' code for relations",

@@ -83,6 +83,14 @@ def unit_positions(corpus: Sentences, rows: np.ndarray, width: int) -> tuple[np.
     return np.maximum(rows, 0)[..., None], (rows != FILLER)[..., None]
 
 
+def batch_gold(corpus: Sentences, gold: np.ndarray, rows: np.ndarray, width: int) -> np.ndarray:
+    """Returns a batch's gold, with zeros for padding: each unit's tag, or for the span model each sentence's table."""
+    if gold.ndim > 1:
+        return gold[rows] * (rows != FILLER)[:, None, None]
+    positions, real = unit_positions(corpus, rows, width)
+    return gold[positions] * real
+
+
 def shape_for(corpus: Sentences, batches: np.ndarray, bucket: int, shards: int) -> Shape:
     """Returns the smallest rounded shape that holds each of these batches, given as [batches, rows]."""
     width, pieces = bucket, 0

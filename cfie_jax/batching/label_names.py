@@ -7,7 +7,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cfie_jax.batching.vocabulary import TagSet
+from cfie_jax.batching.vocabulary import TagSet, Vocabulary
+from cfie_jax.config.schema import ModelConfig
 from cfie_jax.corpus.text import read_text
 from cfie_jax.pretrained.vectors import Vectors
 from cfie_jax.support.files import input_path
@@ -19,10 +20,25 @@ NAME_NORM = 2
 _FUNCTION_WORDS = "a an and as at by for from in into is of on or that the to with".split()  # noqa: SIM905
 
 
+def label_features(
+    vocabulary: Vocabulary, model: ModelConfig, vectors: Vectors | None, descriptions: Mapping[str, str]
+) -> list[np.ndarray]:
+    """Returns what the heads read of their labels' names, if anything: [tags, size], and then the same for links."""
+    tag_sets = [
+        each.tags(model.scheme) for each in (vocabulary, *([vocabulary.of_links()] if vocabulary.links else ()))
+    ]
+    if unknown := sorted(descriptions.keys() - {label for tags in tag_sets for label in tags.labels}):
+        warn(f"data.descriptions has label(s) that the training data has not: {some(unknown)}.")
+    features = []
+    for tags in tag_sets:
+        parts = [name_vectors(tags, vectors, descriptions)] if vectors and model.label_names else []
+        parts += [part_vectors(tags)] if model.label_parts else []
+        features += [np.hstack(parts)] if parts else []
+    return features
+
+
 def name_vectors(tags: TagSet, vectors: Vectors, descriptions: Mapping[str, str]) -> np.ndarray:
     """Returns [tags, size]: each label's centred and normalised vector. O and names of unknown words get zeros."""
-    if unknown := sorted(descriptions.keys() - set(tags.labels)):
-        warn(f"data.descriptions has label(s) that the training data has not: {some(unknown)}.")
     sums = [_text_vector(label, vectors) + _text_vector(descriptions.get(label, ""), vectors) for label in tags.labels]
     by_label = _unit(np.stack(sums))
     known = by_label.any(1, keepdims=True)

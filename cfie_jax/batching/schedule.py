@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cfie_jax.batching.batches import FILLER, Batch, Shape, into_rows, make_batch, shape_for, unit_positions
+from cfie_jax.batching.batches import FILLER, Batch, Shape, batch_gold, into_rows, make_batch, shape_for
 from cfie_jax.batching.buckets import choose_widths, group_by_width
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.config.schema import TrainConfig
@@ -15,7 +15,7 @@ TRIAL_SENTENCES = 1 << 16
 MAX_PASSES = 10
 """The most passes over a small corpus in one epoch, when `train.min_epoch_steps` asks for more than one."""
 FULL_WIDTH = 256
-"""Pairs in wider buckets come in smaller batches, since AGGCN's memory grows with the square of the width."""
+"""Only a tagger has full batches in wider buckets: the other models' memory grows with the square of the width."""
 BATCHES_PER_BUCKET = 16
 FEW_SHAPES, LONG_RUN = 4, 1_000_000
 """Where compiling is costly, a run that sees fewer than LONG_RUN sentences pads its buckets to FEW_SHAPES widths."""
@@ -54,7 +54,7 @@ class Schedule:
         self._groups = {width: np.tile(group, passes) for width, group in group_by_width(corpus.sizes, widths).items()}
         self.seed, self._shards, self._parts = seed, shards, shards * train.accumulate
         self._sizes = dict.fromkeys(self._groups, train.batch_size)
-        if corpus.arguments is not None:
+        if corpus.arguments is not None or tags.ndim > 1:
             for width, group in self._groups.items():
                 self._sizes[width] = max(1, min(len(group), train.batch_size * FULL_WIDTH // max(width, FULL_WIDTH)))
         self._order = functools.lru_cache(4)(self._epoch)  # Batches are staged ahead, perhaps in a later epoch.
@@ -87,8 +87,8 @@ class Schedule:
     def batch(self, step: int) -> tuple[Batch, np.ndarray]:
         """Returns a step's inputs and gold tags. Padding has the tag O, and no weight in the loss."""
         width, rows = self.rows(step)
-        positions, real = unit_positions(self.corpus, rows, self.shapes[width].width)
-        return make_batch(self.corpus, rows, self.shapes[width]), self.tags[positions] * real
+        shape = self.shapes[width]
+        return make_batch(self.corpus, rows, shape), batch_gold(self.corpus, self.tags, rows, shape.width)
 
     def _share_shapes(self) -> None:
         """Pads neighbouring buckets to one shape, if their batches have the same number of rows."""

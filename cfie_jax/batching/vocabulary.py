@@ -4,11 +4,12 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from cfie_jax.batching.pairing import Pairing
+from cfie_jax.batching.structure import Links, SpanShapes
 from cfie_jax.config.schema import ModelConfig, Scheme, ScoreConfig
 from cfie_jax.corpus.records import Record
 from cfie_jax.corpus.survey import group_limits
@@ -22,8 +23,8 @@ MAX_CHARS = 20
 class TagSet:
     """The numbering of tags. Tag 0 is O, and label k has B, I (and under `bioes` E, S) from 1 + k * width on.
 
-    A relation's label has one tag. Under `open`, O is the negative label; under `closed` there is none, and O is
-    never chosen.
+    A relation's label has one tag, as has a label of the span model. Under `open`, O is the negative label; under
+    `closed` there is none, and O is never chosen.
     """
 
     labels: Sequence[str]
@@ -73,6 +74,37 @@ class Vocabulary:
 
     salt: str = ""
     """Goes into every hash, so that a word has different hashes in different vocabularies."""
+    shapes: SpanShapes | None = None
+    """Set if the model is the span model."""
+    links: Links | None = None
+
+    @property
+    def standalone_labels(self) -> int:
+        """How many of the labels, from the first, are predicted by themselves, and not only as an event's argument."""
+        return len(self.labels) - (self.links.argument_types if self.links else 0)
+
+    @property
+    def every_count(self) -> list[int]:
+        """The training counts of the labels, and then of the links' labels."""
+        return [*self.mentions, *(self.links.counts if self.links else ())]
+
+    def with_last(self, labels: Sequence[str]) -> "Vocabulary":
+        """Returns a copy in which these labels come after the others."""
+        counted = sorted(zip(self.labels, self.mentions, self.tokens, strict=True), key=lambda row: row[0] in labels)
+        names, mentions, tokens = map(list, zip(*counted, strict=True))
+        return replace(self, labels=names, mentions=mentions, tokens=tokens)
+
+    def of_spans(self) -> "Vocabulary":
+        """Returns a copy that has only the standalone labels."""
+        kept = slice(self.standalone_labels)
+        return replace(
+            self, labels=self.labels[kept], mentions=self.mentions[kept], tokens=self.tokens[kept], links=None
+        )
+
+    def of_links(self) -> "Vocabulary":
+        """Returns a copy whose labels and counts are the links'."""
+        assert self.links is not None
+        return replace(self, labels=self.links.labels, mentions=self.links.counts, tokens=self.links.counts, links=None)
 
     def keys(self, words: Iterable[str]) -> list[str]:
         """Returns a salted hash of each lower-cased word. A model stores these and never the words."""
@@ -115,9 +147,15 @@ class Vocabulary:
             tokens=[tokens[label] for label in labels],
         ).hashed()
 
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Vocabulary":
+        """The inverse of `dataclasses.asdict`."""
+        parts: dict[str, type] = {"pairing": Pairing, "shapes": SpanShapes, "links": Links}
+        return cls(**stored | {key: kind(**stored[key]) for key, kind in parts.items() if stored.get(key)})
+
     def tags(self, scheme: Scheme) -> TagSet:
         if self.pairing is None:
-            return TagSet(self.labels, scheme)
+            return TagSet(self.labels, "open" if self.shapes else scheme)
         return TagSet(self.labels, "open" if self.pairing.negative else "closed")
 
     def log_prior(self, tags: TagSet) -> np.ndarray:

@@ -5,8 +5,10 @@ from jaxtyping import Array, Float
 
 from cfie_jax.batching.batches import Batch
 from cfie_jax.causal.general import masked_pass
+from cfie_jax.causal.span_step import graph_outputs
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.model.paths import WordMask, tree_of
+from cfie_jax.model.span_graph import Kept
 from cfie_jax.model.weights import Architecture, Weights
 
 
@@ -18,3 +20,13 @@ def probe(
     s, mixed = masked_pass(model, model.read(batch, vectors, no_dropout), tree, jnp.asarray(hidden), "input")
     y, _ = model.logits(s, model.edge.finish(mixed), batch, no_dropout)
     return y if model.crf is None else model.crf.max_marginals(y, batch.lengths)
+
+
+def probe_spans(
+    architecture: Architecture, weights: Weights, vectors: Array, batch: Batch, hidden: WordMask, given: Kept
+) -> tuple[Array, Array | None]:
+    """The same for the span model. Returns Y for the given spans, and for the given pairs if it has links."""
+    model = architecture.bind(weights)
+    s, mixed = masked_pass(model, model.read(batch, vectors, Noise()), tree_of(batch), jnp.asarray(hidden), "input")
+    spans, links, _ = graph_outputs(architecture, model, (s, model.edge.finish(mixed), None), batch, given)
+    return spans["y"], None if links is None else links["y"]

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections import deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -21,7 +21,7 @@ from cfie_jax.decoding.on_host import blocks
 from cfie_jax.devices.mesh import REPLICATED, SHARDED, place
 from cfie_jax.devices.programs import Program
 from cfie_jax.devices.staging import Feed, Planned, Tables
-from cfie_jax.effects import COUNTERFACTUAL
+from cfie_jax.effects import COUNTERFACTUAL, Logits
 from cfie_jax.evaluation.decoding import Block
 from cfie_jax.model.members import average, split_members
 from cfie_jax.model.weights import Architecture, Weights
@@ -52,6 +52,8 @@ class Loaded:
 
 class Runner:
     """Runs one model's inference steps, and keeps them compiled. `batch_size` counts rows over all devices."""
+
+    INPUTS = (REPLICATED, REPLICATED, SHARDED, REPLICATED)
 
     def __init__(
         self, architecture: Architecture, mask: MaskConfig, widths: Sequence[int], batch_size: int | None, mesh: Mesh
@@ -119,10 +121,13 @@ class Runner:
         """Returns the `logits_step` program for these logits, or the one from `expect` if that covers them."""
         key = self._shared if self._shared.issuperset(wanted) else frozenset(wanted)
         if key not in self._steps:
-            function = partial(logits_step, self._architecture, self._mask, sorted(key))
-            inputs = (REPLICATED, REPLICATED, SHARDED, REPLICATED)
+            function, inputs = self._function(sorted(key))
             self._steps[key] = Program("logits", function, self.mesh, inputs, SHARDED)
         return self._steps[key]
+
+    def _function(self, wanted: Sequence[str]) -> tuple[Callable, tuple]:
+        """Returns the step, and how each of its arguments is sharded."""
+        return partial(logits_step, self._architecture, self._mask, wanted), self.INPUTS
 
     def compile(self, loaded: Loaded, wanted: Collection[str]) -> None:
         """Starts compiling the step for each of the corpus's shapes, in the background."""
@@ -141,20 +146,22 @@ class Runner:
         """
         self.compile(loaded, wanted)
         weights, masking = place((weights, np.bool_(not COUNTERFACTUAL.isdisjoint(wanted))), self.mesh, REPLICATED)
-        step, running, members = self.step(wanted), deque[jax.Array](), split_members(weights)
+        step, running, members = self.step(wanted), deque[Logits](), split_members(weights)
         unit = " pairs" if self._tags is None else " sentences"
         with progress("predicting", len(loaded.corpus.lengths), unit, leave=False) as bar:
             for (rows, shape), staged in zip(loaded.plan, loaded.feed.batches(loaded.plan), strict=True):
                 asked = members if loaded.corpus.folds is None else [members[loaded.corpus.folds[rows[0]]]]
-                outputs = [step(member, loaded.feed.tables, staged, masking) for member in asked]
-                logits, lengths = outputs[0]
-                if len(outputs) > 1:
-                    logits = self._average([member_logits for member_logits, _ in outputs])
-                running.append(lengths)
+                batch = self._batch_logits(step, asked, (loaded.feed.tables, staged, masking), (rows, shape))
+                running.append(batch.logits)
                 if len(running) > IN_FLIGHT:
-                    running.popleft().block_until_ready()
-                yield BatchLogits(rows, shape.width, logits, lengths)
+                    jax.block_until_ready(running.popleft())
+                yield batch
                 bar.update(np.count_nonzero(rows != FILLER))
+
+    def _batch_logits(self, step: Program, members: Sequence[Weights], inputs: tuple, planned: Planned) -> BatchLogits:
+        logits, lengths = zip(*(step(member, *inputs) for member in members), strict=True)
+        mean = self._average(list(logits)) if len(members) > 1 else logits[0]
+        return BatchLogits(planned[0], planned[1].width, mean, lengths[0])
 
     def blocks(self, weights: Weights, corpus: Sentences, wanted: Collection[str]) -> Iterator[Block]:
         """Yields the logits of this host's sentences as NumPy arrays, without padding."""

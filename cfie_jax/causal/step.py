@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
+from cfie_jax.batching.batches import Batch
 from cfie_jax.causal.factors import logits_without_factors
 from cfie_jax.causal.general import general_pass
 from cfie_jax.causal.paired import paired_pass
@@ -15,6 +16,8 @@ from cfie_jax.config.schema import MaskConfig
 from cfie_jax.devices.staging import Staged, Tables
 from cfie_jax.effects import Logits
 from cfie_jax.layers.dropout import Noise
+from cfie_jax.model.edges import PerToken
+from cfie_jax.model.scm import SCM
 from cfie_jax.model.weights import Architecture, Weights
 
 
@@ -23,6 +26,25 @@ def resumes(architecture: Architecture, mask: MaskConfig, rows: int, width: int)
     config = architecture.config
     applies = config.edge in ("dglstm", "lstm") and (config.edge_layers, mask.scope, mask.site) == (1, "parent", "edge")
     return applies and rows * width**2 > architecture.forms.general_step_up_to
+
+
+def token_passes(
+    architecture: Architecture,
+    model: SCM,
+    mask: MaskConfig,
+    wanted: Collection[str],
+    batch: Batch,
+    vectors: Array,
+    masking: Bool[Array, ""],
+) -> tuple[PerToken, PerToken, PerToken | None]:
+    """Returns S, the edge's output, and its counterfactual output if a `wanted` logit reads that."""
+    if {"y_star", "x_star"}.isdisjoint(wanted):
+        return *model.factual(batch, vectors, Noise()), None
+    if model.readout is not None:
+        return paired_pass(model, batch, vectors, mask)
+    if resumes(architecture, mask, *batch.tokens.shape):
+        return resumed_pass(model, batch, vectors, masking)
+    return general_pass(model, batch, vectors, mask, masking)
 
 
 def logits_step(
@@ -40,15 +62,8 @@ def logits_step(
     a plain pass can use the same compiled program.
     """
     batch, vectors = jax.tree.map(itemgetter(0), staged.unpack(tables)[0]), tables.vectors
-    model, no_dropout, x_star = architecture.bind(weights), Noise(), None
-    if {"y_star", "x_star"}.isdisjoint(wanted):
-        s, x = model.factual(batch, vectors, no_dropout)
-    elif model.readout is not None:
-        s, x, x_star = paired_pass(model, batch, vectors, mask)
-    elif resumes(architecture, mask, *batch.tokens.shape):
-        s, x, x_star = resumed_pass(model, batch, vectors, masking)
-    else:
-        s, x, x_star = general_pass(model, batch, vectors, mask, masking)
+    model, no_dropout = architecture.bind(weights), Noise()
+    s, x, x_star = token_passes(architecture, model, mask, wanted, batch, vectors, masking)
     x, context = model.read_out(x, batch, no_dropout), model.context(s, batch, no_dropout)
     y, branches = model.outcome(x, context)
     y_zero, _ = model.outcome(jnp.zeros_like(x[:1, :1]), context)

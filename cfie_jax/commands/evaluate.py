@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import replace
+from typing import Any
 
 from cfie_jax.commands.conversion import read_options
 from cfie_jax.commands.output import STDOUT, check_output, write_figures
@@ -17,16 +18,19 @@ from cfie_jax.support.messages import CfieError
 
 def run(flags: argparse.Namespace) -> None:
     check_threshold(flags.threshold)
-    model = load_model(flags.model)
-    check_output(flags, model.sources())
-    if flags.pooled and model.config.task == "re":
+    model, entities = load_model(flags.model), load_model(flags.entities) if flags.entities else None
+    check_output(flags, model.sources() + (entities.sources() if entities else []))
+    if flags.pooled and model.config.task not in ("ner", "ed"):
         raise CfieError("--pooled is for taggers, not relations.")
+    if flags.task and not entities:
+        raise CfieError("--task says how to score two models together, so it needs --entities.")
+    end_to_end: Any = (flags.task or "joint") if entities else None
     data = replace(model.config.data, tag_mode=flags.tag_mode or model.config.data.tag_mode)
     config = replace(model.config, data=data, score=replace(model.config.score, pooled=flags.pooled))
-    options = read_options(flags, config.task, model.integer_labels, data.tag_mode)
+    options = read_options(flags, end_to_end or config.task, model.integer_labels, data.tag_mode)
     records = hosts.from_leader(lambda: read_all(flags.input, options))
-    extractor = Extractor(replace(model, config=config))
-    metrics = extractor.evaluate(labelled_only(records, flags.input), flags.rule, flags.threshold)
+    extractor = Extractor(replace(model, config=config), Extractor(entities) if entities else None)
+    metrics = extractor.evaluate(labelled_only(records, flags.input), flags.rule, flags.threshold, end_to_end)
     if flags.output:
         hosts.from_leader(lambda: write_figures(flags.output, metrics))
     if flags.output in STDOUT:

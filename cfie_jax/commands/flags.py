@@ -12,7 +12,7 @@ VERBS = {
     "compare": "run several systems and seeds, and write one table; finished runs are skipped",
     "augment": "the CoCo stage alone: write counterfactual relation examples, their counts and a page to review",
     "evaluate": "score a labelled file",
-    "predict": "write records with predicted spans or relations, as JSON Lines",
+    "predict": "write records with predicted spans, relations or events, as JSON Lines or a CSV table",
     "explain": "how a prediction moves when its word, its neighbours, its path or its tags are masked",
     "check": "report on a corpus: labels, lengths, duplicates, leakage and repairs",
     "convert": "write any corpus as records, in JSON Lines",
@@ -76,6 +76,12 @@ def _add_model_flags(verbs: Verbs) -> None:
     verbs["evaluate"].add_argument(
         "--tag_mode", choices=("lenient", "strict"), help="whether a malformed run of gold tags is a span"
     )
+    verbs["evaluate"].add_argument(
+        "--entities", metavar="DIR", help="for a relation model: score end to end, on the spans that this model finds"
+    )
+    verbs["evaluate"].add_argument(
+        "--task", choices=("joint", "events"), help="with --entities: what the two models make (default: joint)"
+    )
     source = verbs["predict"].add_mutually_exclusive_group()
     source.add_argument(
         "--input",
@@ -83,8 +89,8 @@ def _add_model_flags(verbs: Verbs) -> None:
         help="a corpus, or a text file, which is one text unless --format is lines (default, or -: stdin)",
     )
     source.add_argument("--text", metavar="T", help="raw text, of any length")
-    for verb in (verbs["predict"], verbs["convert"]):
-        verb.add_argument("--output", metavar="F", help="where to write (default: stdout)")
+    verbs["predict"].add_argument("--output", metavar="F", help="where to write; F.csv is a table (default: stdout)")
+    verbs["convert"].add_argument("--output", metavar="F", help="where to write (default: stdout)")
     for verb in (verbs["predict"], verbs["explain"]):
         verb.add_argument(
             "--entities", metavar="DIR", help="for relations: the tagger that finds the spans (default: spaCy)"
@@ -99,7 +105,7 @@ def _add_model_flags(verbs: Verbs) -> None:
 
 def _add_corpus_flags(verbs: Verbs) -> None:
     for verb in (verbs["check"], verbs["convert"]):
-        verb.add_argument("--task", required=True, choices=("ner", "ed", "re"))
+        verb.add_argument("--task", required=True, choices=("ner", "ed", "re", "joint", "events"))
         verb.add_argument(
             "--spacy_model", default="blank:en", metavar="P", help="splits raw text: a pipeline, or blank:LANGUAGE"
         )

@@ -6,13 +6,14 @@ import sys
 from collections.abc import Iterator
 
 from cfie_jax.commands.conversion import read_options
-from cfie_jax.commands.output import check_output, write_output
+from cfie_jax.commands.output import check_output, write_output, write_parts
 from cfie_jax.corpus.readers import read_in_parts
 from cfie_jax.corpus.records import Record
 from cfie_jax.devices import hosts
 from cfie_jax.evaluation.thresholds import check_threshold
 from cfie_jax.inference.extractor import Extractor
 from cfie_jax.inference.model_folder import load_model
+from cfie_jax.reporting.spreadsheet import csv_lines
 from cfie_jax.support.messages import CfieError
 
 
@@ -32,4 +33,8 @@ def run(flags: argparse.Namespace) -> None:
             yield from extractor(part, flags.rule, flags.threshold)
 
     records = predictions() if flags.text is None else iter(extractor(flags.text, flags.rule, flags.threshold))
-    write_output(flags.output if hosts.is_leader() else None, itertools.chain([next(records)], records))
+    output, records = flags.output if hosts.is_leader() else None, itertools.chain([next(records)], records)
+    if output and output.lower().removesuffix(".gz").endswith(".csv"):
+        write_parts(output, csv_lines(records, model.task))
+    else:
+        write_output(output, records)

@@ -3,6 +3,7 @@
 import math
 from typing import TYPE_CHECKING
 
+from cfie_jax.config.conditions import FITS_SPAN_MODEL, LINKS
 from cfie_jax.support.messages import CfieError
 
 if TYPE_CHECKING:
@@ -20,6 +21,10 @@ def check_combination(config: "Config") -> None:
     )
     aggcn_parts = (model.aggcn_heads, *(model.aggcn_sublayers or [0]))
     refusals = [
+        (
+            LINKS.holds(config) and not FITS_SPAN_MODEL.holds(config),
+            f"The task {config.task} needs {FITS_SPAN_MODEL.words}.",
+        ),
         (
             masks_only_context and not context_reaches_x,
             f"mask.scope={mask.scope} masks other words only, and with model.edge={model.edge}, model.encoder="

@@ -21,7 +21,21 @@ def generator(*names: str) -> Condition:
     return Condition(f"the generator {either(names)}", lambda c: not set(names).isdisjoint(c.coco.generators))
 
 
-TAGGER = Condition("the task ner or ed", lambda c: c.task != "re")
+TAGGER = Condition("the task ner or ed", lambda c: c.task in ("ner", "ed"))
+FINDS_SPANS = Condition("a task other than re", lambda c: c.task != "re")
+LINKS = Condition("the task joint or events", lambda c: c.task in ("joint", "events"))
+SPAN_MODEL = Condition("the span model", lambda c: LINKS.holds(c) or c.model.span_model != "never")
+TAGS = Condition(
+    "a tagger: the task ner or ed, without model.span_model=always",
+    lambda c: TAGGER.holds(c) and c.model.span_model != "always",
+)
+FITS_SPAN_MODEL = Condition(
+    "a trained model with sum fusion, the default loss, no CRF and no train.second_stage",
+    lambda c: (
+        (c.model.fusion, c.train.loss, c.train.second_stage) == ("sum", "cross_entropy", "none")
+        and not (c.model.crf or c.model.encoder == "word_list")
+    ),
+)
 RELATIONS = Condition("the task re", lambda c: c.task == "re")
 COMPARING = Condition("the verb compare", lambda c: False)  # That verb reads these keys before any system does.
 

@@ -5,7 +5,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from cfie_jax.config import conditions as has
 from cfie_jax.config.conditions import BERT, RELATIONS, TAGGER, TRAINED, WORDS, positive, when
@@ -14,6 +14,7 @@ from cfie_jax.config.fields import Distinct, Share, must, setting
 Scheme = Literal["bio", "bioes"]
 Scope = Literal["none", "token", "parent", "one_hop", "token_and_one_hop", "two_hop", "path", "null"]
 Arguments = Literal["plain", "typed", "marked"]
+PerWord = Annotated[float, Field(gt=0, le=16)]
 Heads = Annotated[Distinct[Literal["x", "s", "pos", "ner"]], must("include x", lambda heads: "x" in heads)]
 
 
@@ -73,7 +74,20 @@ class ModelConfig:
         False, "Labels share weights for common parts of their names, split at `.`, `:`, `/` or `-`"
     )
     crf: bool = setting(False, "A CRF over the X head, which must be alone", requires=[TAGGER, has.SEQUENCE_LOSS])
-    scheme: Scheme = setting("bio", "The predicted tags, `bio` or `bioes`, whatever the file has", TAGGER)
+    scheme: Scheme = setting("bio", "The predicted tags, `bio` or `bioes`, whatever the file has", has.TAGS)
+    span_model: Literal["never", "auto", "always"] = setting(
+        "never",
+        "Whether the [span model](spans.md) replaces the tagger. `auto`: if 3% of the training spans overlap another",
+        TAGGER,
+        requires=[TAGGER],
+        choices_require={"always": [has.FITS_SPAN_MODEL]},
+    )
+    span_width: Annotated[int, Field(ge=1, le=256)] | None = setting(
+        None, "The most tokens in a span. If unset, the longest in training, from 8 to 64", has.SPAN_MODEL
+    )
+    top_spans: PerWord = setting(0.5, "The spans kept per word of a sentence, beyond 4", has.SPAN_MODEL)
+    top_links: PerWord = setting(0.7, "The same for pairs of those spans", has.LINKS)
+    span_size: PositiveInt = setting(256, "The size of a span's X, and of a link's", has.SPAN_MODEL)
     word_dropout: Share = setting(0.04, "Dropout on whole word vectors", TRAINED, WORDS)
     input_dropout: Share = setting(0.3, "Dropout on single input numbers", TRAINED)
     hidden_dropout: Share = setting(0.3, "Dropout after BERT and each LSTM, GCN or MLP layer", TRAINED)
@@ -143,7 +157,7 @@ class MaskConfig:
         "`two_hop` (within two links, less the token), `null` (all). For relations: `token` (the arguments), "
         "`path` (those and the shortest paths between) or `null`. `none` turns counterfactuals off",
         choices_require={"path": [RELATIONS]}
-        | {scope: [TAGGER] for scope in ("parent", "one_hop", "token_and_one_hop", "two_hop")},
+        | {scope: [has.FINDS_SPANS] for scope in ("parent", "one_hop", "token_and_one_hop", "two_hop")},
     )
     site: Literal["input", "edge"] = setting(
         "edge",

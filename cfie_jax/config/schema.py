@@ -44,7 +44,7 @@ class DataConfig:
         None,
         "`demo`, or a public corpus, downloaded if missing: `maven/official`, `maven/subset`, `atis/seq`, `atis/cfie`, "
         "`semeval2010/official`, `nyt24/casrel`, `nyt24/copyre`, `nyt24/ptrnet`, `webnlg`, `pubmed/binary`, "
-        "`pubmed/ternary`, `crossre`, `scierc`",
+        "`pubmed/ternary`, `crossre`, `scierc`, `genia`, `geneva`, `phee`",
         has.NO_OWN_FILES,
     )
     dir: str | None = setting(None, "A folder whose splits are [found by name](formats.md#splits). Replaces `source`")
@@ -61,7 +61,7 @@ class DataConfig:
         has.LABEL_NAMES,
         requires=[has.LABEL_NAMES],
     )
-    tag_mode: TagMode = setting("lenient", "A malformed run of tags is a span. `strict` drops it", TAGGER)
+    tag_mode: TagMode = setting("lenient", "A malformed run of tags is a span. `strict` drops it", has.FINDS_SPANS)
     dev_share: Annotated[float, Field(gt=0, lt=1)] = setting(
         0.1, "The share of training documents held out if there is no dev file", has.NO_DEV_FILE
     )
@@ -80,7 +80,7 @@ class DataConfig:
         0, "Cross-validate over the training file, or the test files in folders `0`, `1` and so on"
     )
     fold: NonNegativeInt | None = setting(None, "Run only this fold. If unset, all run")
-    negative_label: str = setting("auto", "The label of an unrelated pair. Empty for none", RELATIONS)
+    negative_label: str = setting("auto", "The label of an unrelated pair. Empty for none", when("task", "re", "joint"))
     pairs: Literal["auto", "listed", "all"] = setting(
         "auto", "[Which pairs](relations.md#pairs) are trained on and scored: `listed` or `all`", RELATIONS
     )
@@ -104,14 +104,16 @@ class DataConfig:
     @property
     def is_benchmark(self) -> bool:
         """Whether the splits are published ones, which are kept and scored as the papers do."""
-        return self.benchmark or (self.source is not None and not (self.dir or self.train or self.dev or self.test))
+        # Half of GENEVA's training sample is in its dev or test file, so its splits must not be kept as they are.
+        own_files = self.dir or self.train or self.dev or self.test
+        return self.benchmark or (self.source not in (None, "geneva") and not own_files)
 
 
 @dataclass(frozen=True)
 class TrainConfig:
     epochs: PositiveInt = setting(30, "The most epochs", TRAINED)
     batch_size: PositiveInt = setting(
-        32, "Sentences per step over all devices, padded to divide evenly. Fewer for pairs in texts over 256 tokens"
+        32, "Sentences per step over all devices, padded to divide evenly. Fewer over 256 tokens, but for a tagger"
     )
     eval_batch_size: PositiveInt | None = setting(
         None,
@@ -273,7 +275,10 @@ class CocoConfig:
 
 @dataclass(frozen=True)
 class Config:
-    task: TaskName = setting("ner", "Entities, event triggers (`ed`) or relations (`re`)")
+    task: TaskName = setting(
+        "ner",
+        "Entities, triggers (`ed`), relations of given spans (`re`), entities with relations (`joint`) or `events`",
+    )
     seed: Annotated[int, Field(ge=0, lt=2**31)] = setting(0, "Decides initial weights, batches and dropout, not splits")
     hardware: Hardware = setting(
         "auto",

@@ -112,9 +112,12 @@ _best_for_entities = changing(
 )
 
 
+_best_with_links = changing(_best_for_entities, train={"epochs": 15})
+
+
 def best(config: ConfigDict) -> None:
     """Applies our recipe for rare labels. Triggers are mostly single words; entities need context and case."""
-    (_best_for_events if config.task == "ed" else _best_for_entities)(config)
+    {"ed": _best_for_events, "ner": _best_for_entities}.get(config.task, _best_with_links)(config)
 
 
 SYSTEMS = {
@@ -196,10 +199,16 @@ def _best_with_counterfactual(config: ConfigDict) -> None:
     best(config)
     config.mask.scope = "token" if config.task == "ed" else "parent"
     config.rules.tried = tuple(dict.fromkeys(["plain", "offset_only", *config.rules.tried, "cfie"]))
+    _span_model_if_needed(config)
+
+
+def _span_model_if_needed(config: ConfigDict) -> None:
+    if config.task in ("ner", "ed"):
+        config.model.span_model = "auto"
 
 
 LIGHT = changing(train={"cross_fit": 3, "cross_fit_up_to": 1000})
 """Without a frozen encoder each member is a whole model, so only a small corpus is cross-fitted."""
-OWN_FILES = {"best": _best_with_counterfactual, "light": LIGHT}
-"""The variants that the configs `ner` and `ed` add to the standard ones."""
+OWN_FILES = {"best": _best_with_counterfactual, "light": changing(LIGHT, _span_model_if_needed)}
+"""The variants that the configs `ner`, `ed`, `joint` and `events` add to the standard ones."""
 RECIPES = ("best", "light", *SYSTEMS)

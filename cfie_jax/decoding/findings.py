@@ -1,4 +1,4 @@
-"""The interface of the two decoders, one on the host and one on the devices, which find the same spans."""
+"""The interface of the decoders: two that find the same tags, on the host and on the devices, and the span model's."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -19,10 +19,17 @@ class BatchLogits(NamedTuple):
     logits: Logits
     lengths: Any
     """[batch]: the number of labelled units (tokens, or one pair) in each row."""
+    link_logits: Logits | None = None
+    kept: Any = None
+    """The span model has this in place of `lengths`: the spans and the pairs that its logits are about."""
 
 
 class Findings(Protocol):
     """The result of decoding a corpus with several rules. All hosts must make the same calls in the same order."""
+
+    @property
+    def considered(self) -> Spans | None:
+        """The bounds of the candidates that got labels, if the model labels only some. It needs `confident`."""
 
     def spans(self, rule: Rule) -> Spans: ...
 

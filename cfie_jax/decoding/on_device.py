@@ -158,6 +158,7 @@ class DeviceFindings:
     tags: dict[Rule, list[jax.Array]]
     confidences: dict[Rule, list[jax.Array]]
     totals: list[tuple[list[Rule], jax.Array]]
+    considered = None
 
     def spans(self, rule: Rule) -> Spans:
         return self.decoder.read(self.tags[rule])[0]

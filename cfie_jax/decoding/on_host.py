@@ -46,6 +46,7 @@ class HostFindings:
     """Each rule's index in `BlockSpans.bounds`."""
     blocks: Sequence[BlockSpans]
     scorer: Scorer | None
+    considered = None
 
     def spans(self, rule: Rule) -> Spans:
         spans = self.predictions(rule)[0]

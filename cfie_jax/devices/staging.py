@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
-from cfie_jax.batching.batches import FILLER, Batch, Shape, make_batch, token_positions, unit_positions
+from cfie_jax.batching.batches import FILLER, Batch, Shape, batch_gold, make_batch, token_positions
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.devices import hosts
 from cfie_jax.devices.hardware import Forms
@@ -134,8 +134,7 @@ class Feed:
             corpus = dataclasses.replace(corpus, states=None)
             extra["positions"] = token_positions(corpus, rows, shape.width)[0]
         if self._tags is not None:
-            positions, real = unit_positions(corpus, rows, shape.width)
-            extra["tags"] = self._tags[positions] * real
+            extra["tags"] = batch_gold(corpus, self._tags, rows, shape.width)
         arrays = make_batch(corpus, rows, dataclasses.replace(shape, shards=count))._asdict() | extra
         arrays = {
             name: array.reshape(*outer, len(array) // count, *array.shape[1:])

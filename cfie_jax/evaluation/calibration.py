@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
 from scipy.special import expit
 
+from cfie_jax.batching.rows import LABEL, SECOND_END, SECOND_START, is_link
 from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.evaluation.decoding import Spans
 
@@ -86,10 +87,12 @@ def _examples(sample: Sample, counts: Sequence[int]) -> dict[str, tuple[csr_arra
 
 def _features_by_kind(candidates: Candidates, counts: Sequence[int]) -> Iterator[tuple[str, np.ndarray, csr_array]]:
     """Yields each kind of candidate that occurs: its name, which candidates are of it, and their features."""
-    negative, chosen = candidates.spans[:, 2] < 0, candidates.chosen
+    negative, link, chosen = candidates.spans[:, 2] < 0, is_link(candidates.spans), candidates.chosen
     kinds = {
-        "label": chosen & ~negative,
-        "runner_up_label": ~chosen & ~negative,
+        "label": chosen & ~negative & ~link,
+        "runner_up_label": ~chosen & ~negative & ~link,
+        "link": chosen & link,
+        "runner_up_link": ~chosen & link,
         "negative": chosen & negative,
         "runner_up_negative": ~chosen & negative,
     }
@@ -98,7 +101,8 @@ def _features_by_kind(candidates: Candidates, counts: Sequence[int]) -> Iterator
     for kind, rows in kinds.items():
         if not rows.any():
             continue
-        (start, end, label), c = candidates.spans[rows].T, np.clip(candidates.scores[rows], _CLIP, 1 - _CLIP)
+        spans, c = candidates.spans[rows], np.clip(candidates.scores[rows], _CLIP, 1 - _CLIP)
+        start, end, label = spans[:, [SECOND_START, SECOND_END, LABEL] if link[rows].all() else slice(3)].T
         shared = [np.log(c), -np.log1p(-c), np.ones(len(c)), np.log(end - start), frequency[label] * (label >= 0)]
         blocks = [csr_array(np.stack(shared, axis=1))]
         if label[0] >= 0:

@@ -11,12 +11,14 @@ from cfie_jax.evaluation.scores import is_among
 
 
 class Candidates(NamedTuple):
-    """Spans that do not overlap, each with a score. A pair may also be listed with -1, the negative label."""
+    """Spans or links, each with a score. A pair may also be listed with -1, the negative label."""
 
     spans: Spans
     scores: Float[np.ndarray, " spans"]
     chosen: Bool[np.ndarray, " spans"]
     """True for what the rule itself predicts, and false for a runner-up."""
+    considered: Spans | None = None
+    """For the span model, the bounds of all spans and pairs that it kept for labelling."""
 
     @classmethod
     def gather(cls, decoded: Iterable[tuple[Spans, np.ndarray]]) -> "Candidates":
@@ -31,7 +33,7 @@ class Candidates(NamedTuple):
         return cls(spans, scores, np.arange(len(spans)) < counts[0])
 
     def select(self, kept: np.ndarray) -> "Candidates":
-        return Candidates(self.spans[kept], self.scores[kept], self.chosen[kept])
+        return self._replace(spans=self.spans[kept], scores=self.scores[kept], chosen=self.chosen[kept])
 
     def predictions(self, threshold: float | None = None) -> "Candidates":
         """Returns the rule's own predictions, or all that score at least `threshold`. Other pairs are negative."""
@@ -48,7 +50,7 @@ class Candidates(NamedTuple):
     def right(self, gold: Spans) -> Bool[np.ndarray, " spans"]:
         """Returns whether each is in the gold. A negative pair is right if the gold has no label for it."""
         negative = self.spans[:, 2] < 0
-        compared = np.where(negative[:, None], self.spans * [1, 1, 0], self.spans)
+        compared = np.maximum(self.spans, 0)
         return np.where(negative, ~is_among(compared[:, :2], gold[:, :2]), is_among(compared, gold))
 
 

@@ -15,7 +15,9 @@ def mean_of_folds(folds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         if all(split in fold for fold in folds)
     }
     shared = {
-        key: folds[0][key] for key in ("format", "task", "tag_mode", "groups", "unseen", "pairs") if key in folds[0]
+        key: folds[0][key]
+        for key in ("format", "task", "tag_mode", "groups", "span_groups", "unseen", "pairs")
+        if key in folds[0]
     }
     return shared | {"rule": rule, "rules": {name: {} for name in splits["dev"]}, **splits, "folds": list(folds)}
 

@@ -15,6 +15,11 @@ from cfie_jax.evaluation.scores import Gold, Scorer, correct_spans, percent, pre
 _DIRECTION = re.compile(r"\(e[12],e[12]\)$")
 
 
+def directed(label: str, args: Sequence[int]) -> tuple[str, Sequence[int]]:
+    """Takes the direction out of a label such as `Cause-Effect(e2,e1)`, and puts the arguments in that order."""
+    return _DIRECTION.sub("", label), args[::-1] if label.endswith("(e2,e1)") else args
+
+
 def semeval_scores(counts: np.ndarray, labels: Sequence[str]) -> dict[str, Any]:
     """Returns SemEval-2010's official scores, from [right, predicted, gold] counts whose last axis is the labels.
 

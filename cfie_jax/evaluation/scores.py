@@ -1,6 +1,6 @@
 """Span scores, in percent. A span is right if its boundaries and its label both are."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,8 +35,39 @@ def correct_spans(predicted: Spans, gold: Spans) -> Spans:
 
 def is_among(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Returns whether each row of non-negative integers is one of the `others`."""
-    sizes = np.concatenate([rows, others]).max(0, initial=0) + 1
-    return np.isin(*(np.ravel_multi_index(tuple(each.T), tuple(sizes)) for each in (rows, others)))
+    both = np.concatenate([rows, others])
+    keys = np.zeros(len(both), np.int64)
+    for column in both.T:
+        size = int(column.max(initial=0)) + 1
+        if int(keys.max(initial=0)) >= (1 << 62) // size:  # Renumbered, so that the next column fits.
+            keys = np.unique(keys, return_inverse=True)[1]
+        keys = keys * size + column
+    return np.isin(keys[: len(rows)], keys[len(rows) :])
+
+
+def span_places(records: Sequence[Record]) -> Iterator[list[tuple[int, int]]]:
+    """Yields the token ranges of each record's spans, counted through the corpus.
+
+    A span that begins or ends inside a word gets an end that no prediction has.
+    """
+    beyond = 1 + sum(len(record.tokens) for record in records)
+    for offset, record in zip(record_starts(records).tolist(), records, strict=False):
+        misfits: dict[tuple[int, int], int] = {}
+        places = []
+        for span in record.spans:
+            start, end = (offset + token for token in span.token_range)
+            if not fits_tokens(record, span):
+                end = beyond + misfits.setdefault((span.start, span.end), len(misfits))
+            places.append((start, end))
+        yield places
+
+
+def inner_scores(predicted: Spans, gold: Spans) -> dict[str, Any]:
+    """Returns the recall of the gold spans that lie within a longer one, if there are any."""
+    ranges = np.unique(gold[:, :2] * [1, -1], axis=0) * [1, -1]  # By start, and the longest first.
+    inner = gold[is_among(gold[:, :2], ranges[1:][ranges[1:, 1] <= np.maximum.accumulate(ranges[:-1, 1])])]
+    found = float(percent(is_among(inner, predicted).sum(), len(inner)))
+    return {"inner": {"recall": found, "support": len(inner)}} if len(inner) else {}
 
 
 def _metrics(macro: Any, micro: Any) -> dict[str, Any]:
@@ -52,7 +83,8 @@ def figure_in(report: Mapping[str, Any], name: str) -> Any:
 
 
 class Gold(NamedTuple):
-    spans: set[tuple[int, int, str]]
+    spans: set[tuple[Any, ...]]
+    """Start, end and label, and for a link the further columns of its row."""
     starts: Sequence[int]
     """Where each sentence begins. The bootstrap draws whole ones."""
     domains: Sequence[Any]
@@ -65,13 +97,17 @@ class Scorer:
     Positions count tokens through the whole corpus, so a span can only match within its own sentence.
     Labels that training never saw are numbered after the model's, and are always missed. They count in the means, as
     Few labels, unless `counts_unseen` is false. Tuning leaves them out, since no choice can change them.
+
+    Where predictions mix spans and links, the methods take what `rows` makes of them.
     """
+
+    columns = 3
 
     def __init__(
         self, records: Sequence[Record], vocabulary: Vocabulary, config: ScoreConfig, counts_unseen: bool = True
     ) -> None:
         gold = self._read_gold(records)
-        self.unseen = sorted({label for _, _, label in gold.spans} - set(vocabulary.labels))
+        self.unseen = sorted({label for _, _, label, *_ in gold.spans} - set(vocabulary.labels))
         self.labels = [*vocabulary.labels, *self.unseen]
         counts, most, least = vocabulary.groups(config)
         self._trained = np.array([*counts, *[0] * len(self.unseen)])
@@ -83,23 +119,43 @@ class Scorer:
         self._draws: dict[int, np.ndarray] = {}
 
         numbers = {label: number for number, label in enumerate(self.labels)}
-        spans = sorted((start, end, numbers[label]) for start, end, label in gold.spans)
-        self.gold, self._sentence_starts = np.array(spans, np.int64).reshape(-1, 3), np.array(gold.starts)
+        spans = sorted((start, end, numbers[label], *others) for start, end, label, *others in gold.spans)
+        self.gold, self._sentence_starts = np.array(spans, np.int64).reshape(-1, self.columns), np.array(gold.starts)
         domains = np.array([domain if isinstance(domain, str) else "" for domain in gold.domains])
         self._domains = {name: domains == name for name in np.unique(domains).tolist() if name}
 
     def _read_gold(self, records: Sequence[Record]) -> Gold:
-        offsets = list(zip(record_starts(records).tolist(), records, strict=False))
-        spans, beyond = set(), 1 + sum(len(record.tokens) for record in records)
-        for offset, record in offsets:
-            misfits: dict[tuple[int, int], int] = {}
-            for span in record.spans:
-                start, end = (offset + token for token in span.token_range)
-                if not fits_tokens(record, span):  # It gets an end that no prediction has.
-                    end = beyond + misfits.setdefault((span.start, span.end), len(misfits))
-                spans.add((start, end, span.label))
+        spans = {
+            (*place, span.label)
+            for record, places in zip(records, span_places(records), strict=True)
+            for span, place in zip(record.spans, places, strict=True)
+        }
+        offsets = zip(record_starts(records).tolist(), records, strict=False)
         starts = [at + start for at, record in offsets for start, _ in record.sentences()]
         return Gold(spans, starts, [record.extra.get("domain") for record in records for _ in record.sentences()])
+
+    def concerns(self, predicted: Spans) -> np.ndarray:
+        """Marks the predictions that this scorer judges."""
+        return np.ones(len(predicted), bool)
+
+    def rows(self, predicted: Spans) -> Spans:
+        """Returns those predictions in the form of `gold`."""
+        return predicted
+
+    @property
+    def answers(self) -> Spans:
+        """The gold in the form of the predictions."""
+        return self.gold
+
+    @property
+    def of_spans(self) -> "Scorer":
+        """The scorer of all that is predicted apart from links."""
+        return self
+
+    @property
+    def parts(self) -> dict[str, "Scorer"]:
+        """Further scorers of the same predictions, by their keys in metrics.json."""
+        return {}
 
     def metric(self, predicted: Spans, name: Metric) -> float:
         right, proposed, _ = self._counts(predicted, self.gold)

@@ -20,15 +20,15 @@ def check_threshold(threshold: Any) -> None:
 
 def calibration_report(predictions: Candidates, scorer: Scorer) -> dict[str, Any]:
     """Returns the calibration error of the predicted spans or relations. Negative answers are left out."""
-    labelled = predictions.labelled()
-    return {"calibration_error": calibration_error(labelled.scores, labelled.right(scorer.gold))}
+    labelled = predictions.select(scorer.concerns(predictions.spans)).labelled()
+    return {"calibration_error": calibration_error(labelled.scores, labelled.right(scorer.answers))}
 
 
 def threshold_report(candidates: Candidates, scorer: Scorer) -> dict[str, Any]:
     """Returns precision, recall and F1 at each of THRESHOLDS."""
     curve = {}
     for threshold in THRESHOLDS:
-        spans = candidates.predictions(threshold).labelled().spans
+        spans = scorer.rows(candidates.predictions(threshold).labelled().spans)
         summary = scorer.summary(spans)
         curve[f"{threshold:.2f}"] = {"predicted": len(spans)} | {name: summary[name] for name in _FIGURES}
     return {"thresholds": curve}

@@ -36,6 +36,13 @@ def candidates(name: str, config: RulesConfig) -> list[Rule]:
     ]
 
 
+def link_candidates(rule: Rule, config: RulesConfig) -> list[Rule]:
+    """Returns a rule that is tuned for spans with each value for links, the defaults first."""
+    grids = (("tau", config.taus), ("offset", config.offsets))
+    taus, offsets = (_nearest_first(grid if name in RULES[rule.name].parameters else (), 0.0) for name, grid in grids)
+    return [dataclasses.replace(rule, link_tau=tau, link_offset=offset) for tau in taus for offset in offsets]
+
+
 def every_candidate(config: Config) -> list[Rule]:
     return [rule for name in rule_names(config) for rule in candidates(name, config.rules)]
 
@@ -45,10 +52,10 @@ def _nearest_first(values: Sequence[float], centre: float) -> list[float]:
 
 
 def families(rules: Iterable[Rule]) -> dict[Rule, list[Rule]]:
-    """Groups the rules that differ only in their offset, and so can share their scores. The keys have no offset."""
+    """Groups the rules that differ only in their offsets, and so can share their scores. The keys have none."""
     groups = defaultdict(list)
     for rule in dict.fromkeys(rules):
-        groups[dataclasses.replace(rule, offset=0.0)].append(rule)
+        groups[dataclasses.replace(rule, offset=0.0, link_offset=0.0)].append(rule)
     return groups
 
 

@@ -10,9 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import jax
-import numpy as np
 
-from cfie_jax.batching.label_names import name_vectors, part_vectors
+from cfie_jax.batching.label_names import label_features
 from cfie_jax.batching.schedule import Schedule, training_widths
 from cfie_jax.config.schema import Config
 from cfie_jax.devices.programs import platform_of
@@ -26,7 +25,7 @@ from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.layers.bert_weights import read_bert
 from cfie_jax.model.members import join_members
-from cfie_jax.model.weights import BERT, NAMES, Weights
+from cfie_jax.model.weights import BERT, LINK_NAMES, NAMES, Weights
 from cfie_jax.support.messages import inform
 from cfie_jax.syntax.annotate import parsers_of
 from cfie_jax.tasks import learn_vocabulary, task_of
@@ -68,8 +67,8 @@ def fit_models(
     """
     model, config, records, mesh = predictor.model, predictor.model.config, corpus.splits["train"], predictor.mesh
     inform(
-        f"Training on {len(records)} records with {len(model.tags.labels)} labels, on {mesh.size} {platform_of(mesh)} "
-        f"device(s) with products in {predictor.precision}, in {', '.join(map(str, runs.values()))}"
+        f"Training on {len(records)} records with {len(model.vocabulary.every_count)} labels, on {mesh.size} "
+        f"{platform_of(mesh)} device(s) with products in {predictor.precision}, in {', '.join(map(str, runs.values()))}"
     )
     if config.model.encoder == "word_list":
         weights = counted_weights(*predictor.training_set(records), len(model.vocabulary.words), model.tags.size)
@@ -117,16 +116,11 @@ def fit_models(
 
 def _trainer(predictor: Predictor, corpus: Corpus, jobs: Sequence[_Job], folds: Folds | None) -> Trainer:
     model, config, mesh = predictor.model, predictor.model.config, predictor.mesh
-    pretrained, label_features = {}, []
+    names = label_features(model.vocabulary, config.model, model.vectors, corpus.descriptions)
+    pretrained = dict(zip((NAMES, LINK_NAMES), names, strict=False))
     if model.encoder and config.model.tunes_bert:
         depth = max(model.encoder.spec.layer_numbers(config.model.bert_layers))
-        pretrained = {BERT + name: weight for name, weight in read_bert(model.encoder, depth).items()}
-    if model.vectors and config.model.label_names:
-        label_features.append(name_vectors(model.tags, model.vectors, corpus.descriptions))
-    if config.model.label_parts:
-        label_features.append(part_vectors(model.tags))
-    if label_features:
-        pretrained[NAMES] = np.hstack(label_features)
+        pretrained |= {BERT + name: weight for name, weight in read_bert(model.encoder, depth).items()}
     sentences, tags = predictor.training_set(corpus.splits["train"])
     sentences, few_programs = sentences.without_unused_pieces(), predictor.forms.few_programs
     left_out = list(folds.left_out[:, model.task.training_owners(corpus.splits["train"])]) if folds else [None]

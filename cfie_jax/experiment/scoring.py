@@ -38,7 +38,7 @@ def tune_and_score(
         if "sample" in splits:
             dev, notes["sample"] = splits["sample"], config.score.sample
         model, tried = tune_rules(predictor.with_model(model), dev, splits.get(OUT_OF_FOLD))
-        by_alpha = _by_alpha(model, tried, dev.scorer)
+        by_alpha = _by_alpha(model, tried, dev.scorer.of_spans)
         tuned_on = {"dev": dev} | {name: split for name, split in splits.items() if name == OUT_OF_FOLD}
         model, found = calibrate(predictor.with_model(model), tuned_on)
         reports = {name: model.reports(split.records, split.scorer, found[name]) for name, split in tuned_on.items()}

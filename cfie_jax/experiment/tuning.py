@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cfie_jax.batching.encoding import Sentences
+from cfie_jax.batching.rows import shifted
 from cfie_jax.config.rules import rule_names
-from cfie_jax.config.schema import RulesConfig
 from cfie_jax.corpus.records import Record
 from cfie_jax.decoding.findings import Findings
 from cfie_jax.devices.mesh import REPLICATED, SHARDED, place
@@ -17,7 +17,7 @@ from cfie_jax.evaluation.calibration import Calibration
 from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.scores import Scorer
-from cfie_jax.evaluation.tuning import Evidence, candidates, choose, every_candidate
+from cfie_jax.evaluation.tuning import Evidence, candidates, choose, every_candidate, link_candidates
 from cfie_jax.experiment.held_out import OUT_OF_FOLD, HeldOut
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
@@ -33,34 +33,49 @@ def with_default_rules(model: Model) -> Model:
 
 
 def tune_rules(predictor: Predictor, dev: HeldOut, out_of_fold: HeldOut | None) -> tuple[Model, Findings]:
-    """Returns the model with its tuned rules, and what every candidate predicted on dev."""
+    """Returns the model with its tuned rules, and the spans that every candidate predicted on dev.
+
+    Where there are links, their values are tuned after the spans', and they decide among the rules.
+    """
     inform(f"Tuning the rules on dev{' and the out-of-fold predictions' if out_of_fold else ''}")
-    model, config, tried = predictor.model, predictor.model.config.rules, every_candidate(predictor.model.config)
-    parts = [split for split in (dev, out_of_fold) if split]
-    findings = [predictor.find(split.sentences, tried, split.scorer) for split in parts]
-    scorer = model.task.scorer([record for split in parts for record in split.records])
+    model, config, splits = predictor.model, predictor.model.config.rules, [each for each in (dev, out_of_fold) if each]
+    rules, best, on_dev = _best_of(every_candidate(model.config), predictor, splits, of_links=False)
+    if model.vocabulary.links:
+        tried = [each for rule in rules.values() for each in link_candidates(rule, config)]
+        rules, best, _ = _best_of(tried, predictor, splits, of_links=True)
+    return dataclasses.replace(model, rules=rules, rule=best if config.rule == "auto" else config.rule), on_dev
+
+
+def _best_of(
+    tried: Sequence[Rule], predictor: Predictor, splits: Sequence[HeldOut], of_links: bool
+) -> tuple[dict[str, Rule], str, Findings]:
+    """Returns each rule's best candidate, the best rule's name, and the findings on the first split, which is dev."""
+    task, config, cross_fitted = predictor.model.task, predictor.model.config.rules, len(splits) > 1
+    whole = [task.scorer([record for split in splits for record in split.records]), *(each.scorer for each in splits)]
+    pooled, *scorers = (each if of_links else each.of_spans for each in whole)
+    findings = [predictor.find(split.sentences, tried, scorer) for split, scorer in zip(splits, scorers, strict=True)]
 
     def pooled_spans(rule: Rule) -> Spans:
-        after_dev = np.array([dev.sentences.units, dev.sentences.units, 0])
-        return np.concatenate([found.spans(rule) + number * after_dev for number, found in enumerate(findings)])
+        after_dev = splits[0].sentences.units
+        return np.concatenate([shifted(found.spans(rule), number * after_dev) for number, found in enumerate(findings)])
 
     def pooled_score(rule: Rule) -> float:
         right, predicted, placed = np.sum([found.counts(rule) for found in findings], axis=0)
-        return scorer.metric_of_counts(right, predicted, placed, config.metric)
+        return pooled.metric_of_counts(right, predicted, placed, config.metric)
+
+    def with_offset_of_dev(rule: Rule) -> Rule:
+        """Lets dev alone move the offset, if it clearly needs another: it may be more like new text than train is."""
+        offset = {name: getattr(rule, name) for name in ["link_offset" if of_links else "offset"]}
+        family = [each for each in tried if dataclasses.replace(each, **offset) == rule]
+        values = {each: findings[0].metric(each, config.metric) for each in family}
+        strict = dataclasses.replace(config, confidence=(1 + config.confidence) / 2)  # It may move up or down.
+        return Evidence(values, findings[0].spans, scorers[0], strict).surest(family, rule)
 
     scores = {rule: pooled_score(rule) for rule in tried}
-    rules, best = choose(scores, pooled_spans, scorer, config, model.task.default_rule, bool(out_of_fold))
-    if out_of_fold and config.confidence:
-        rules = {name: _with_offset_of_dev(rule, findings[0], dev.scorer, config) for name, rule in rules.items()}
-    return dataclasses.replace(model, rules=rules, rule=best if config.rule == "auto" else config.rule), findings[0]
-
-
-def _with_offset_of_dev(rule: Rule, on_dev: Findings, scorer: Scorer, config: RulesConfig) -> Rule:
-    """Lets dev alone move the offset, if it clearly needs another: it may be more like new text than train is."""
-    family = [each for each in candidates(rule.name, config) if dataclasses.replace(each, offset=rule.offset) == rule]
-    values = {each: on_dev.metric(each, config.metric) for each in family}
-    strict = dataclasses.replace(config, confidence=(1 + config.confidence) / 2)  # It may move up or down.
-    return Evidence(values, on_dev.spans, scorer, strict).surest(family, rule)
+    rules, best = choose(scores, pooled_spans, pooled, config, task.default_rule, cross_fitted)
+    if cross_fitted and config.confidence:
+        rules = {name: with_offset_of_dev(rule) for name, rule in rules.items()}
+    return rules, best, findings[0]
 
 
 def calibrate(predictor: Predictor, splits: Mapping[str, HeldOut]) -> tuple[Model, dict[str, dict[str, Candidates]]]:
@@ -75,8 +90,8 @@ def calibrate(predictor: Predictor, splits: Mapping[str, HeldOut]) -> tuple[Mode
     }
     calibrations = {}
     for rule in model.rules:
-        samples = {name: (found[name][rule], split.scorer.gold) for name, split in splits.items()}
-        calibrations[rule] = Calibration.fit(samples["dev"], samples.get(OUT_OF_FOLD), model.vocabulary.mentions)
+        samples = {name: (found[name][rule], split.scorer.answers) for name, split in splits.items()}
+        calibrations[rule] = Calibration.fit(samples["dev"], samples.get(OUT_OF_FOLD), model.vocabulary.every_count)
     model = dataclasses.replace(model, calibrations=calibrations)
     return model, {name: {rule: model.calibrated(rule, found[name][rule]) for rule in model.rules} for name in splits}
 

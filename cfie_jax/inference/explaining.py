@@ -7,11 +7,13 @@ from typing import Any
 
 import jax
 import numpy as np
+from scipy.special import expit
 
-from cfie_jax.batching.batches import make_batch, shape_for
+from cfie_jax.batching.batches import Batch, make_batch, shape_for
 from cfie_jax.batching.buckets import group_by_width
-from cfie_jax.batching.contexts import words_in
-from cfie_jax.causal.probing import probe
+from cfie_jax.batching.contexts import Range, words_in
+from cfie_jax.causal.probing import probe, probe_spans
+from cfie_jax.causal.span_step import no_candidates
 from cfie_jax.corpus.records import UNTYPED, Record, Span
 from cfie_jax.devices.hardware import compiler_options
 from cfie_jax.devices.programs import platform_of
@@ -30,7 +32,7 @@ _TAGS = {"POS": ("pos", "pos"), "NER": ("ner", "entity_tags")}
 
 
 def explain(model: Model, text: str, named: Sequence[str], entities: Extractor | None = None) -> list[Explanation]:
-    """Explains the model's predictions in a text, or the `named` words: a tagger's spans, or a relation's arguments."""
+    """Explains the model's predictions in a text, or the `named` words: spans, or the arguments of a relation."""
     if not text.strip():
         raise CfieError("--text is empty.")
     asked = Record("1", text, [], _spans_of(named, text), labelled=False)
@@ -40,11 +42,12 @@ def explain(model: Model, text: str, named: Sequence[str], entities: Extractor |
         inform(f"Explaining the first {MOST} of {len(subjects)}. Choose others with --args.")
     predictor = Predictor(model)
     options = compiler_options(platform_of(predictor.mesh))
-    step = jax.jit(partial(probe, predictor.masking_architecture), compiler_options=options)
+    function: Callable = probe_spans if model.vocabulary.shapes else probe
+    step = jax.jit(partial(function, predictor.masking_architecture), compiler_options=options)
     members = split_members(predictor.masking_weights())
 
-    def masked_logits(*inputs: Any) -> np.ndarray:
-        return average([np.asarray(step(member, *inputs)) for member in members])
+    def masked_logits(*inputs: Any) -> Any:
+        return average([jax.device_get(step(member, *inputs)) for member in members])
 
     return [_explanation(model, masked_logits, record, *subject) for subject in subjects[:MOST]]
 
@@ -70,13 +73,13 @@ def _explanation(
     batch = make_batch(sentence, rows, shape_for(sentence, rows[None], width, 1))
 
     def probabilities(hidden: set[int], columns: Sequence[str]) -> np.ndarray:
-        """Of no label and of each label: the sum over a label's tags, and the mean over the subject's units."""
+        """Of no label, and of each label."""
         without_tags = batch._replace(**{column: np.zeros_like(batch.pos) for column in columns})
         mask = np.isin(np.arange(batch.tokens.shape[1]), [*hidden])[None]
-        y = masked_logits(sentence.lexicon.vectors, without_tags, mask)[0, units]
-        y = np.where((np.arange(y.shape[1]) == 0) & (model.tags.scheme == "closed"), -np.inf, y)
-        tags = np.exp(y - np.logaddexp.reduce(y, axis=1, keepdims=True)).mean(0)
-        return np.concatenate([tags[:1], tags[1:].reshape(-1, model.tags.width).sum(1)])
+        logits = partial(masked_logits, sentence.lexicon.vectors, without_tags, mask)
+        if model.vocabulary.shapes:
+            return _of_candidate(model, logits, batch, excerpt.focus, [record.spans[index].label for index in spans])
+        return _of_tags(model, logits()[0, units])
 
     masks: dict[str, tuple[set[int], tuple[str, ...]]] = {"nothing": (set(), ())}
     for title, scope in model.task.explained_scopes.items():
@@ -85,10 +88,37 @@ def _explanation(
         if name in (*model.config.model.heads, *model.config.model.input_features):
             masks[title] = (set(), (column,))
     results = {title: probabilities(*mask) for title, mask in masks.items()}
-    names = [model.task.negative_label or "none", *model.tags.labels]
+    known = model.vocabulary.of_links() if model.vocabulary.links and len(spans) == 2 else model.vocabulary
+    names = [model.task.negative_label or "none", *known.labels]
     label = names.index(predicted) if predicted in names else int(results["nothing"].argmax())
     effects = [
         Effect(title, masks[title][0], float(result[label]), names[int(result.argmax())], float(result.max()))
         for title, result in results.items()
     ]
     return Explanation(excerpt, predicted or names[0], model.rule, names[label], effects)
+
+
+def _of_tags(model: Model, y: np.ndarray) -> np.ndarray:
+    """Returns the sum over each label's tags of their softmax probabilities, as a mean over the units."""
+    y = np.where((np.arange(y.shape[1]) == 0) & (model.tags.scheme == "closed"), -np.inf, y)
+    tags = np.exp(y - np.logaddexp.reduce(y, axis=1, keepdims=True)).mean(0)
+    return np.concatenate([tags[:1], tags[1:].reshape(-1, model.tags.width).sum(1)])
+
+
+def _of_candidate(
+    model: Model, logits: Callable, batch: Batch, focus: Sequence[Range], types: Sequence[str]
+) -> np.ndarray:
+    """Returns the probabilities of one span's labels, or of those that a link may have between spans of these types."""
+    given, known = no_candidates(model.architecture(), 1, batch.tokens.shape[1]), model.vocabulary
+    given.spans[0, : len(focus)] = focus
+    if known.links:
+        given.pairs[0, 0] = (0, len(focus) - 1)
+    [y] = logits(given)[len(focus) - 1][:, 0]
+    labels = expit(y[1:] - y[0])
+    if known.links and len(focus) == 2:
+        wanted = [[n for n, label in enumerate(known.labels) if label == each or each == UNTYPED] for each in types]
+        allowed = [
+            label for label, first, second in known.links.signatures if first in wanted[0] and second in wanted[1]
+        ]
+        labels *= np.isin(np.arange(len(labels)), allowed)
+    return np.append(np.prod(1 - labels), labels)

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from cfie_jax.corpus.records import Record
 from cfie_jax.devices import hosts
@@ -14,6 +14,7 @@ from cfie_jax.evaluation.thresholds import check_threshold
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
+from cfie_jax.inference.two_models import TwoModels
 from cfie_jax.support.files import PathLike
 from cfie_jax.support.messages import CfieError, some, suggest, warn
 from cfie_jax.syntax.annotate import annotate, parsers_of
@@ -39,11 +40,12 @@ def load(path: PathLike, entities: PathLike | None = None) -> "Extractor":
 
 
 class Extractor:
-    """Finds entities or event triggers, or classifies relations. Get one from `cfie_jax.load`.
+    """Finds entities, relations or events. Get one from `cfie_jax.load`.
 
     Attributes:
-        task: `ner`, `ed` or `re`.
-        labels: The labels that the model can predict.
+        task: `ner`, `ed`, `re`, `joint` or `events`.
+        labels: The labels that the model can predict: for `joint` the entities', and for `events` the triggers'.
+        link_labels: For those two, the relations' labels or the roles.
         rule: The rule that is used unless a call names another.
 
     Example:
@@ -52,8 +54,9 @@ class Extractor:
     """
 
     def __init__(self, model: Model, entities: "Extractor | None" = None) -> None:
-        self.task, self.labels, self.rule = model.config.task, list(model.vocabulary.labels), model.rule
-        if entities is not None and (self.task != "re" or entities.task == "re"):
+        self.task, self.labels, self.rule = model.config.task, list(model.vocabulary.of_spans().labels), model.rule
+        self.link_labels = list(model.vocabulary.links.labels) if model.vocabulary.links else []
+        if entities is not None and (self.task != "re" or entities.task not in ("ner", "ed")):
             raise CfieError("entities (--entities) names a tagger that finds the spans for a relation model.")
         self._model = dataclasses.replace(model, weights=place(model.weights, make_mesh(), REPLICATED))
         self._predictor, self._entities, self._known_parsers = Predictor(self._model), entities, set(model.parsers)
@@ -65,8 +68,8 @@ class Extractor:
         """Predicts spans or relations.
 
         Args:
-            texts: A string or a Record of any length, or several. A tagger ignores the spans that a Record has. A
-                relation model classifies the Record's pairs, or else all pairs of its spans, or else finds spans first.
+            texts: A string or a Record of any length, or several. A model of the task `re` classifies the Record's
+                pairs, or else all pairs of its spans, or else finds spans first. Any other ignores the Record's spans.
             rule: The name of another of the model's rules, such as `plain`.
             threshold: Predict whatever has at least this chance of being right, from 0 to 1. A high one favours
                 precision, and a low one recall. By default the rule decides, as it was tuned.
@@ -84,7 +87,11 @@ class Extractor:
         return self._predictor.predict(inputs, chosen, use_cache=False, threshold=threshold)
 
     def evaluate(
-        self, records: Iterable[Record], rule: str | None = None, threshold: float | None = None
+        self,
+        records: Iterable[Record],
+        rule: str | None = None,
+        threshold: float | None = None,
+        end_to_end: Literal["joint", "events"] | None = None,
     ) -> dict[str, Any]:
         """Scores the model on labelled records.
 
@@ -92,6 +99,8 @@ class Extractor:
             records: Labelled records, such as `cfie_jax.read` returns.
             rule: The one rule to score. By default all of the model's rules are.
             threshold: Score the predictions that have at least this chance of being right.
+            end_to_end: For a relation model that was loaded with `entities`: let that model find the spans, and score
+                the two together as a model of this task is scored. By default the records' own spans are classified.
 
         Returns:
             A dictionary in the form of metrics.json, with each rule's scores under `test`.
@@ -108,13 +117,33 @@ class Extractor:
         model = dataclasses.replace(self._model, rule=chosen.name)
         if not gold or not all(record.labelled for record in gold):
             raise CfieError("Only labelled records can be scored, and there must be at least one.")
-        gold, rules = self._parse(gold), list(model.rules.values()) if rule is None else [chosen]
+        rules = list(model.rules.values()) if rule is None else [chosen]
+        if end_to_end:
+            return self._evaluate_with_entities(model, gold, rules, threshold, end_to_end)
+        gold = self._parse(gold)
         with_runners_up = [chosen.name] if threshold is None else model.rules
         candidates = self._predictor.candidates(self._predictor.encode(gold), rules, with_runners_up)
         scorer = model.task.scorer(gold)
         warn_of_unseen_labels(scorer, model.config, "The input")
         header = model.metrics_header(chosen.name) | ({} if threshold is None else {"threshold": float(threshold)})
         return header | {"test": model.reports(gold, scorer, candidates, threshold)}
+
+    def _evaluate_with_entities(
+        self, model: Model, gold: Sequence[Record], rules: Sequence[Rule], threshold: float | None, task: str
+    ) -> dict[str, Any]:
+        if self._entities is None or task not in ("joint", "events"):
+            raise CfieError("end_to_end is joint or events, and needs a relation model that was loaded with entities.")
+        pipeline = TwoModels.of(model, self._entities._model, task)
+        gold = self._entities._parse(gold)
+        bare = [dataclasses.replace(record, spans=(), relations=(), labelled=False) for record in gold]
+        inputs = model.task.prediction_inputs(bare, self._parse, self._entities)
+        candidates = self._predictor.candidates(
+            self._predictor.encode(inputs), rules, () if threshold is None else model.rules
+        )
+        predicted = {
+            name: model.with_predictions(inputs, each.predictions(threshold)) for name, each in candidates.items()
+        }
+        return pipeline.metrics(gold, predicted) | ({} if threshold is None else {"threshold": float(threshold)})
 
     def _check_threshold(self, threshold: float | None) -> None:
         check_threshold(threshold)

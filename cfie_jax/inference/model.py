@@ -69,7 +69,7 @@ class Model:
 
     def calibrated(self, rule: str, candidates: Candidates) -> Candidates:
         """Returns a rule's candidates with their scores, in place of their confidences."""
-        return self.calibrations.get(rule, Calibration({}))(candidates, self.vocabulary.mentions)
+        return self.task.coherent(self.calibrations.get(rule, Calibration({}))(candidates, self.vocabulary.every_count))
 
     def with_predictions(self, records: Sequence[Record], predictions: Candidates) -> list[Record]:
         return self.task.with_predictions(records, predictions.spans, predictions.scores.tolist())
@@ -85,9 +85,15 @@ class Model:
         reports = {}
         for rule, candidates in by_rule.items():
             predictions = candidates.predictions(threshold)
-            reports[rule] = self.task.report(records, scorer, predictions.labelled().spans)
-            reports[rule] |= calibration_report(predictions, scorer)
-            reports[rule] |= threshold_report(candidates, scorer) if rule == self.rule else {}
+            by_part = {
+                name: self.task.report(records, part, part.rows(predictions.labelled().spans))
+                | calibration_report(predictions, part)
+                | (threshold_report(candidates, part) if rule == self.rule else {})
+                for name, part in ({"": scorer} | scorer.parts).items()
+            }
+            reports[rule] = (
+                by_part.pop("") | by_part | (self.task.lost(records, candidates) if rule == self.rule else {})
+            )
         return reports
 
     def stored_weights(self) -> bytes:

@@ -11,7 +11,6 @@ import numpy as np
 import safetensors.numpy
 from etils import epath
 
-from cfie_jax.batching.pairing import Pairing
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config, flatten, freeze
 from cfie_jax.corpus.tags import TagOptions
@@ -36,7 +35,7 @@ from cfie_jax.support.messages import CfieError, some
 from cfie_jax.syntax.pipelines import pipeline_key
 from cfie_jax.version import __version__
 
-FORMAT = 3
+FORMAT = 4
 
 _BUNDLED_KEYS = {"parser": PARSER, "encoder": ENCODER}
 _WORD_TABLE = "inputs/tuned"
@@ -105,8 +104,7 @@ def load_model(path: PathLike) -> Model:
         bundled = {key: str(inside[part]) for part, key in _BUNDLED_KEYS.items() if part in inside}
         local = _local_sources_of_format_1(stored) if stored["format"] == 1 else _local_sources(stored, folder)
         config = freeze(flatten(stored["config"]) | local | bundled)
-        pairing = stored["vocabulary"].get("pairing")
-        vocabulary = Vocabulary(**stored["vocabulary"] | {"pairing": pairing and Pairing(**pairing)})
+        vocabulary = Vocabulary.from_json(stored["vocabulary"])
         model = Model(
             config=config,
             vocabulary=vocabulary.hashed() if stored["format"] == 1 else vocabulary,

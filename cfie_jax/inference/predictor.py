@@ -11,10 +11,12 @@ from jax.sharding import Mesh
 
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.causal.runner import Loaded, Runner
+from cfie_jax.causal.span_step import SpanRunner
 from cfie_jax.corpus.records import Record
 from cfie_jax.decoding.findings import CorpusDecoder, Findings
 from cfie_jax.decoding.on_device import Capacity, DecodingPrograms, DeviceDecoder
 from cfie_jax.decoding.on_host import HostDecoder
+from cfie_jax.decoding.span_decoder import RankingPrograms, SpanDecoder
 from cfie_jax.devices import hosts
 from cfie_jax.devices.hardware import Forms, forms_for, precision_of
 from cfie_jax.devices.mesh import enable_compile_cache, make_mesh
@@ -53,8 +55,9 @@ class Predictor:
         self.architecture = dataclasses.replace(model.architecture(), forms=self.forms)
         self.masking_architecture = dataclasses.replace(self.architecture, runs_frozen_bert=True)
         """For words that are masked at the input, where even a frozen BERT has to run again."""
+        runner = SpanRunner if model.vocabulary.shapes else Runner
         self._runner, self._feature_runner, self._masking_runner = (
-            Runner(architecture, config.mask, model.widths, config.train.eval_batch_size, self.mesh)
+            runner(architecture, config.mask, model.widths, config.train.eval_batch_size, self.mesh)
             for architecture in (self.architecture, self.architecture, self.masking_architecture)
         )
         self._frozen = None
@@ -62,6 +65,7 @@ class Predictor:
             self._frozen = FrozenEncoder(model.encoder, config.model, self.mesh, self.forms)
         self.log_prior = model.vocabulary.log_prior(model.tags)
         self._decoding = DecodingPrograms(model.tags, self.log_prior, self.mesh, self.forms.unroll)
+        self._ranking = RankingPrograms(model.vocabulary, self.mesh) if model.vocabulary.shapes else None
 
     @property
     def model(self) -> Model:
@@ -96,12 +100,15 @@ class Predictor:
         self, sentences: Sentences, rules: Iterable[Rule], with_runners_up: Collection[str]
     ) -> dict[str, Candidates]:
         """As `candidates`, with the softmax confidences as scores."""
-        shifted = {}
-        for rule in rules:
-            shifts = self.model.task.runner_up_shifts if rule.name in with_runners_up else ()
-            shifted[rule.name] = [rule, *(dataclasses.replace(rule, offset=rule.offset + shift) for shift in shifts)]
+        task = self.model.task
+        shifted = {
+            rule.name: [rule, *(task.runners_up(rule) if rule.name in with_runners_up else ())] for rule in rules
+        }
         findings = self.find(sentences, list(itertools.chain(*shifted.values())), confident=True)
-        return {name: Candidates.gather(map(findings.predictions, family)) for name, family in shifted.items()}
+        return {
+            name: task.gather(map(findings.predictions, family))._replace(considered=findings.considered)
+            for name, family in shifted.items()
+        }
 
     def encode(self, records: Sequence[Record], use_cache: bool = True) -> Sentences:
         return self._with_states(self.model.task.encode(records), use_cache)
@@ -121,6 +128,8 @@ class Predictor:
         """Loads a corpus for passes that compute the `wanted` logits, and are scored against the scorer's gold."""
         runner, sentences = self._runner_for(sentences, wanted)
         loaded = runner.load(sentences)
+        if self._ranking:
+            return Evaluator(runner, loaded, SpanDecoder(self._ranking, sentences, scorer))
         if self.forms.decodes_on_device:
             return Evaluator(runner, loaded, DeviceDecoder(self._decoding, sentences, loaded.plan, scorer))
         return Evaluator(runner, loaded, HostDecoder(sentences, self.model.tags, self.log_prior, scorer))
@@ -141,6 +150,8 @@ class Predictor:
         for number, corpus in enumerate(corpora):
             loaded = self._runner.load(corpus.without_unused_pieces())
             self._runner.compile(loaded, wanted)
+            if self._ranking:
+                continue
             decoder = DeviceDecoder(self._decoding, corpus, loaded.plan, scorer if number == 0 else None)
             if number == 0:
                 self._decoding.shared = Capacity.of(rules, decoder.depth)

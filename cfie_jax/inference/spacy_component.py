@@ -24,7 +24,9 @@ def make_component(
 
 
 class Component:
-    """Puts the spans in `doc.spans[name]` and a tagger's in `doc.ents`, and relations in `doc._.cfie_relations`.
+    """Puts the spans in `doc.spans[name]`, and relations or events' arguments in `doc._.cfie_relations`.
+
+    Entities and triggers also go to `doc.ents`, which takes the longest of those that overlap.
 
     The words are the Doc's. The tags and the tree come from the model's own parser, as in training.
     """
@@ -65,9 +67,11 @@ class Component:
         doc.spans[self.name] = SpanGroup(
             doc, name=self.name, attrs={"scores": [each.score for each in predicted.spans]}, spans=spans
         )
-        if self._extractor.task == "re":
+        task = self._extractor.task
+        if task not in ("ner", "ed"):
             doc._.cfie_relations = [relation.to_json() for relation in predicted.relations]
-        elif self._set_ents:
+        if task != "re" and self._set_ents:
+            spans = [span for span in spans if span.label_ in self._extractor.labels]  # An event's arguments are not.
             taken = {token.i for span in spans for token in span}
             kept = [span for span in doc.ents if taken.isdisjoint(range(span.start, span.end))]
             doc.set_ents(filter_spans([*spans, *kept]))

@@ -9,19 +9,21 @@ from jaxtyping import Array, Float
 
 from cfie_jax.batching.batches import Batch
 from cfie_jax.batching.label_names import part_vectors
-from cfie_jax.batching.vocabulary import Vocabulary
+from cfie_jax.batching.vocabulary import TagSet, Vocabulary
 from cfie_jax.config.schema import ModelConfig
 from cfie_jax.devices.hardware import Forms
 from cfie_jax.layers.base import Layer, use_forms
 from cfie_jax.layers.crf import CRF
 from cfie_jax.layers.dropout import Noise
-from cfie_jax.layers.products import Dense
+from cfie_jax.layers.products import Dense, matmul
 from cfie_jax.model.edges import PerToken, embed_feature, feature_table, make_edge
 from cfie_jax.model.encoders import BertEncoder, Encoder, Text
 from cfie_jax.model.heads import NamedHead
 from cfie_jax.model.inputs import WordInputs
+from cfie_jax.model.links import LinkReader
 from cfie_jax.model.paths import argument_words, tree_of
 from cfie_jax.model.readouts import make_readout, max_pool
+from cfie_jax.model.spans import SpanReader
 from cfie_jax.pretrained.encoders import BertSpec
 
 TagLogits = Float[Array, "batch length tags"]
@@ -41,7 +43,7 @@ def gated_fusion(gate: TagLogits, branches: Mapping[str, TagLogits]) -> TagLogit
 
 
 class SCM(Layer):
-    """The structural causal model: a tagger or a relation classifier, built from the parts that its config names."""
+    """The structural causal model: a tagger, a relation classifier or the span model, from its config's parts."""
 
     def __init__(
         self,
@@ -66,10 +68,20 @@ class SCM(Layer):
         )
         arity = vocabulary.pairing.arity if vocabulary.pairing else 0
         self.readout = make_readout(config, self.edge.size, arity, rngs) if arity else None
-        sizes = {"x": (self.readout or self.edge).size, "s": self.encoder.size}
+        shapes, deprels = vocabulary.shapes, len(vocabulary.deprels)
+        self.spans = SpanReader(config, self.edge.size, shapes.width, deprels, rngs) if shapes else None
+        sizes = {"x": (self.readout or self.spans or self.edge).size, "s": self.encoder.size}
         sizes |= dict.fromkeys(counts, config.feature_size * max(1, arity))
         word_size = vector_size if config.label_names else 0
-        name_size = word_size + (part_vectors(tags).shape[1] if config.label_parts else 0)
+
+        def name_size_of(labels: TagSet) -> int:
+            return word_size + (part_vectors(labels).shape[1] if config.label_parts else 0)
+
+        name_size, link_reader = name_size_of(tags), None
+        if vocabulary.links:
+            link_names = name_size_of(vocabulary.of_links().tags(config.scheme))
+            link_reader = LinkReader(config, self.edge.size, vocabulary.links, deprels, link_names, rngs)
+        self.links = link_reader
 
         def make_head(name: str) -> nnx.Module:
             if not name_size or name in counts:
@@ -78,7 +90,7 @@ class SCM(Layer):
                 config.reads_words
                 and config.encoder != "bilstm"
                 and not arity
-                and (name == "s" or config.edge == "none")
+                and (name == "s" or (config.edge == "none" and not shapes))
             )
             return NamedHead(sizes[name], tags.size, name_size, word_size if starts_with_word_vector else 0, rngs)
 
@@ -92,10 +104,13 @@ class SCM(Layer):
         words = self.inputs(batch, vectors, noise) if self.inputs else jnp.zeros((*batch.tokens.shape, 0))
         return Text(words, batch.pieces, batch.piece_words, batch.states)
 
-    def context(self, s: PerToken, batch: Batch, noise: Noise, masked: Collection[str] = ()) -> Branches:
+    def context(
+        self, s: PerToken, batch: Batch, noise: Noise, masked: Collection[str] = (), pooling: Array | None = None
+    ) -> Branches:
         """Returns the logits of every head but X's. The nodes named in `masked` are zeroed first.
 
-        For a relation, S is the maximum over the sentence, and a feature the maximum over each argument.
+        For a relation, S is the maximum over the sentence, and a feature the maximum over each argument. For the
+        span model, each node is multiplied by `pooling`, which is [batch, spans, length].
         """
         tree = tree_of(batch)
         nodes = {"s": jnp.zeros_like(s) if "s" in masked else s}
@@ -108,7 +123,11 @@ class SCM(Layer):
                 )
                 embedded = embedded if self.readout is None else max_pool(embedded, argument_words(tree))
                 nodes[name] = noise.dropout(embedded, self.config.input_dropout)
-        return {name: self._branch(name, node) for name, node in nodes.items() if name in self.config.heads}
+        return {
+            name: self._branch(name, node if pooling is None else matmul(pooling, node, self.forms.half))
+            for name, node in nodes.items()
+            if name in self.config.heads
+        }
 
     def outcome(self, x: PerToken, context: Branches) -> tuple[TagLogits, Branches]:
         """Returns Y = f_Y(X = x, S = s, Z = z) and each head's logits. With x* for x, this is Eq. 6."""

@@ -18,8 +18,8 @@ Weights = dict[str, Any]
 
 BERT = "encoder/bert/"
 """The prefix of the names of a pretrained encoder's weights."""
-NAMES = "names"
-"""The name of the label-name vectors, which are stored as a weight and never trained."""
+NAMES, LINK_NAMES = "names", "links/names"
+"""The names of the label-name vectors, which are stored as weights and never trained."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from cfie_jax.tasks.protocol import Excerpt
 NOTHING = "The model finds nothing in this text. Name the words to explain with --args."
 METHOD = (
     "Each row masks one factor at the input and runs the model again. "
-    "The probabilities are the softmax of Y, before any rule."
+    "The probabilities are those of Y, before any rule."
 )
 _CHARACTER, _GAP, _LEVEL = 9, 22, 24  # In pixels.
 

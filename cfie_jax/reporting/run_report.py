@@ -1,6 +1,7 @@
 """`report.html`: which labels a run finds, and what its rules changed."""
 
 import base64
+import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,17 +15,15 @@ from cfie_jax.effects import RULES
 from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.reporting.pages import marked_words, render
-from cfie_jax.reporting.scope import scope_notes
+from cfie_jax.reporting.scope import PART_NAMES, scope_notes
 from cfie_jax.syntax.neighbours import masked_words
-from cfie_jax.tasks.protocol import Task
+from cfie_jax.tasks.protocol import Place, Task
 
 DRAWS = 1000
 CONFUSIONS = 15
 EXAMPLES = 15
 _CONTEXT = 25
 """The words shown on either side of an example."""
-
-Place = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,12 @@ class Scored:
     records: Sequence[Record]
     scorer: Scorer
     predicted: Mapping[str, Spans]
+
+    def by(self, scorer: Scorer) -> "Scored":
+        """Returns the predictions as one of the scorers compares them."""
+        return Scored(
+            self.split, self.records, scorer, {rule: scorer.rows(each) for rule, each in self.predicted.items()}
+        )
 
 
 def report_page(
@@ -54,7 +59,7 @@ def report_page(
     if log:
         images["learning"] = plots.learning_curves(log, task.config.rules.metric, metrics["best_epoch"])
     compared = [name for name in dict.fromkeys((rule, "cfie")) if name != "plain" and {name, "plain"} <= reports.keys()]
-    intervals = scored.scorer.label_intervals(scored.predicted[rule], DRAWS)
+    of_spans, scored = scored.by(scored.scorer.of_spans), scored.by(scored.scorer)
     return render(
         "report.html",
         metrics=metrics,
@@ -62,8 +67,10 @@ def report_page(
         records=len(scored.records),
         reports=reports,
         notes=scope_notes(metrics, reports[rule]),
-        classes=sorted(reports[rule]["classes"].items(), key=lambda each: (each[1]["train"], each[0])),
-        intervals=intervals,
+        labels=_label_table(reports, rule, scored),
+        spans="spans" in reports[rule]
+        and _label_table({name: each["spans"] for name, each in reports.items()}, rule, of_spans),
+        names=PART_NAMES.get(metrics["task"]),
         draws=DRAWS,
         images={name: base64.b64encode(image).decode() for name, image in images.items()},
         confusions=_confusions(scored, rule),
@@ -72,10 +79,19 @@ def report_page(
     )
 
 
+def _label_table(reports: Mapping[str, Any], rule: str, scored: Scored) -> dict[str, Any]:
+    return {
+        "scores": reports[rule],
+        "rows": sorted(reports[rule]["classes"].items(), key=lambda each: (each[1]["train"], each[0])),
+        "plain": reports["plain"]["classes"] if rule != "plain" and "plain" in reports else None,
+        "intervals": scored.scorer.label_intervals(scored.predicted[rule], DRAWS),
+    }
+
+
 def _labels_at(spans: Spans, scorer: Scorer) -> dict[Place, list[str]]:
     labels: dict[Place, list[str]] = {}
-    for start, end, label in spans.tolist():
-        labels.setdefault((start, end), []).append(scorer.labels[label])
+    for start, end, label, *others in spans.tolist():
+        labels.setdefault((start, end, *others), []).append(scorer.labels[label])
     return labels
 
 
@@ -83,9 +99,12 @@ def _confusions(scored: Scored, rule: str) -> list[tuple[tuple[str | None, str |
     """Returns the commonest pairs of a gold and a wrong predicted label. None is no span, or no relation."""
     gold, found = (_labels_at(each, scored.scorer) for each in (scored.scorer.gold, scored.predicted[rule]))
     counts: Counter[tuple[str | None, str | None]] = Counter()
+    nothing: list[str | None] = [None]
     for place in sorted(gold.keys() | found.keys()):
-        wanted, [said] = gold.get(place, [None]), found.get(place, [None])
-        counts.update((label, said) for label in wanted if said not in wanted)
+        wanted, said = gold.get(place, []), found.get(place, [])
+        missed, wrong = [each for each in wanted if each not in said], [each for each in said if each not in wanted]
+        if missed or wrong:
+            counts.update(itertools.product([*missed] or nothing, [*wrong] or nothing))
     return counts.most_common(CONFUSIONS)
 
 
@@ -95,10 +114,11 @@ def _changes(task: Task, scored: Scored, rule: str) -> dict[str, Any]:
     gold, before, after = (
         _labels_at(each, scorer) for each in (scorer.gold, scored.predicted["plain"], scored.predicted[rule])
     )
-    counts = dict(zip(task.vocabulary.labels, task.vocabulary.mentions, strict=True))
+    known = task.vocabulary.of_links() if task.vocabulary.links else task.vocabulary
+    counts = dict(zip(known.labels, known.mentions, strict=True))
 
     def right(found: Mapping[Place, list[str]], place: Place) -> bool:
-        return found[place][0] in gold.get(place, ()) if place in found else place not in gold
+        return set(found[place]) <= set(gold.get(place, ())) if place in found else place not in gold
 
     kinds: dict[str, list[Place]] = {"Fixed": [], "Broke": []}
     for place in sorted(before.keys() | after.keys()):

@@ -7,6 +7,24 @@ _PAIRS = {
     "all": "Scored on all pairs of the given spans.",
     "listed": "Scored on the listed pairs only. Finding the related ones among all pairs is harder.",
 }
+PART_NAMES = {
+    "joint": {
+        "boundary": "relations, by their label and both spans' bounds",
+        "strict": "the spans' types",
+        "spans": "entities",
+    },
+    "events": {
+        "boundary": "arguments, by their role, their bounds and the event's type",
+        "strict": "the trigger's bounds",
+        "spans": "triggers",
+    },
+}
+"""By task, what the boundary form scores, what the strict form adds to it, and what the spans are."""
+_LOST = {
+    "too_wide": "to model.span_width",
+    "across_sentences": "for crossing sentences",
+    "not_in_top": "for not being among the best candidates (model.top_{kind})",
+}
 _OVERLAP = {
     "dropped": "Records left out for repeating, or deriving from, the text of another split",
     "kept": "Records that repeat a held-out text, and were kept since the splits are a benchmark's",
@@ -22,6 +40,13 @@ def scope_notes(metrics: Mapping[str, Any], report: Mapping[str, Any]) -> list[s
         counted = metrics.get("unseen") == "counted"
         fate = "count as Few labels with F1 0" if counted else "are left out of the means, as the papers do"
         notes.append(f"{unseen} label(s) that training never saw {fate}.")
+    if "inner" in report:
+        notes.append(
+            "Recall on the {support:,g} spans that lie within another is {recall:.1f}.".format(**report["inner"])
+        )
+    for kind, lost in report.get("lost", {}).items():
+        if reasons := [f"{lost[key]:,g} {why.format(kind=kind)}" for key, why in _LOST.items() if lost.get(key)]:
+            notes.append(f"Gold {kind} that were lost, of {lost['gold']:,g}: {', '.join(reasons)}.")
     for fate, counts in metrics.get("overlap", {}).items():
         notes.append(f"{_OVERLAP[fate]}: {', '.join(f'{count:,} of {name}' for name, count in counts.items())}.")
     return notes

@@ -9,7 +9,7 @@ from rich.table import Table
 from cfie_jax.effects import rule_title
 from cfie_jax.evaluation.scores import GROUPS
 from cfie_jax.reporting import terminal
-from cfie_jax.reporting.scope import scope_notes
+from cfie_jax.reporting.scope import PART_NAMES, scope_notes
 
 Scores = Mapping[str, Mapping[str, Any]]
 """The report of each rule on one split."""
@@ -31,7 +31,14 @@ def print_scores(split: str, scores: Scores, metrics: Mapping[str, Any]) -> None
         console.print(_figure_table(f"{split}: {title}", {rule: figures(scores[rule]) for rule in scores}, chosen))
 
     title = "relations, in percent" if task == "re" else f"exact spans, in percent (tag mode {metrics['tag_mode']})"
-    print_groups(title, scores)
+    if names := PART_NAMES.get(task):
+        print_groups(f"{names['spans']}, in percent", {rule: report["spans"] for rule, report in scores.items()})
+        print_groups(f"boundary form: {names['boundary']}", scores)
+        print_groups(
+            f"strict form: also {names['strict']}", {rule: report["strict"] for rule, report in scores.items()}
+        )
+    else:
+        print_groups(title, scores)
     if "pooled" in scores[chosen]:
         title = "the authors' POOLED scorer, which matches spans across sentences; not a true score"
         print_groups(title, {rule: report["pooled"] for rule, report in scores.items()})

@@ -1,25 +1,33 @@
-"""The tasks: everything on the host that differs between tagging spans and classifying relations."""
+"""The tasks: everything on the host that differs between the tagger, the relation model and the span model."""
 
 from collections.abc import Sequence
 
 from cfie_jax.batching.vocabulary import Vocabulary
-from cfie_jax.config.schema import Config
+from cfie_jax.config.conditions import FITS_SPAN_MODEL
+from cfie_jax.config.schema import Config, TaskName
 from cfie_jax.corpus.records import Record
 from cfie_jax.pretrained.encoders import Pretrained
 from cfie_jax.pretrained.vectors import Vectors
 from cfie_jax.tasks.protocol import Task
 from cfie_jax.tasks.relations import RelationTask
+from cfie_jax.tasks.span_model import OVERLAP_THAT_MATTERS, LinkTask, OverlappingSpanTask, hidden_share
 from cfie_jax.tasks.spans import SpanTask
 
-TASKS: dict[str, type[Task]] = {"ner": SpanTask, "ed": SpanTask, "re": RelationTask}
+
+def _kind(task: TaskName, uses_span_model: bool) -> type[Task]:
+    if task in ("ner", "ed"):
+        return OverlappingSpanTask if uses_span_model else SpanTask
+    return RelationTask if task == "re" else LinkTask
 
 
 def learn_vocabulary(records: Sequence[Record], config: Config) -> Vocabulary:
-    """Returns the vocabulary of some training records."""
-    return TASKS[config.task].learn_vocabulary(records, config)
+    """Returns the vocabulary of some training records, which also says whether the model is the span model."""
+    choice = config.model.span_model
+    overlaps = choice == "auto" and FITS_SPAN_MODEL.holds(config) and hidden_share(records) >= OVERLAP_THAT_MATTERS
+    return _kind(config.task, bool(overlaps) or choice == "always").learn_vocabulary(records, config)
 
 
 def task_of(
     config: Config, vocabulary: Vocabulary, vectors: Vectors | None = None, encoder: Pretrained | None = None
 ) -> Task:
-    return TASKS[config.task](config, vocabulary, vectors, encoder)
+    return _kind(config.task, vocabulary.shapes is not None)(config, vocabulary, vectors, encoder)

@@ -1,12 +1,13 @@
 """What a task must provide.
 
-A task divides records into units, which get one label each: tokens for spans, and pairs of spans for relations.
+A task divides records into units, which get one label each: tokens for a tagger, and pairs of spans for relations.
+The span model chooses its own units, and may give each several labels.
 Between `encode` and `with_predictions`, the same trainer, rules and decoder serve every task.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -17,6 +18,8 @@ from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.rules import rule_names
 from cfie_jax.config.schema import Config, Scope
 from cfie_jax.corpus.records import Record
+from cfie_jax.effects import Rule
+from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.pretrained.encoders import START, Pretrained
@@ -25,6 +28,8 @@ from cfie_jax.pretrained.vectors import Vectors
 FindSpans = Callable[[Sequence[Record]], list[Record]]
 Subject = tuple[Sequence[int], str | None]
 """A prediction to explain: the indices of its spans, and its label."""
+Place = tuple[int, ...]
+"""One of a scorer's rows without its label."""
 
 
 class Parse(Protocol):
@@ -80,7 +85,7 @@ class Task(ABC):
 
     @abstractmethod
     def training_set(self, records: Sequence[Record]) -> tuple[Sentences, np.ndarray]:
-        """Returns the model's inputs, and each unit's gold tag."""
+        """Returns the model's inputs, and each unit's gold tag, or for the span model each sentence's gold rows."""
 
     def training_sizes(self, records: Sequence[Record]) -> np.ndarray:
         """Returns the length of each training input, from which the buckets are chosen."""
@@ -93,6 +98,21 @@ class Task(ABC):
     def training_owners(self, records: Sequence[Record]) -> np.ndarray:
         """Returns the same for `training_set`."""
         return self.owners(records)
+
+    def runners_up(self, rule: Rule) -> list[Rule]:
+        return [replace(rule, offset=rule.offset + shift) for shift in self.runner_up_shifts]
+
+    def gather(self, decoded: Iterable[tuple[Spans, np.ndarray]]) -> Candidates:
+        """Joins what a rule predicts with what its `runners_up` do."""
+        return Candidates.gather(decoded)
+
+    def coherent(self, candidates: Candidates) -> Candidates:
+        """Returns calibrated candidates with any contradictions among their scores removed."""
+        return candidates
+
+    def lost(self, records: Sequence[Record], candidates: Candidates) -> dict[str, Any]:
+        """Returns the entry of a report that counts the gold which the model's bounds put out of reach, if any do."""
+        return {}
 
     def describe(self, train: Sequence[Record]) -> list[str]:
         """Returns what was concluded from the training records, as sentences for the log."""
@@ -133,7 +153,7 @@ class Task(ABC):
         return {}
 
     @abstractmethod
-    def excerpts(self, records: Sequence[Record], places: Sequence[Range]) -> list[Excerpt]:
+    def excerpts(self, records: Sequence[Record], places: Sequence[Place]) -> list[Excerpt]:
         """Returns the sentences around some of the scorer's places."""
 
     @abstractmethod

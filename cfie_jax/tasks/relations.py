@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cfie_jax.batching.contexts import Range, contexts_of, excerpt_of
+from cfie_jax.batching.contexts import contexts_of, excerpt_of
 from cfie_jax.batching.encoding import Sentences, encode
 from cfie_jax.batching.pairing import Pair, Pairing, originals
 from cfie_jax.batching.vocabulary import Vocabulary
@@ -19,7 +19,7 @@ from cfie_jax.evaluation.relation_scores import RelationScorer
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.support.messages import CfieError, some, warn
 from cfie_jax.syntax.mentions import with_mentions
-from cfie_jax.tasks.protocol import Excerpt, FindSpans, Parse, Subject, Task
+from cfie_jax.tasks.protocol import Excerpt, FindSpans, Parse, Place, Subject, Task
 
 
 class RelationTask(Task):
@@ -151,7 +151,7 @@ class RelationTask(Task):
     def scoring_notes(self) -> dict[str, Any]:
         return {"pairs": "all" if self.pairing.all_pairs else "listed"}
 
-    def excerpts(self, records: Sequence[Record], places: Sequence[Range]) -> list[Excerpt]:
+    def excerpts(self, records: Sequence[Record], places: Sequence[Place]) -> list[Excerpt]:
         pairs = [(record, pair) for record in records for pair in self.pairing.pairs(record)]
         return [
             Excerpt.of(*excerpt_of(record, [record.spans[index].token_range for index in pair]))

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cfie_jax.batching.contexts import Range, excerpt_of
+from cfie_jax.batching.contexts import excerpt_of
 from cfie_jax.batching.encoding import Sentences, encode, gold_tags, record_starts
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config, Scope
@@ -15,13 +15,13 @@ from cfie_jax.corpus.records import Record
 from cfie_jax.evaluation import maven
 from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.predictions import with_predictions
-from cfie_jax.evaluation.scores import Scorer
-from cfie_jax.tasks.protocol import Excerpt, FindSpans, Parse, Subject, Task
+from cfie_jax.evaluation.scores import Scorer, inner_scores
+from cfie_jax.tasks.protocol import Excerpt, FindSpans, Parse, Place, Subject, Task
 
 
 class SpanTask(Task):
     preferred_rules = ("x_and_s", "x_only")
-    runner_up_shifts = (-1.0, -2.0, -3.0, -4.5, -6.0)
+    runner_up_shifts: ClassVar[Sequence[float]] = (-1.0, -2.0, -3.0, -4.5, -6.0)
     explained_scopes: ClassVar[Mapping[str, Scope]] = {
         "the word": "token",
         "parent": "parent",
@@ -61,7 +61,7 @@ class SpanTask(Task):
         return Scorer(records, self.vocabulary, self.config.score, not self.config.data.is_benchmark)
 
     def report(self, records: Sequence[Record], scorer: Scorer, predicted: Spans) -> dict[str, Any]:
-        report = scorer.report(predicted)
+        report = scorer.report(predicted) | inner_scores(predicted, scorer.gold)
         if maven.has_candidates(records):
             answers = with_predictions(records, predicted, self.vocabulary.labels)
             report["official"] = maven.official_scores(records, answers)
@@ -70,18 +70,21 @@ class SpanTask(Task):
     def submission(self, predicted: Sequence[Record], train: Sequence[Record]) -> dict[str, bytes]:
         return maven.submission(predicted, maven.type_ids(train)) if maven.has_candidates(predicted) else {}
 
-    def excerpts(self, records: Sequence[Record], places: Sequence[Range]) -> list[Excerpt]:
-        starts = record_starts(records).tolist()
-        owners = [bisect_right(starts, start) - 1 for start, _ in places]
-        return [
-            Excerpt.of(*excerpt_of(records[owner], [(start - starts[owner], end - starts[owner])]))
-            for owner, (start, end) in zip(owners, places, strict=True)
-        ]
+    def excerpts(self, records: Sequence[Record], places: Sequence[Place]) -> list[Excerpt]:
+        starts, excerpts = record_starts(records).tolist(), []
+        for place in places:
+            owner = bisect_right(starts, place[0]) - 1
+            ranges = dict.fromkeys(filter(None, (place[:2], place[3:5])))  # A link's place has its second span too.
+            focus = [(start - starts[owner], end - starts[owner]) for start, end in ranges]
+            excerpts.append(Excerpt.of(*excerpt_of(records[owner], focus)))
+        return excerpts
 
     def subjects(self, asked: Record, predict: FindSpans, find_spans: FindSpans | None) -> tuple[Record, list[Subject]]:
         [predicted] = predict([asked])
-        labels = {span.token_range: span.label for span in predicted.spans}
-        record = dataclasses.replace(predicted, spans=asked.spans or predicted.spans)
+        if not asked.spans:
+            return predicted, [((index,), span.label) for index, span in enumerate(predicted.spans)]
+        labels = {span.token_range: span.label for span in sorted(predicted.spans, key=lambda span: span.score or 0)}
+        record = dataclasses.replace(predicted, spans=asked.spans, relations=())
         return record, [((index,), labels.get(span.token_range)) for index, span in enumerate(record.spans)]
 
     def single_input(self, record: Record, spans: Sequence[int]) -> tuple[Excerpt, Sentences, slice]:

@@ -16,8 +16,9 @@ from cfie_jax.devices.mesh import AXIS
 from cfie_jax.devices.staging import Staged, Tables
 from cfie_jax.layers.dropout import Noise, row_keys
 from cfie_jax.model.paths import tree_of
-from cfie_jax.model.weights import BERT, NAMES, Architecture, Weights
+from cfie_jax.model.weights import BERT, LINK_NAMES, NAMES, Architecture, Weights
 from cfie_jax.training.losses import scm_loss, token_loss
+from cfie_jax.training.span_loss import span_model_loss
 
 
 class TrainState(NamedTuple):
@@ -46,7 +47,7 @@ def make_optimiser(train: TrainConfig, steps_per_epoch: int) -> optax.GradientTr
     def rate_factor(name: str) -> float:
         if name.startswith(BERT):
             return train.bert_learning_rate / train.learning_rate
-        return {NAMES: 0.0, "inputs/tuned": train.word_rate_factor}.get(name, 1.0)
+        return {NAMES: 0.0, LINK_NAMES: 0.0, "inputs/tuned": train.word_rate_factor}.get(name, 1.0)
 
     def clip(gradients: Any, _: Any) -> Any:
         """As optax's clip_by_global_norm, but with one factor, which XLA fuses into Adam's pass."""
@@ -103,12 +104,14 @@ def make_update(
     def update(vectors: Array, state: TrainState, seed: Array, batch: Batch, tags: Array) -> tuple[TrainState, Array]:
         rows = len(tags) * jax.lax.axis_index(AXIS) + jnp.arange(len(tags))
         keys = row_keys(seed, state.step, rows)
-        real = jnp.arange(tags.shape[1]) < batch.lengths[:, None]
+        real = jnp.arange((batch.tokens if vocabulary.shapes else tags).shape[1]) < batch.lengths[:, None]
         tokens = jnp.maximum(jax.lax.psum(real.sum(), AXIS), 1)
 
         def shard_loss(weights: Weights, batch: Batch, tags: Array, keys: Array, real: Array) -> Array:
             model, noise = architecture.bind(weights), Noise(keys)
             s, h = model.factual(batch, vectors, noise)
+            if model.spans is not None:
+                return span_model_loss(model, s, h, batch, tags, vocabulary, train, noise) / tokens
             y, branches = model.logits(s, h, batch, noise)
             if model.crf is not None:
                 return model.crf.loss(y, tags, batch.lengths).sum() / tokens

@@ -41,7 +41,10 @@ class Trainer:
                 f"train.batch_size is {train.batch_size}, which {mesh.size} devices do not divide. "
                 f"Each batch is padded with {-train.batch_size % mesh.size} empty row(s)."
             )
-        if not 0 <= first.tags.min() <= first.tags.max() < architecture.shapes()["heads/x/bias"].size:
+        if (
+            first.tags.ndim == 1
+            and not 0 <= first.tags.min() <= first.tags.max() < architecture.shapes()["heads/x/bias"].size
+        ):
             raise ValueError("a gold tag lies outside the model's tags")
         self.schedules, self.mesh, self.forms, self.step = schedules, mesh, architecture.forms, 0
         self.steps_per_epoch, self.total = first.steps_per_epoch, train.epochs * first.steps_per_epoch

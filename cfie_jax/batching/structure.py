@@ -1,0 +1,140 @@
+"""What the span model learns about the shape of the training annotations. It predicts nothing of another shape.
+
+A link is a relation between two spans, or an event's argument: a link from the trigger, labelled with the role.
+"""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from cfie_jax.batching.contexts import Range
+from cfie_jax.corpus.records import Record, Relation
+from cfie_jax.support.messages import CfieError
+
+MAX_WIDTH, MIN_WIDTH = 64, 8
+"""The limits of a span width that is taken from the training data, in tokens."""
+RARE_OVERLAP = 0.02
+"""Below this share of the training links, overlapping links are taken for slips of the annotation."""
+
+
+@dataclass(frozen=True)
+class SpanShapes:
+    """The spans of the training data. For events, all but `width` describe the triggers alone."""
+
+    width: int
+    """The most tokens in a span."""
+    most_labels: int
+    """The most labels that one stretch of words has."""
+    nest: bool
+    cross: bool
+    """Whether two spans may overlap without one holding the other."""
+
+    @classmethod
+    def learn(cls, records: Sequence[Record], width: int | None, argument_types: Sequence[str]) -> "SpanShapes":
+        longest = max(len(range(*span.token_range)) for record in records for span in record.spans)
+        most_labels, kinds = 1, set()
+        for record in records:
+            spans = {(span.token_range, span.label) for span in record.spans if span.label not in argument_types}
+            ranges = Counter(place for place, _ in spans)
+            most_labels = max([most_labels, *ranges.values()])
+            kinds |= {outer[0] == inner[0] or inner[1] <= outer[1] for outer, inner in _overlapping(ranges)}
+        return cls(width or min(MAX_WIDTH, max(MIN_WIDTH, longest)), most_labels, True in kinds, False in kinds)
+
+
+@dataclass(frozen=True)
+class Links:
+    """The links of the training data. Types are numbers of the vocabulary's span labels."""
+
+    labels: Sequence[str]
+    counts: Sequence[int]
+    negative: str | None
+    """The label of a relation that says there is none."""
+    argument_types: int = 0
+    """For events, how many span labels never name a trigger. They come last, and are predicted only in a link."""
+    signatures: Sequence[Sequence[int]] = ()
+    """Each label number, first type and second type that occur together."""
+    most_labels: int = 1
+    """The most labels that one pair of spans has."""
+    loops: bool = False
+    """Whether a link's two ends may be the same words."""
+    overlap: bool = False
+    """Whether two links with one label may overlap at both ends."""
+
+    @classmethod
+    def learn(
+        cls, records: Sequence[Record], negative: str | None, span_labels: Sequence[str], argument_types: int
+    ) -> "Links":
+        by_record = [_distinct_links(record, negative) for record in records]
+        counts = Counter(label for links in by_record for label, *_ in links)
+        if not counts:
+            raise CfieError(f"Every training relation has the negative label, {negative}, so none can be learnt.")
+        labels, types = sorted(counts), {label: number for number, label in enumerate(span_labels)}
+        signatures = {(labels.index(each[0]), types[each[3]], types[each[4]]) for links in by_record for each in links}
+        places = [{link[:3] for link in links} for links in by_record]
+        return cls(
+            labels=labels,
+            counts=[counts[label] for label in labels],
+            negative=negative,
+            argument_types=argument_types,
+            signatures=sorted(map(list, signatures)),
+            most_labels=max(max(Counter(link[1:] for link in links).values(), default=1) for links in places),
+            loops=any(first == second for links in places for _, first, second in links),
+            overlap=sum(map(_overlapping_links, places)) > RARE_OVERLAP * counts.total(),
+        )
+
+
+def links_of(record: Record, negative: str | None) -> list[Relation]:
+    """Returns the relations that have a label other than the negative one."""
+    links = [relation for relation in record.relations if relation.label not in (None, negative)]
+    if any(len(relation.args) != 2 for relation in links):
+        raise CfieError(
+            f"Record {record.id} has a relation that does not have two arguments. Only the task re takes those, "
+            "and only on given spans."
+        )
+    return links
+
+
+def argument_types_of(records: Sequence[Record], negative: str | None) -> list[str]:
+    """Returns the span labels that events have as arguments, and never as triggers."""
+    ends = [link[3:] for record in records for link in _distinct_links(record, negative)]
+    return sorted({second for _, second in ends} - {first for first, _ in ends})
+
+
+def hidden_from_tagger(record: Record) -> int:
+    """Counts the spans that a tagger cannot learn, since it keeps the longer of two that overlap."""
+    spans, taken, hidden = {(span.token_range, span.label) for span in record.spans}, set[int](), 0
+    for (start, end), _ in sorted(spans, key=lambda span: (span[0][0] - span[0][1], span)):
+        if taken.isdisjoint(range(start, end)):
+            taken.update(range(start, end))
+        else:
+            hidden += 1
+    return hidden
+
+
+def _distinct_links(record: Record, negative: str | None) -> set[tuple[str, Range, Range, str, str]]:
+    ends = ((link.label, record.spans[link.args[0]], record.spans[link.args[1]]) for link in links_of(record, negative))
+    return {(str(label), one.token_range, other.token_range, one.label, other.label) for label, one, other in ends}
+
+
+def _overlapping(ranges: Iterable[Range]) -> Iterator[tuple[Range, Range]]:
+    """Yields each two ranges that overlap, the earlier one first."""
+    ordered = sorted(ranges)
+    for position, earlier in enumerate(ordered):
+        for later in itertools.islice(ordered, position + 1, None):
+            if later[0] >= earlier[1]:
+                break
+            yield earlier, later
+
+
+def _overlapping_links(links: Iterable[tuple[str, Range, Range]]) -> int:
+    """Counts the pairs of links that have one label, and overlap at both ends."""
+    seconds: dict[str, dict[Range, list[Range]]] = defaultdict(lambda: defaultdict(list))
+    for label, first, second in links:
+        seconds[label][first].append(second)
+    count = 0
+    for by_first in seconds.values():
+        count += sum(len(list(_overlapping(ranges))) for ranges in by_first.values())
+        for one, other in _overlapping(by_first):
+            count += sum(a[0] < b[1] and b[0] < a[1] for a in by_first[one] for b in by_first[other])
+    return count

@@ -1,0 +1,108 @@
+"""The span model's decoding step: under one rule, each candidate's best labels and their margins over tag 0.
+
+It runs on the devices. Offsets are then only thresholds on the margins, which the host applies to what is left.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from cfie_jax.batching.structure import SpanShapes
+from cfie_jax.batching.vocabulary import Vocabulary
+from cfie_jax.effects import Logits, Rule
+from cfie_jax.model.geometry import SpanBounds, holds, overlap
+from cfie_jax.model.links import NO_PAIR, Pairs, Signatures, margins
+
+
+class Ranked(NamedTuple):
+    """[batch, candidates, best labels]. The margin of a label that is never to be predicted is -inf."""
+
+    labels: Any
+    margins: Any
+    types: Any = None
+    """For links, [..., 2]: the labels of the two spans."""
+    type_margins: Any = None
+    """Their margins. That of a type which only arguments have is inf, since the link alone decides on it."""
+
+
+def rank(
+    names: Sequence[str],
+    vocabulary: Vocabulary,
+    rule: Int[Array, ""],
+    values: Any,
+    logits: tuple[Logits, Logits | None],
+    spans: SpanBounds,
+    pairs: Pairs | None,
+) -> tuple[Ranked, Ranked | None]:
+    """Ranks one shard's spans and links under the rule `names[rule]`, with `values` for alpha, s_share, tau, link_tau."""
+    assert vocabulary.shapes is not None
+
+    def margins_of(known: Vocabulary, of_kind: Logits | None, tau: Any) -> Array:
+        def under(name: str, given: Any) -> Array:
+            prior = jnp.asarray(known.log_prior(known.tags("bio")))
+            return margins(Rule(name, values[0], values[1], tau).for_label_sets(given, prior))
+
+        return jax.lax.switch(rule, [partial(under, name) for name in names], of_kind)
+
+    by_type = jnp.where(spans[..., 1:] > 0, margins_of(vocabulary, logits[0], values[2]), -jnp.inf)
+    best, labels = jax.lax.top_k(by_type[..., : vocabulary.standalone_labels], vocabulary.shapes.most_labels)
+    best = jnp.where(_unbeaten(best[..., 0], _clashing(spans, vocabulary.shapes))[..., None], best, -jnp.inf)
+    if pairs is None:
+        return Ranked(labels, best), None
+    by_label = margins_of(vocabulary.of_links(), logits[1], values[3])
+    return Ranked(labels, best), _rank_links(
+        vocabulary, by_label, _held(by_type, labels, best, vocabulary), spans, pairs
+    )
+
+
+def _held(by_type: Array, labels: Array, best: Array, vocabulary: Vocabulary) -> Float[Array, "batch spans types"]:
+    """Returns the margins of the types under which a span may be linked, and -inf for the others.
+
+    Those are its best label, any other that it probably has, and its best type among those of arguments.
+    """
+    types, count = jnp.arange(by_type.shape[-1]), vocabulary.standalone_labels
+    likely = ((jnp.arange(best.shape[-1]) == 0) & (best > -jnp.inf)) | (best > 0)
+    held = ((labels[..., None] == types) & likely[..., None]).any(-2)
+    if count < len(types):
+        held |= types == count + by_type[..., count:].argmax(-1, keepdims=True)
+    return jnp.where(held, by_type, -jnp.inf)
+
+
+def _rank_links(vocabulary: Vocabulary, by_label: Array, held: Array, spans: SpanBounds, pairs: Pairs) -> Ranked:
+    """Gives each pair its best labels among those that its spans' types had in training."""
+    assert vocabulary.links is not None
+    signatures, sentence = Signatures.of(vocabulary.links), jnp.arange(len(pairs))[:, None, None]
+    fit = signatures.fit(jax.nn.log_sigmoid(held), pairs)
+    allowed = signatures.allowed(fit) & (pairs[..., :1] != NO_PAIR)
+    best, labels = jax.lax.top_k(jnp.where(allowed, by_label, -jnp.inf), vocabulary.links.most_labels)
+    kind = jnp.where(jnp.asarray(signatures.labels.T)[labels], fit[:, :, None], -jnp.inf).argmax(-1)
+    types = jnp.stack([jnp.asarray(signatures.first)[kind], jnp.asarray(signatures.second)[kind]], axis=-1)
+    type_margins = held[sentence[..., None], pairs[:, :, None], types]
+    type_margins = jnp.where(types < vocabulary.standalone_labels, type_margins, jnp.inf)
+    if not vocabulary.links.overlap:
+        ends = jnp.repeat(spans[sentence, pairs], labels.shape[-1], axis=1)
+        flat = labels.reshape(len(labels), -1)
+        clashing = overlap(ends[:, :, None], ends[:, None]).all(-1) & (flat[:, :, None] == flat[:, None])
+        strength = jax.nn.log_sigmoid(best) + jax.nn.log_sigmoid(type_margins).sum(-1)
+        best = jnp.where(_unbeaten(strength.reshape(flat.shape), clashing).reshape(best.shape), best, -jnp.inf)
+    return Ranked(labels, best, types, type_margins)
+
+
+def _clashing(spans: SpanBounds, shapes: SpanShapes) -> Bool[Array, "batch spans spans"]:
+    """Marks the spans that overlap in a way that no two training spans did."""
+    one, other = spans[:, :, None], spans[:, None]
+    return overlap(one, other) & jnp.where(holds(one, other) | holds(other, one), not shapes.nest, not shapes.cross)
+
+
+def _unbeaten(strength: Float[Array, "batch n"], clashing: Bool[Array, "batch n n"]) -> Bool[Array, "batch n"]:
+    """Drops each candidate that clashes with a stronger one which stays. An odd number of rounds leaves no clash."""
+    own, rival, order = strength[:, :, None], strength[:, None], jnp.arange(strength.shape[1])
+    beaten_by = clashing & ((rival > own) | ((rival == own) & (order < order[:, None])))
+    stays = jnp.ones(strength.shape, bool)
+    for _ in range(3):
+        stays = ~(beaten_by & stays[:, None]).any(-1)
+    return stays

@@ -1,0 +1,166 @@
+"""Decoding for the span model: the devices rank each candidate's labels, and the host applies the offsets."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from jax.sharding import Mesh
+
+from cfie_jax.batching import rows
+from cfie_jax.batching.encoding import Sentences
+from cfie_jax.batching.rows import Rows
+from cfie_jax.batching.vocabulary import Vocabulary
+from cfie_jax.config.schema import Metric
+from cfie_jax.decoding.findings import BatchLogits
+from cfie_jax.decoding.ranking import Ranked, rank
+from cfie_jax.devices import hosts
+from cfie_jax.devices.mesh import REPLICATED, SHARDED, local_rows, place
+from cfie_jax.devices.programs import Program, fetch
+from cfie_jax.effects import RULES, Rule
+from cfie_jax.evaluation.scores import Scorer
+from cfie_jax.evaluation.tuning import families
+
+UNREAD = 256
+"""How many results of the ranking step may wait on the devices."""
+
+
+class Found(NamedTuple):
+    """Labelled candidates, each with its own margin and then those of its two spans, which are inf for a span."""
+
+    rows: Rows
+    margins: np.ndarray
+
+    @classmethod
+    def join(cls, parts: Sequence["Found"]) -> "Found":
+        empty = cls(np.zeros((0, rows.COLUMNS), np.int32), np.zeros((0, 3), np.float32))
+        return cls(*map(np.concatenate, zip(empty, *parts, strict=True)))
+
+    def over(self, rule: Rule) -> np.ndarray:
+        """Returns the margins over the rule's offsets. A candidate is predicted if all three are above 0."""
+        own = np.where(rows.is_link(self.rows), rule.link_offset, rule.offset)
+        return self.margins - np.stack(np.broadcast_arrays(own, rule.offset, rule.offset), axis=1)
+
+
+class RankingPrograms:
+    """A model's compiled ranking steps, one for each set of rules."""
+
+    def __init__(self, vocabulary: Vocabulary, mesh: Mesh) -> None:
+        self.vocabulary, self.mesh = vocabulary, mesh
+        self._programs: dict[tuple[str, ...], Program] = {}
+
+    def of(self, names: tuple[str, ...]) -> Program:
+        if names not in self._programs:
+            inputs = (REPLICATED, REPLICATED, SHARDED, SHARDED, SHARDED)
+            self._programs[names] = Program("rank", partial(rank, names, self.vocabulary), self.mesh, inputs, SHARDED)
+        return self._programs[names]
+
+
+@dataclass(frozen=True)
+class SpanDecoder:
+    programs: RankingPrograms
+    corpus: Sentences
+    scorer: Scorer | None
+
+    def __call__(
+        self, batches: Iterable[BatchLogits], rules: Sequence[Rule], confident: bool = False
+    ) -> "SpanFindings":
+        """Dispatches the work, and waits only if many results are unread."""
+        names, groups = tuple(name for name in RULES if any(rule.name == name for rule in rules)), families(rules)
+        step, findings = self.programs.of(names), SpanFindings(self, groups, confident)
+        values = [
+            (
+                np.int32(names.index(each.name)),
+                np.array([each.alpha, each.s_share, each.tau, each.link_tau], np.float32),
+            )
+            for each in groups
+        ]
+        values = place(values, self.programs.mesh, REPLICATED)
+        for batch in batches:
+            ranked = [step(*family, (batch.logits, batch.link_logits), *batch.kept) for family in values]
+            findings.add(batch.rows, (*batch.kept, ranked))
+        return findings
+
+
+class SpanFindings:
+    """Keeps, for each family of rules, the candidates that its lowest offsets predict."""
+
+    def __init__(self, decoder: SpanDecoder, groups: Mapping[Rule, Sequence[Rule]], confident: bool) -> None:
+        self._decoder, self._confident, self._groups = decoder, confident, list(groups.values())
+        self._family = {rule: number for number, group in enumerate(self._groups) for rule in group}
+        self._unread: deque[tuple[np.ndarray, Any]] = deque()
+        self._parts: list[list[Found]] = [[] for _ in groups]
+        self._kept: list[Rows] = [np.zeros((0, 4), np.int32)]
+
+    def add(self, sentences: np.ndarray, results: Any) -> None:
+        self._unread.append((sentences, results))
+        if len(self._unread) * len(self._groups) > UNREAD:
+            self._read(*self._unread.popleft())
+
+    def spans(self, rule: Rule) -> Rows:
+        """Returns the predictions as the decoder's scorer compares them."""
+        predicted, scorer = self.predictions(rule)[0], self._decoder.scorer
+        return predicted if scorer is None else scorer.rows(predicted)
+
+    def metric(self, rule: Rule, name: Metric) -> float:
+        assert self._decoder.scorer is not None
+        return self._decoder.scorer.metric(self.spans(rule), name)
+
+    def counts(self, rule: Rule) -> np.ndarray:
+        assert self._decoder.scorer is not None
+        return self._decoder.scorer.label_counts(self.spans(rule))
+
+    def predictions(self, rule: Rule) -> tuple[Rows, np.ndarray]:
+        """A link's confidence is its own probability times those of its spans."""
+        found, first = self._found[0][self._family[rule]], self._groups[self._family[rule]][0]
+        predicted = (found.over(rule) > 0).all(1)
+        found = Found(found.rows[predicted].astype(np.int64), found.margins[predicted])
+        columns = rows.COLUMNS if self._decoder.programs.vocabulary.links else rows.TYPE
+        return found.rows[:, :columns], np.exp(-np.logaddexp(0, -found.over(first)).sum(1))
+
+    @property
+    def considered(self) -> Rows:
+        """The bounds of every span and pair that was kept, as the columns `rows.BOUNDS`. It needs `confident`."""
+        return self._found[1]
+
+    @cached_property
+    def _found(self) -> tuple[list[Found], Rows]:
+        while self._unread:
+            self._read(*self._unread.popleft())
+        found, kept = zip(
+            *hosts.all_gather((list(map(Found.join, self._parts)), np.concatenate(self._kept))), strict=True
+        )
+        self._parts, self._kept = [], []
+        return [Found.join(parts) for parts in zip(*found, strict=True)], np.concatenate(kept)
+
+    def _read(self, sentences: np.ndarray, results: Any) -> None:
+        spans, pairs, by_family = fetch(results)
+        real, first_link = spans[..., 1] > 0, len(self._decoder.programs.vocabulary.labels)
+        spans = spans + self._decoder.corpus.starts[local_rows(sentences), None, None].astype(np.int32)
+        bounds, filled = [np.pad(spans, ((0, 0), (0, 0), (0, 2)))], [real]
+        if pairs is not None:
+            bounds.append(spans[np.arange(len(spans))[:, None, None], pairs].reshape(*pairs.shape[:2], 4))
+            filled.append(pairs[..., 0] >= 0)
+        self._kept += [each[mask] for each, mask in zip(bounds, filled, strict=True) if self._confident]
+        for parts, group, (of_spans, of_links) in zip(self._parts, self._groups, by_family, strict=True):
+            lowest = min(rule.offset for rule in group)
+            parts.append(_above(of_spans, bounds[0], 0, lowest, lowest))
+            if of_links is not None:
+                parts.append(_above(of_links, bounds[1], first_link, min(rule.link_offset for rule in group), lowest))
+
+
+def _above(ranked: Ranked, bounds: np.ndarray, first_label: int, offset: float, span_offset: float) -> Found:
+    """Returns the labelled candidates whose margin is above `offset`, and whose spans' are above `span_offset`."""
+    passes = ranked.margins > offset
+    if ranked.types is not None:
+        passes &= (ranked.type_margins > span_offset).all(-1)
+    sentence, slot, _ = np.nonzero(passes)
+    found = Found(np.zeros((len(slot), rows.COLUMNS), np.int32), np.full((len(slot), 3), np.inf, np.float32))
+    found.rows[:, rows.BOUNDS], found.margins[:, 0] = bounds[sentence, slot], ranked.margins[passes]
+    found.rows[:, rows.LABEL] = first_label + ranked.labels[passes]
+    if ranked.types is not None:
+        found.rows[:, [rows.TYPE, rows.SECOND_TYPE]] = ranked.types[passes]
+        found.margins[:, 1:] = ranked.type_margins[passes]
+    return found

@@ -1,0 +1,171 @@
+"""The span model's tasks: spans that may overlap, and for `joint` and `events` the links between them."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cfie_jax.batching import rows
+from cfie_jax.batching.contexts import Range, excerpt_of
+from cfie_jax.batching.encoding import Sentences, record_starts
+from cfie_jax.batching.rows import Rows
+from cfie_jax.batching.structure import Links, SpanShapes, argument_types_of, hidden_from_tagger
+from cfie_jax.batching.vocabulary import Vocabulary
+from cfie_jax.config.schema import Config
+from cfie_jax.corpus.pair_lists import negative_label
+from cfie_jax.corpus.records import Record
+from cfie_jax.effects import Rule
+from cfie_jax.evaluation.candidates import Candidates
+from cfie_jax.evaluation.link_scores import LinkScorer
+from cfie_jax.evaluation.predictions import with_links
+from cfie_jax.evaluation.scores import Scorer, is_among
+from cfie_jax.support.messages import CfieError
+from cfie_jax.tasks.protocol import Excerpt, FindSpans, Parse, Subject
+from cfie_jax.tasks.spans import SpanTask
+
+OVERLAP_THAT_MATTERS = 0.03
+"""`model.span_model=auto` chooses the span model where a tagger would lose this share of the training spans."""
+
+
+def hidden_share(records: Sequence[Record]) -> float:
+    """Returns the share of the spans that a tagger cannot learn, since they overlap others."""
+    spans = sum(len({(span.token_range, span.label) for span in record.spans}) for record in records)
+    return sum(map(hidden_from_tagger, records)) / max(1, spans)
+
+
+class OverlappingSpanTask(SpanTask):
+    """Entities or triggers that may nest, overlap and have several labels."""
+
+    runner_up_shifts = (-6.0,)
+
+    @staticmethod
+    def learn_vocabulary(records: Sequence[Record], config: Config) -> Vocabulary:
+        shapes = SpanShapes.learn(records, config.model.span_width, ())
+        return dataclasses.replace(Vocabulary.build(records, config.model), shapes=shapes)
+
+    @property
+    def width(self) -> int:
+        assert self.vocabulary.shapes is not None
+        return self.vocabulary.shapes.width
+
+    def describe(self, train: Sequence[Record]) -> list[str]:
+        notes = []
+        if self.config.model.span_model == "auto" and self.vocabulary.links is None:
+            notes.append(
+                f"Using the span model, since a tagger could not learn the {hidden_share(train):.0%} of the training "
+                "spans that overlap another. For a tagger, set model.span_model=never."
+            )
+        notes.append(f"Spans may have up to {self.width} tokens.")
+        for kind, counts in self._lost(train, None).items():
+            if counts["too_wide"] or counts["across_sentences"]:
+                notes.append(
+                    f"Of {counts['gold']:,} training {kind}, {counts['too_wide']:,} are lost to that width and "
+                    f"{counts['across_sentences']:,} for crossing sentences."
+                )
+        return notes
+
+    def training_set(self, records: Sequence[Record]) -> tuple[Sentences, np.ndarray]:
+        sentences, gold = self.encode(records), rows.rows_of(records, self.vocabulary)
+        lost = np.any(list(rows.beyond_bounds(gold, sentences.starts, self.width).values()), axis=0)
+        return sentences, rows.by_sentence(gold[~lost], sentences)
+
+    def runners_up(self, rule: Rule) -> list[Rule]:
+        return [
+            dataclasses.replace(rule, offset=rule.offset + shift, link_offset=rule.link_offset + shift)
+            for shift in self.runner_up_shifts
+        ]
+
+    def gather(self, decoded: Iterable[tuple[Rows, np.ndarray]]) -> Candidates:
+        (chosen, _), *others = found = list(decoded)
+        every, scores = found[-1]
+        return Candidates(every, scores, is_among(every, chosen) if others else np.ones(len(every), bool))
+
+    def lost(self, records: Sequence[Record], candidates: Candidates) -> dict[str, Any]:
+        return {"lost": self._lost(records, candidates.considered)}
+
+    def single_input(self, record: Record, spans: Sequence[int]) -> tuple[Excerpt, Sentences, slice]:
+        ranges: list[Range] = [record.spans[index].token_range for index in spans]
+        first, last = min(ranges)[0], max(end for _, end in ranges)
+        if any(first < start < last for start in record.sentence_starts or ()):
+            raise CfieError("--args names words of different sentences, and this model works within one.")
+        if (widest := max(end - start for start, end in ranges)) > self.width:
+            raise CfieError(f"--args names {widest} tokens, and this model's spans have up to {self.width}.")
+        context, focus = excerpt_of(dataclasses.replace(record, spans=(), relations=()), ranges)
+        return Excerpt.of(context, focus), self.encode([context]), slice(*focus[0])
+
+    def _lost(self, records: Sequence[Record], considered: Rows | None) -> dict[str, dict[str, int]]:
+        """Counts the gold spans and links, and those that each bound puts out of reach."""
+        gold, offsets = rows.rows_of(records, self.vocabulary), record_starts(records)
+        starts = [
+            offset + start for offset, each in zip(offsets, records, strict=False) for start, _ in each.sentences()
+        ]
+        reasons = rows.beyond_bounds(gold, np.array(starts), self.width)
+        if considered is not None:
+            reasons["not_in_top"] = ~is_among(gold[:, rows.BOUNDS], considered) & ~np.any([*reasons.values()], axis=0)
+        kinds = {"spans": ~rows.is_link(gold)} | ({"links": rows.is_link(gold)} if self.vocabulary.links else {})
+        return {
+            kind: {"gold": int(own.sum())} | {reason: int((own & lost).sum()) for reason, lost in reasons.items()}
+            for kind, own in kinds.items()
+        }
+
+
+class LinkTask(OverlappingSpanTask):
+    """`joint`, entities with their relations, and `events`, triggers with their arguments."""
+
+    @staticmethod
+    def learn_vocabulary(records: Sequence[Record], config: Config) -> Vocabulary:
+        negative = negative_label(records, config.data) if config.task == "joint" else None
+        arguments = argument_types_of(records, negative) if config.task == "events" else []
+        vocabulary = Vocabulary.build(records, config.model).with_last(arguments)
+        return dataclasses.replace(
+            vocabulary,
+            shapes=SpanShapes.learn(records, config.model.span_width, arguments),
+            links=Links.learn(records, negative, vocabulary.labels, len(arguments)),
+        )
+
+    def describe(self, train: Sequence[Record]) -> list[str]:
+        negative = self.vocabulary.links and self.vocabulary.links.negative
+        note = f"The label {negative} counts as no relation. To learn it, set data.negative_label= to nothing."
+        return super().describe(train) + [note] * bool(negative)
+
+    def prediction_inputs(self, records: Sequence[Record], parse: Parse, find_spans: FindSpans | None) -> list[Record]:
+        return parse([dataclasses.replace(record, spans=(), relations=()) for record in records])
+
+    def coherent(self, candidates: Candidates) -> Candidates:
+        """A link scores no more than its spans, so that no threshold keeps it without them."""
+        found, scores, links = candidates.spans, candidates.scores.copy(), rows.is_link(candidates.spans)
+        of_span = dict(zip(map(tuple, found[~links, : rows.TYPE].tolist()), scores[~links].tolist(), strict=True))
+        for end in ([rows.START, rows.END, rows.TYPE], [rows.SECOND_START, rows.SECOND_END, rows.SECOND_TYPE]):
+            scores[links] = np.minimum(
+                scores[links], [of_span.get(tuple(each), 1) for each in found[links][:, end].tolist()]
+            )
+        return candidates._replace(scores=scores)
+
+    def with_predictions(self, records: Sequence[Record], predicted: Rows, scores: Sequence[float]) -> list[Record]:
+        return with_links(records, predicted, self.vocabulary, scores)
+
+    def predictions_in(self, predicted: Sequence[Record], gold: Sequence[Record]) -> Rows:
+        return self.scorer(gold).rows(rows.rows_of(predicted, self.vocabulary))
+
+    def scorer(self, records: Sequence[Record]) -> Scorer:
+        config = self.config
+        return LinkScorer(records, self.vocabulary, config.score, not config.data.is_benchmark, config.task)
+
+    def report(self, records: Sequence[Record], scorer: Scorer, predicted: Rows) -> dict[str, Any]:
+        return scorer.report(predicted)
+
+    def subjects(self, asked: Record, predict: FindSpans, find_spans: FindSpans | None) -> tuple[Record, list[Subject]]:
+        """Two named spans are explained as a link, and any other number each by itself."""
+        record, spans = super().subjects(asked, predict, find_spans)
+        if not asked.spans:
+            alone = set(self.vocabulary.of_spans().labels)
+            links: list[Subject] = [(link.args, link.label) for link in record.relations]
+            return record, [*links, *((indices, label) for indices, label in spans if label in alone)]
+        if len(asked.spans) != 2:
+            return record, spans
+        [predicted], ranges = predict([asked]), [span.token_range for span in asked.spans]
+        found = [
+            link for link in predicted.relations if [predicted.spans[at].token_range for at in link.args] == ranges
+        ]
+        return (predicted, [(link.args, link.label) for link in found]) if found else (record, [((0, 1), None)])

@@ -1,0 +1,108 @@
+"""The span model's loss: a sigmoid cross-entropy for each cheap score, and for each label of each kept candidate.
+
+Gold spans and gold pairs are always kept in training. The other slots go to the likeliest mistakes.
+"""
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Bool, Float, Int
+
+from cfie_jax.batching import rows
+from cfie_jax.batching.batches import Batch
+from cfie_jax.batching.vocabulary import Vocabulary
+from cfie_jax.config.schema import TrainConfig
+from cfie_jax.layers.dropout import Noise
+from cfie_jax.model.edges import PerToken
+from cfie_jax.model.geometry import Placed
+from cfie_jax.model.links import NO_PAIR, Signatures, margins
+from cfie_jax.model.paths import tree_of
+from cfie_jax.model.scm import SCM
+from cfie_jax.model.span_graph import SpanOutcome, pair_priority, span_context, span_outcome
+
+GoldRows = Int[Array, "batch rows columns"]
+_ALWAYS = 1e4
+"""Added to the priority of a gold candidate."""
+
+
+def label_set_loss(
+    logits: Float[Array, "... tags"], gold: Bool[Array, "... labels"], allowed: Array | bool, smoothing: float
+) -> Float[Array, "..."]:
+    """Each allowed label is a yes or a no of its own, so that a candidate may have any number of them."""
+    target = (1 - smoothing) * gold + smoothing / logits.shape[-1]
+    return jnp.where(allowed, optax.sigmoid_binary_cross_entropy(margins(logits), target), 0).sum(-1)
+
+
+def span_model_loss(
+    model: SCM,
+    s: PerToken,
+    h: PerToken,
+    batch: Batch,
+    gold: GoldRows,
+    vocabulary: Vocabulary,
+    train: TrainConfig,
+    noise: Noise,
+) -> Float[Array, ""]:
+    """Returns the sum of the losses over a batch. The spans' labels follow Eq. 2, as a tagger's tags do."""
+    assert model.spans is not None
+    tree, start, end = tree_of(batch), gold[..., rows.START], gold[..., rows.END]
+    is_span = (end > 0) & (gold[..., rows.SECOND_END] == 0)
+    proposed = model.spans.propose(h, tree)
+    starts = jax.nn.one_hot(start, proposed.shape[1]) * is_span[..., None]
+    is_gold = starts.mT @ jax.nn.one_hot(end - start - 1, proposed.shape[2]) > 0
+    loss = _sum_where(model.spans.exists(tree), optax.sigmoid_binary_cross_entropy(proposed, is_gold))
+
+    spans = Placed.of(model.spans.best(proposed + _ALWAYS * is_gold, tree), tree)
+    outcome = span_outcome(
+        model, h, proposed, spans, span_context(model, s, proposed, spans, batch, noise), batch, noise
+    )
+    types = _labels(_matches(spans, gold, rows.START) & is_span[:, None], gold[..., rows.LABEL], len(vocabulary.labels))
+    terms = [(train.joint_weight, outcome.y), *((train.branch_weight, each) for each in outcome.branches.values())]
+    for weight, logits in terms:
+        loss += weight * _sum_where(spans.real, label_set_loss(logits, types, True, train.smoothing)) if weight else 0
+    if model.links is not None:
+        loss += _link_loss(model, h, batch, spans, outcome, types, gold, vocabulary, train, noise)
+    return loss
+
+
+def _link_loss(
+    model: SCM,
+    h: PerToken,
+    batch: Batch,
+    spans: Placed,
+    outcome: SpanOutcome,
+    types: Bool[Array, "batch spans types"],
+    gold: GoldRows,
+    vocabulary: Vocabulary,
+    train: TrainConfig,
+    noise: Noise,
+) -> Float[Array, ""]:
+    assert model.links is not None and vocabulary.links is not None
+    tree, signatures, sentence = tree_of(batch), Signatures.of(vocabulary.links), jnp.arange(len(gold))[:, None]
+    firsts, seconds = _matches(spans, gold, rows.START), _matches(spans, gold, rows.SECOND_START)
+    is_gold = firsts.astype(jnp.float32) @ seconds.astype(jnp.float32).mT > 0
+    proposed, taught = model.links.propose(outcome.x, spans), model.links.exists(spans)
+    loss = _sum_where(taught, optax.sigmoid_binary_cross_entropy(proposed, is_gold))
+
+    priority = pair_priority(proposed, outcome, signatures) + _ALWAYS * is_gold
+    pairs = model.links.best(jnp.where(taught, priority, -jnp.inf), spans, tree)
+    logits = model.links(h, outcome.x, spans, proposed, pairs, tree, noise)
+    matches = firsts[sentence, pairs[..., 0]] & seconds[sentence, pairs[..., 1]]
+    labels = _labels(matches, gold[..., rows.LABEL] - len(vocabulary.labels), len(vocabulary.links.labels))
+    # Labels that the types rule out are never predicted, so they are not taught. A wrong span may have any type.
+    possible = jnp.where(types | ~types.any(-1, keepdims=True), 0, -jnp.inf)
+    allowed = signatures.allowed(signatures.fit(possible, pairs))
+    return loss + _sum_where(pairs[..., 0] != NO_PAIR, label_set_loss(logits, labels, allowed, train.smoothing))
+
+
+def _matches(spans: Placed, gold: GoldRows, column: int) -> Bool[Array, "batch spans rows"]:
+    """Marks the gold rows that have each span's range from `column` on."""
+    return (spans.bounds[:, :, None] == gold[:, None, :, column : column + 2]).all(-1) & spans.real[..., None]
+
+
+def _labels(matches: Bool[Array, "batch candidates rows"], labels: Int[Array, "batch rows"], count: int) -> Array:
+    return matches.astype(jnp.float32) @ jax.nn.one_hot(labels, count) > 0
+
+
+def _sum_where(kept: Array, losses: Array) -> Float[Array, ""]:
+    return jnp.where(kept, losses, 0).sum()
