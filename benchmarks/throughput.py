@@ -1,7 +1,8 @@
 """Our speed beside PyTorch's: python -m benchmarks.throughput --json FILE
 
-The models have the papers' sizes. The tagger's batches come from the MAVEN subset, and the relation models' from
-NYT24's. --full times every model at two batch sizes. docs/performance.md gives the method and the figures.
+The models have the papers' sizes. The tagger's batches come from the MAVEN subset, the relation models' from
+NYT24's, and the span model's from SciERC. --full times the papers' models at two batch sizes. docs/performance.md gives
+the method and the figures.
 """
 
 import argparse
@@ -14,7 +15,7 @@ from typing import Any
 
 import torch
 
-from benchmarks import full, prepared, relations
+from benchmarks import full, prepared, relations, span_model
 from benchmarks.flops import forward_flops, large_product
 from benchmarks.measuring import compilations, in_rounds, machine, peak_resident_mb, say, seconds, spread, time_ratios
 from benchmarks.padding import padding_share, slot_counts
@@ -34,6 +35,8 @@ CONFIGS = {
     "cfie": ("nyt24:subset,cfie", {}),
     "aggcn": ("nyt24:subset,aggcn", {}),
     "bert": ("maven:subset,bert", {}),
+    "joint": ("joint:light", {"data.source": "scierc"}),
+    "entities": ("ner:light", {"data.source": "scierc"}),
 }
 RATIOS = {
     "counterfactual_over_plain": ("counterfactual", "plain"),
@@ -148,9 +151,11 @@ def _figures(flags: argparse.Namespace) -> Iterator[dict[str, Any]]:
         rows = full.rows(model, flags.models or full.usual_models(), flags.rounds, not flags.no_compile, flags.together)
         yield from ({"full": done} for done in itertools.accumulate([row] for row in rows))
         return
-    if flags.only != "relations":
+    if flags.only in (None, "tagger"):
         yield measure(model("tagger"), steps=32, stride=4, rounds=flags.rounds)
-    if flags.only != "tagger":
+    if flags.only in (None, "spans"):
+        yield {"spans": span_model.measure(model("joint"), model("entities"), steps=16, rounds=flags.rounds)}
+    if flags.only in (None, "relations"):
         yield {"relations": relations.measure(model("cgcn"), model("cfie"), steps=12, stride=2, rounds=flags.rounds)}
 
 
@@ -164,7 +169,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", metavar="FILE", help="where to write every figure")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--only", choices=("tagger", "relations"), help="run one part")
+    parser.add_argument("--only", choices=("tagger", "spans", "relations"), help="run one part")
     parser.add_argument("--full", action="store_true", help="training and inference of every model, at two batch sizes")
     parser.add_argument(
         "--models", nargs="+", choices=full.MODELS, help="those of --full; on a CPU, bf16 must be named"
@@ -188,7 +193,7 @@ def main() -> None:
         parser.exit(2, f"error: {error}\n")
     if flags.full:
         print(full.markdown(figures["full"]))
-    for part in (figures, figures.get("relations", {})):
+    for part in (figures, figures.get("spans", {}), figures.get("relations", {})):
         for name, each in part.get("spread", {}).items():
             print(f"{name:40}{each['median']:10.2f}   ({each['least']:.2f} to {each['most']:.2f})")
         for name, each in part.get("real_tokens_per_second", {}).items():

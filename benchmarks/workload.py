@@ -19,6 +19,7 @@ from benchmarks.pytorch_tagger import PyTorchTagger, PyTorchTrainer, Tuning, Yar
 from cfie_jax.batching.batches import FILLER, make_batch
 from cfie_jax.batching.schedule import Schedule, training_widths
 from cfie_jax.causal.runner import Runner
+from cfie_jax.causal.span_step import SpanRunner
 from cfie_jax.devices.allocator import keep_freed_memory
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.devices.programs import wait_for_compilers
@@ -44,7 +45,7 @@ class Workload:
         """
         config, train, dev = prepared.config, prepared.train, prepared.dev
         repeated = np.tile(np.arange(len(train.lengths)), copies)
-        tags = prepared.tags if train.arguments is None else prepared.tags[repeated]
+        tags = prepared.tags if train.arguments is None and prepared.tags.ndim == 1 else prepared.tags[repeated]
         train, dev = (
             some_sentences(train, repeated),
             some_sentences(dev, np.tile(np.arange(len(dev.lengths)), copies)),
@@ -67,7 +68,8 @@ class Workload:
 
     def runner(self, general: bool = False) -> Runner:
         architecture = with_general_step(self.architecture) if general else self.architecture
-        return Runner(architecture, self.config.mask, self.widths, self.config.train.eval_batch_size, self.mesh)
+        runner = SpanRunner if architecture.vocabulary.shapes else Runner
+        return runner(architecture, self.config.mask, self.widths, self.config.train.eval_batch_size, self.mesh)
 
     def compile_training(self) -> None:
         """Compiles each bucket's step side by side, without running it and so without its memory."""

@@ -38,7 +38,7 @@ def rank(
     spans: SpanBounds,
     pairs: Pairs | None,
 ) -> tuple[Ranked, Ranked | None]:
-    """Ranks one shard's spans and links under the rule `names[rule]`, with `values` for alpha, s_share, tau, link_tau."""
+    """Ranks one shard's candidates under the rule `names[rule]`. `values` are alpha, s_share, tau and link_tau."""
     assert vocabulary.shapes is not None
 
     def margins_of(known: Vocabulary, of_kind: Logits | None, tau: Any) -> Array:
