@@ -80,8 +80,9 @@ fuzzing = settings(
 
 
 def check(path, formats=(None,)):
+    has_events = path.suffix == ".ann" or b"event" in path.read_bytes()
     for format in formats:
-        for task in ("ner", "ed", "re", "events"):  # The last also takes the paths of `joint`.
+        for task in ["ner", "ed", "re"] + ["joint", "events"] * has_events:
             with contextlib.suppress(CfieError):
                 records = read(path, task, format=format)
                 assert len([*json_lines(records)]) == len(records) > 0

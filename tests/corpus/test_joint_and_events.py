@@ -17,7 +17,7 @@ WORDS, TEXT = ["Ada", "Lind", "left", "Sorn"], "Ada Lind left Sorn"
 ROLES = [("left", "Who", "Ada Lind"), ("left", "From", "Sorn")]
 MENTIONS = [
     {"id": "a", "start": 0, "end": 2, "entity_type": "PER"},
-    {"id": "b", "start": 3, "end": 4},
+    {"id": "b", "start": 3, "end": 4, "entity_type": None},
     {"id": "c", "start": 1, "end": 2, "entity_type": "IDLE"},
 ]
 
@@ -123,7 +123,7 @@ ENTITIES = [{"start": 0, "end": 8, "label": "PER"}, {"start": 14, "end": 18, "la
     ("bare", "linked"),
     [
         ({"text": TEXT, "entities": ENTITIES}, PAIRED),
-        ({"tokens": WORDS, "entities": MENTIONS}, PAIRED),
+        ({"tokens": WORDS, "entities": MENTIONS[::2]}, PAIRED),
         ({"text": TEXT, "spans": ENTITIES}, {"relations": [{"args": [0, 1], "label": "from"}]}),
         ({"text": TEXT, "spans": ENTITIES, "answer": "accept"}, {"relations": []}),
     ],

@@ -388,6 +388,11 @@ def test_prediction_reads_the_text_whatever_stands_beside_it(write, other):
     assert (record.text, record.labelled) == ("Ada", False)
 
 
+def test_a_key_without_a_name_is_not_taken_for_the_text(write):
+    [record] = read(write("a.jsonl", '{"tokens": ["Ada"], "": 0}'), "ner")
+    assert record.text == "Ada"
+
+
 def test_our_records_keep_their_tokens_and_tags_without_a_text(write):
     item = {"tokens": WORDS[0], "pos": ["X"] * 5, "spans": keyed(BY_CHARACTER[0], "start", "end", "label")}
     [record] = read(write("a.jsonl", lines(item)), "ner")

@@ -58,8 +58,10 @@ def links_of(source: Source, item: Fields, keys: Sequence[str], key: str, spans:
 def events_of(source: Source, item: Fields, key: str, entity_keys: Sequence[str]) -> tuple[list[Mark], list[Link]]:
     """Returns the triggers and arguments of the events under `key`, and a link for each role, by their indices."""
     listed = (name for name in (*entity_keys, *SPAN_KEYS) if name != key and item.key_of([name], list))
-    keys = [name for name in listed if any(map(has_offsets, item.values[name][:1]))]
-    entities = marks_of(source.quietly(), item, keys[:1])  # Entities without a type are usual here, and need no note.
+    mentions: list[Any] = next(
+        (item.values[name] for name in listed if any(map(has_offsets, item.values[name][:1]))), []
+    )
+    entities = [_entity(source, item, mention) for mention in mentions]
     marks: list[Mark] = []
     links = []
     for event in item.optional(key, list) or ():
@@ -70,6 +72,13 @@ def events_of(source: Source, item: Fields, key: str, entity_keys: Sequence[str]
             links.append(Link(trigger, len(marks), role))
             marks.append(argument)
     return [mark._replace(key=index) for index, mark in enumerate(marks)], links
+
+
+def _entity(source: Source, item: Fields, given: Any) -> Mark:
+    """Returns a span that may fill a role. Its type may be missing, null or empty."""
+    if isinstance(given, dict) and all(given.get(key) in (None, "") for key in LABEL_KEYS):
+        given = given | {"label": UNTYPED}
+    return mark_of(source, item, given)
 
 
 def _event_arguments(item: Fields, event: Any) -> list[Any]:
@@ -98,8 +107,6 @@ def _argument(source: Source, item: Fields, given: Any, entities: Sequence[Mark]
         if entity := next((each for each in entities if name is not None and each.key == name), None):
             return entity, role
         raise item.error(f'an event\'s argument needs "start" and "end", or an entity\'s id, not {str(given)[:80]}.')
-    values = {key: value for key, value in argument.values.items() if key not in (role_key, "entity") and value != ""}
-    is_typed = any(values.get(key) is not None for key in LABEL_KEYS)
-    mark = mark_of(source, item, values if is_typed else values | {"label": UNTYPED})
-    types = (each.label for each in entities if each.parts == mark.parts and not is_typed)
+    mark = _entity(source, item, argument.values | {role_key: None, "entity": None})
+    types = (each.label for each in entities if each.parts == mark.parts and mark.label == UNTYPED)
     return mark._replace(label=next(types, mark.label)), role

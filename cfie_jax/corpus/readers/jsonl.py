@@ -63,9 +63,9 @@ def check_unannotated(source: Source) -> None:
         if keys := [key] if (key := annotation_key(item)) else _flat_annotation(item):
             raise _unread(source, item, keys)
     check_relations_are_read(source)
-    keys = [item.key_of(TEXT_KEYS, str) or "" for item in items]
-    if seen := annotation_in([item.values.get(key, "") for item, key in zip(items, keys, strict=True)]):
-        raise _unread(source, items[seen[0] - 1], [keys[seen[0] - 1]])
+    if seen := annotation_in([_plain_text(item) for item in items]):
+        item = items[seen[0] - 1]
+        raise _unread(source, item, [item.key_of(TEXT_KEYS, str) or "text"])
     if source.sample and not source.has("text") and not source.has("tokens"):
         item = source.sample[0]
         is_nested = any(isinstance(value, list | dict) for value in item.values.values())
@@ -82,10 +82,14 @@ def check_relations_are_read(source: Source) -> None:
             raise _unread(source, item, keys)
 
 
+def _plain_text(item: Fields) -> str:
+    return item.values[key] if (key := item.key_of(TEXT_KEYS, str)) else ""
+
+
 def _flat_annotation(item: Fields) -> list[str]:
     """Returns the keys by which the object is one span or one pair of its text, as a table's row may be."""
     keys = {role: list(item.values)[at] for role, at in column_roles(list(item.values)).items()}
-    text = item.values.get(item.key_of(TEXT_KEYS, str) or "", "")
+    text = _plain_text(item)
     match {role: item.values[key] for role, key in keys.items()}:
         case {"start": int(start), "end": int(end), "tag": str()} if 0 <= start < end <= len(text):
             return [keys["start"], keys["end"], keys["tag"]]
