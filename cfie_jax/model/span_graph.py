@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from cfie_jax.batching.batches import Batch
@@ -69,7 +70,6 @@ def pair_priority(
     """Returns the log probability that both spans have types that are ever linked, and that they are linked."""
     by_label = margins(outcome.y) / len(outcome.branches)
     first, second = (
-        jax.nn.log_sigmoid(by_label[..., sorted(set(types.tolist()))].max(-1))
-        for types in (signatures.first, signatures.second)
+        jax.nn.log_sigmoid(by_label[..., np.unique(types)].max(-1)) for types in (signatures.first, signatures.second)
     )
     return jax.nn.log_sigmoid(proposed) + jnp.add(first[:, :, None], second[:, None])

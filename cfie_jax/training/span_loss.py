@@ -5,6 +5,7 @@ Gold spans and gold pairs are always kept in training. The other slots go to the
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
@@ -81,7 +82,10 @@ def _link_loss(
     tree, signatures, sentence = tree_of(batch), Signatures.of(vocabulary.links), jnp.arange(len(gold))[:, None]
     firsts, seconds = _matches(spans, gold, rows.START), _matches(spans, gold, rows.SECOND_START)
     is_gold = firsts.astype(jnp.float32) @ seconds.astype(jnp.float32).mT > 0
-    proposed, taught = model.links.propose(outcome.x, spans), model.links.exists(spans)
+    # A link is learnt given that its spans are right. An event's argument is the exception: the link has to find it.
+    proposed, is_first = model.links.propose(outcome.x, spans), types[..., np.unique(signatures.first)].any(-1)
+    is_second = types.any(-1) | bool(vocabulary.links.argument_types)
+    taught = model.links.exists(spans) & is_first[:, :, None] & is_second[:, None]
     loss = _sum_where(taught, optax.sigmoid_binary_cross_entropy(proposed, is_gold))
 
     priority = pair_priority(proposed, outcome, signatures) + _ALWAYS * is_gold

@@ -77,6 +77,26 @@ def test_raw_text_takes_its_spans_from_a_tagger_or_from_spacy(run, tmp_path, eng
     with pytest.raises(CfieError, match="names a tagger"):
         cfie_jax.load(run, entities=run)
 
+    gold, both = relation_records([6] * 20, seed=5), cfie_jax.load(run, entities=tmp_path / "ner")
+    write_records(tmp_path / "gold.jsonl", gold)
+    models = ["--model", str(run), "--entities", str(tmp_path / "ner")]
+    assert main(["evaluate", *models, "--input", str(tmp_path / "gold.jsonl"), "--output", str(tmp_path / "m")]) == 0
+    predicted = both([dataclasses.replace(each, spans=(), relations=(), labelled=False) for each in gold])
+    found, wanted = (
+        {
+            (each.id, link.label, *(each.spans[at].token_range for at in link.args))
+            for each in records
+            for link in each.relations
+            if link.label != "no_relation"
+        }
+        for records in (predicted, gold)
+    )
+    scores = json.loads((tmp_path / "m").read_text())["test"][both.rule]
+    assert found & wanted and scores["micro_f1"] == pytest.approx(
+        200 * len(found & wanted) / (len(found) + len(wanted))
+    )
+    assert scores["strict"]["micro_f1"] <= scores["micro_f1"] < scores["spans"]["micro_f1"]
+
 
 def test_factors_reports_each_effect(run, data, tmp_path):
     assert (
