@@ -112,12 +112,9 @@ _best_for_entities = changing(
 )
 
 
-_best_with_links = changing(_best_for_entities, train={"epochs": 15})
-
-
 def best(config: ConfigDict) -> None:
     """Applies our recipe for rare labels. Triggers are mostly single words; entities need context and case."""
-    {"ed": _best_for_events, "ner": _best_for_entities}.get(config.task, _best_with_links)(config)
+    (_best_for_events if config.task == "ed" else _best_for_entities)(config)
 
 
 SYSTEMS = {
