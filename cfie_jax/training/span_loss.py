@@ -23,15 +23,22 @@ from cfie_jax.model.span_graph import SpanOutcome, pair_priority, span_context, 
 
 GoldRows = Int[Array, "batch rows columns"]
 _ALWAYS = 1e4
-"""Added to the priority of a gold candidate."""
+"""Larger than any logit."""
 
 
 def label_set_loss(
     logits: Float[Array, "... tags"], gold: Bool[Array, "... labels"], allowed: Array | bool, smoothing: float
 ) -> Float[Array, "..."]:
-    """Each allowed label is a yes or a no of its own, so that a candidate may have any number of them."""
-    target = (1 - smoothing) * gold + smoothing / logits.shape[-1]
-    return jnp.where(allowed, optax.sigmoid_binary_cross_entropy(margins(logits), target), 0).sum(-1)
+    """Each allowed label is a yes or a no of its own, so that a candidate may have any number of them.
+
+    Each gold label also has a softmax cross-entropy against the wrong labels, from which rare ones are learnt sooner.
+    """
+    by_label, target = margins(logits), (1 - smoothing) * gold + smoothing / logits.shape[-1]
+    wrong = jax.nn.logsumexp(jnp.where(allowed & ~gold, by_label, -_ALWAYS), axis=-1, keepdims=True)
+    losses = optax.sigmoid_binary_cross_entropy(by_label, target) + jnp.where(
+        gold, jax.nn.softplus(wrong - by_label), 0
+    )
+    return jnp.where(allowed, losses, 0).sum(-1)
 
 
 def span_model_loss(
