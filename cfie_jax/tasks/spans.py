@@ -61,7 +61,8 @@ class SpanTask(Task):
         return Scorer(records, self.vocabulary, self.config.score, not self.config.data.is_benchmark)
 
     def report(self, records: Sequence[Record], scorer: Scorer, predicted: Spans) -> dict[str, Any]:
-        report = scorer.report(predicted) | inner_scores(predicted, scorer.gold)
+        on_tokens = scorer.gold[scorer.gold[:, 1] <= record_starts(records)[-1]]  # The others have no true end.
+        report = scorer.report(predicted) | inner_scores(predicted, on_tokens)
         if maven.has_candidates(records):
             answers = with_predictions(records, predicted, self.vocabulary.labels)
             report["official"] = maven.official_scores(records, answers)

@@ -135,6 +135,18 @@ def test_inner_spans_are_those_within_a_longer_one():
     assert inner_scores(gold, gold[3:]) == {}
 
 
+def test_a_span_within_a_word_holds_no_other():
+    record = from_tokens("1", ["ab", "c", "d"], [(0, 1, "A"), (2, 3, "A")])
+    record = dataclasses.replace(record, spans=[dataclasses.replace(record.spans[0], end=1), record.spans[1]])
+    task = task_for([record], tiny_config())
+    assert "inner" not in task.report([record], task.scorer([record]), np.array([[2, 3, 0]]))
+
+
+def test_geneva_is_made_disjoint_although_it_is_a_pinned_source():
+    assert not resolve("events", {"data.source": "geneva"}).data.is_benchmark
+    assert resolve("ner", {"data.source": "genia"}).data.is_benchmark
+
+
 def test_wide_rows_of_large_numbers_are_compared_exactly():
     rows = np.random.default_rng(0).integers(0, 1 << 30, (50, 7))
     assert is_among(np.concatenate([rows, rows + np.eye(7, dtype=int)[0]]), rows[:20]).nonzero()[0].tolist() == [
