@@ -106,7 +106,7 @@ class Scorer:
     def __init__(
         self, records: Sequence[Record], vocabulary: Vocabulary, config: ScoreConfig, counts_unseen: bool = True
     ) -> None:
-        gold = self._read_gold(records)
+        self.records, gold = records, self._read_gold(records)
         self.unseen = sorted({label for _, _, label, *_ in gold.spans} - set(vocabulary.labels))
         self.labels = [*vocabulary.labels, *self.unseen]
         counts, most, least = vocabulary.groups(config)
@@ -213,12 +213,11 @@ class Scorer:
         """Returns the micro scores and the means over labels."""
         return self._summary(self._counts(predicted, self.gold))
 
-    def report(self, predicted: Spans) -> dict[str, Any]:
-        """Returns the scores that metrics.json holds for one rule on one split."""
+    def classes(self, predicted: Spans) -> dict[str, dict[str, Any]]:
+        """Returns the scores and counts of every label, even one without gold or predictions."""
         counts = self._counts(predicted, self.gold)
-        report = self._summary(counts)
         per_label = precision_recall_f1(*counts)
-        report["classes"] = {
+        return {
             label: {name: float(values[number]) for name, values in per_label.items()}
             | {
                 "support": int(counts[2, number]),
@@ -227,8 +226,12 @@ class Scorer:
                 "group": str(self._groups[number]),
             }
             for number, label in enumerate(self.labels)
-            if counts[:, number].any()
         }
+
+    def report(self, predicted: Spans) -> dict[str, Any]:
+        """Returns the scores that metrics.json holds for one rule on one split."""
+        classes = {label: row for label, row in self.classes(predicted).items() if row["support"] or row["predicted"]}
+        report = self.summary(predicted) | {"classes": classes}
         if self._with_pooled:
             pooled = self._counts(self._pool(predicted), self._pool(self.gold))
             report["pooled"] = self._summary(pooled * (pooled[2] > 0))
@@ -280,7 +283,7 @@ class Scorer:
             names = {"mean_precision": "precision", "mean_recall": "recall", "macro_f1": "f1"}
             types = int(chosen.sum())
             figures = {key: float(per_label[name][chosen].mean()) if types else None for key, name in names.items()}
-            return figures | {"types": types}
+            return figures | {"types": types, "mentions": int(counts[2, chosen].sum())}
 
         micro = {f"micro_{name}": float(value) for name, value in precision_recall_f1(*counts.sum(1)).items()}
         return micro | means(scored) | {group: means(scored & self._members[group]) for group in GROUPS}

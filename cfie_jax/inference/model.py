@@ -15,6 +15,7 @@ from cfie_jax.corpus.records import Record
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation.calibration import Calibration
 from cfie_jax.evaluation.candidates import Candidates
+from cfie_jax.evaluation.errors import ErrorFinder
 from cfie_jax.evaluation.metrics import metrics_header
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.thresholds import calibration_report, threshold_report
@@ -82,14 +83,17 @@ class Model:
         threshold: float | None = None,
     ) -> dict[str, Any]:
         """Returns each rule's part of metrics.json. The model's own rule also gets its scores at every threshold."""
-        reports = {}
+        reports, parts = {}, {"": scorer} | scorer.parts
+        finders = {name: ErrorFinder(part, self.vocabulary, self.config.task, name) for name, part in parts.items()}
         for rule, candidates in by_rule.items():
             predictions = candidates.predictions(threshold)
+            rows = {name: part.rows(predictions.labelled().spans) for name, part in parts.items()}
             by_part = {
-                name: self.task.report(records, part, part.rows(predictions.labelled().spans))
+                name: self.task.report(records, part, rows[name])
+                | finders[name].report(rows[name])
                 | calibration_report(predictions, part)
                 | (threshold_report(candidates, part) if rule == self.rule else {})
-                for name, part in ({"": scorer} | scorer.parts).items()
+                for name, part in parts.items()
             }
             reports[rule] = (
                 by_part.pop("") | by_part | (self.task.lost(records, candidates) if rule == self.rule else {})
