@@ -15,7 +15,8 @@ from cfie_jax.experiment.run_folder import REPORT, RunFolder
 from cfie_jax.experiment.tuning import calibrate, rebalance, tune_rules, with_default_rules
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
-from cfie_jax.reporting.run_report import Scored, report_page
+from cfie_jax.reporting.run_report import report_page
+from cfie_jax.reporting.scored import Scored
 from cfie_jax.support.messages import inform
 from cfie_jax.training.log import read_log
 
@@ -78,7 +79,7 @@ def _scored(name: str, split: HeldOut, by_rule: Mapping[str, Candidates]) -> Sco
 def _by_alpha(model: Model, tried: Findings, scorer: Scorer) -> dict[float, dict[str, Any]]:
     """Returns the dev scores of the rule cfie at each alpha, with the offset that was chosen."""
     grid = candidates("cfie", model.config.rules) if "cfie" in model.rules else []
-    return {rule.alpha: scorer.report(tried.spans(rule)) for rule in grid if rule.offset == model.rules["cfie"].offset}
+    return {rule.alpha: scorer.summary(tried.spans(rule)) for rule in grid if rule.offset == model.rules["cfie"].offset}
 
 
 def _submit(model: Model, predicted: Sequence[Record], corpus: Corpus, folder: RunFolder) -> None:

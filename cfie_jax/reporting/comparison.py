@@ -9,13 +9,15 @@ from matplotlib.figure import Figure
 from cfie_jax.effects import RULES
 from cfie_jax.reporting import terminal
 from cfie_jax.reporting.plots import svg
+from cfie_jax.reporting.sizes import size_text
 from cfie_jax.support.messages import printable
 
 Comparison = Mapping[str, Any]
 """The content of comparison.json."""
 
+_FEW = "few.macro_f1"
 TITLES = {
-    "few.macro_f1": "Few MF1",
+    _FEW: "Few MF1",
     "medium.macro_f1": "Medium MF1",
     "many.macro_f1": "Many MF1",
     "mean_recall": "MR",
@@ -23,7 +25,7 @@ TITLES = {
     "micro_precision": "Micro P",
     "micro_f1": "Micro F1",
 }
-COMPARED = ("few.macro_f1", "macro_f1", "micro_f1")
+COMPARED = (_FEW, "macro_f1", "micro_f1")
 OWN_SCORES = {"official.macro_f1": "Official MF1", "accuracy": "Accuracy"}
 """For relations, the first of these that a corpus has is shown and compared too."""
 POOLED = {"pooled.macro_f1": "Pooled MF1", "pooled.micro_f1": "Pooled micro F1"}
@@ -67,7 +69,9 @@ def plot(comparison: Comparison) -> bytes:
                 panel.plot(result["mean"], place, "o", color="tab:blue")
                 if place == 0:
                     panel.axvline(result["mean"], color="0.7", linestyle="--", zorder=0)
-            panel.set_xlabel(f"{titles[name]} on {comparison['split']}")
+            sizes = {_few_size(system) for system in systems} - {""} if name == _FEW else set()
+            below = sizes if len(sizes) < 2 else ["of different labels: see the table"]
+            panel.set_xlabel("\n".join([f"{titles[name]} on {comparison['split']}", *below]))
             panel.grid(axis="y", color="0.92")
         panels[0].set_yticks(range(len(systems)), [_name(system) for system in systems])
         panels[0].set_ylim(len(systems) - 0.5, -0.5)
@@ -93,6 +97,9 @@ def _tables(comparison: Comparison) -> list[list[list[str]]]:
         if all(name in system["figures"] for system in others)
     }
     main = _cells(comparison, *_columns(comparison))
+    if any(sizes := [_few_size(system) for system in comparison["systems"]]):
+        for row, size in zip(main, ["Few has", *sizes], strict=True):
+            row.insert(2 + list(TITLES).index(_FEW), size)
     return [main, _cells(comparison, domains, list(domains))] if domains else [main]
 
 
@@ -111,6 +118,11 @@ def _cells(comparison: Comparison, titles: Mapping[str, str], compared: list[str
         figures = [figure(system["figures"][name]) for name in titles]
         rows.append([_name(system), *figures, *(gain(system.get("gain", {}).get(name)) for name in compared)])
     return rows
+
+
+def _few_size(system: Mapping[str, Any]) -> str:
+    """Returns how many labels and mentions a system's Few figure is over. A stored comparison.json may not say."""
+    return size_text(system.get("sizes", {}).get("few", {}))
 
 
 def _name(system: Mapping[str, Any]) -> str:

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from cfie_jax.evaluation.scores import GROUPS
+from cfie_jax.reporting.sizes import size_text
 
 _BINS = 6
 _DOTS: dict[str, Any] = {"marker": "o", "markersize": 3}
@@ -48,7 +49,8 @@ def f1_by_frequency(reports: Mapping[str, Mapping[str, Any]], chosen: str, limit
         style = {"color": "#1c2128", "linewidth": 2.6, "zorder": 3} if name == chosen else {"linewidth": 1.2}
         axes.plot(*np.reshape(points, (-1, 2)).T, label=f"{name} *" if name == chosen else name, **_DOTS, **style)
         if name == chosen:
-            axes.scatter(counts, f1, s=12, color="#1c2128", alpha=0.25, linewidths=0)
+            dots = np.unique(np.stack([logs.round(2), f1.round()]), axis=1)  # Thousands of labels share few dots.
+            axes.scatter(np.exp(dots[0]), dots[1], s=12, color="#1c2128", alpha=0.25, linewidths=0)
     for limit in (limits["few"], limits["many"]):
         axes.axvline(max(limit, 1), **_GUIDE)
     axes.set(xscale="log", ylim=(-3, 103))
@@ -62,11 +64,12 @@ def alpha_curve(reports: Mapping[float, Mapping[str, Any]], chosen: float) -> by
     figure, axes = _axes(5.4, "alpha", "macro-F1 on dev")
     alphas = sorted(reports)
     for group in (None, *GROUPS):
-        values = [(reports[alpha][group] if group else reports[alpha])["macro_f1"] for alpha in alphas]
-        if None not in values:
-            axes.plot(alphas, values, label=(group or "all").title(), **_DOTS)
+        means = [reports[alpha][group] if group else reports[alpha] for alpha in alphas]
+        if means[0]["types"]:
+            label = f"{(group or 'all').title()}: {size_text(means[0])}"
+            axes.plot(alphas, [each["macro_f1"] for each in means], label=label, **_DOTS)
     axes.axvline(chosen, **_GUIDE)
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, fontsize="small")
     return svg(figure)
 
 

@@ -9,17 +9,19 @@ _PAIRS = {
 }
 PART_NAMES = {
     "joint": {
+        "links": "relations",
         "boundary": "relations, by their label and both spans' bounds",
         "strict": "the spans' types",
         "spans": "entities",
     },
     "events": {
+        "links": "arguments",
         "boundary": "arguments, by their role, their bounds and the event's type",
         "strict": "the trigger's bounds",
         "spans": "triggers",
     },
 }
-"""By task, what the boundary form scores, what the strict form adds to it, and what the spans are."""
+"""By task, what the links are, what the boundary form scores, what the strict form adds, and what the spans are."""
 _LOST = {
     "too_wide": "to model.span_width",
     "across_sentences": "for crossing sentences",
@@ -47,6 +49,12 @@ def scope_notes(metrics: Mapping[str, Any], report: Mapping[str, Any]) -> list[s
     for kind, lost in report.get("lost", {}).items():
         if reasons := [f"{lost[key]:,g} {why.format(kind=kind)}" for key, why in _LOST.items() if lost.get(key)]:
             notes.append(f"Gold {kind} that were lost, of {lost['gold']:,g}: {', '.join(reasons)}.")
-    for fate, counts in metrics.get("overlap", {}).items():
-        notes.append(f"{_OVERLAP[fate]}: {', '.join(f'{count:,} of {name}' for name, count in counts.items())}.")
-    return notes
+    return notes + leak_notes(metrics)
+
+
+def leak_notes(metrics: Mapping[str, Any]) -> list[str]:
+    """Returns the notes on the texts that splits have in common."""
+    return [
+        f"{_OVERLAP[fate]}: {', '.join(f'{count:,} of {name}' for name, count in counts.items())}."
+        for fate, counts in metrics.get("overlap", {}).items()
+    ]

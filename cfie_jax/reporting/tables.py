@@ -10,6 +10,7 @@ from cfie_jax.effects import rule_title
 from cfie_jax.evaluation.scores import GROUPS
 from cfie_jax.reporting import terminal
 from cfie_jax.reporting.scope import PART_NAMES, scope_notes
+from cfie_jax.reporting.sizes import group_sizes, number
 
 Scores = Mapping[str, Mapping[str, Any]]
 """The report of each rule on one split."""
@@ -26,6 +27,10 @@ def print_scores(split: str, scores: Scores, metrics: Mapping[str, Any]) -> None
 
     def print_groups(title: str, reports: Scores) -> None:
         console.print(_group_table(f"{split}: {title}", reports, metrics, task, width), width=max(width, _WIDEST))
+        for side, counts in reports[chosen].get("errors", {}).items():
+            console.print(_error_line(side, counts, chosen), width=width)
+        if "errors" in reports[chosen]:
+            console.line()
 
     def print_figures(title: str, figures: Callable[[Mapping[str, Any]], Mapping[str, float]]) -> None:
         console.print(_figure_table(f"{split}: {title}", {rule: figures(scores[rule]) for rule in scores}, chosen))
@@ -52,8 +57,7 @@ def print_scores(split: str, scores: Scores, metrics: Mapping[str, Any]) -> None
         title = "micro-F1 in each domain"
         print_figures(title, lambda report: {name: domain["micro_f1"] for name, domain in report["domains"].items()})
 
-    sizes = ", ".join(f"{scores[chosen][group]['types']:g} {group.title()}" for group in GROUPS)
-    console.print(f"* the model's rule. MR: mean recall. MF1: macro-F1. Types: {sizes}.", width=width)
+    console.print("* the model's rule. MR: mean recall. MF1: macro-F1.", width=width)
     if width < _WIDTH_FOR_TUNED:
         console.print(f"A terminal of {_WIDTH_FOR_TUNED} columns also shows the tuned values.")
     for note in scope_notes(metrics, scores[chosen]):
@@ -75,7 +79,17 @@ def _group_table(title: str, scores: Scores, metrics: Mapping[str, Any], task: s
             cells.append(", ".join(f"{key} {value:g}" for key, value in metrics["rules"][rule].items()))
         name = _starred(rule, metrics["rule"]) + rule_title(rule, task).removeprefix(rule).replace(" (", "\n(")
         table.add_row(name, *cells, style="bold" if rule == metrics["rule"] else None)
+    table.add_section()
+    sizes = group_sizes(scores[metrics["rule"]]).values()
+    for name, key in (("labels", "types"), ("mentions", "mentions")):
+        table.add_row(name, *(number(size[key]) for size in sizes))
     return table
+
+
+def _error_line(side: str, counts: Mapping[str, float], rule: str) -> str:
+    kinds = ", ".join(f"{kind} {number(count)}" for kind, count in counts.items() if count).replace("_", " ")
+    total = f"{side.replace('_', ' ').capitalize()} of {rule}: {number(sum(counts.values()))}"
+    return f"{total} ({kinds})." if kinds else f"{total}."
 
 
 def _figure_table(title: str, figures: Scores, chosen: str) -> Table:

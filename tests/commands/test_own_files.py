@@ -17,8 +17,9 @@ from cfie_jax.corpus import readers
 from cfie_jax.main import main
 from cfie_jax.model.paths import Tree
 from cfie_jax.syntax.neighbours import masked_words
+from tests.browsing import browser as browser
+from tests.browsing import opened
 from tests.builders import random_records, random_tree, spans_of
-from tests.conftest import unavailable
 from tests.corpus.test_tool_exports import annotation, region, task
 
 pytestmark = pytest.mark.xdist_group("own files")
@@ -50,27 +51,6 @@ def run(tmp_path_factory, english, tiny_bert):
     (folder / "exported").rename(folder / "moved")
     shutil.rmtree(given)
     return folder
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    if not (program := shutil.which("chromium")):
-        unavailable("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
-
-
-def opened(browser, path):
-    """The page, having checked that it loads nothing else and runs nothing of the user's."""
-    page, events = browser.new_page(), []
-    for kind in ("dialog", "pageerror", "request"):
-        page.on(kind, lambda event: events.append(getattr(event, "url", str(event))))
-    page.goto(path.as_uri())
-    assert [each for each in events if not each.startswith("data:")] == [path.as_uri()]
-    assert not page.locator("td b, td img").count()
-    return page
 
 
 def test_one_export_gives_three_splits_and_groups_from_its_counts(run):

@@ -6,8 +6,8 @@ import pytest
 
 from cfie_jax.effects import RULES
 from cfie_jax.reporting.comparison import TITLES, markdown, print_comparison
-from cfie_jax.reporting.pages import render
 from cfie_jax.reporting.tables import print_scores
+from tests.reporting.runs import Run, sentence
 
 MEANS = {"mean_recall": 61.2, "macro_f1": 58.4, "types": 3}
 REPORT = MEANS | {"few": MEANS, "medium": MEANS, "many": MEANS, "micro_precision": 70.1, "micro_f1": 71.9}
@@ -37,16 +37,8 @@ def test_scores_of_format_1_which_has_no_task_are_printed(capsys):
 
 
 def test_the_report_names_a_rules_variant():
-    page = render(
-        "report.html",
-        metrics=METRICS | {"rule": "tde", "groups": {"few": 5, "many": 50, "count": "pairs"}},
-        reports=dict.fromkeys(("tde_zero", "tde", "cfie"), REPORT | {"thresholds": {}, "calibration_error": None}),
-        split="test",
-        records=1,
-        draws=1,
-        images={"frequency": "", "thresholds": ""},
-        **dict.fromkeys(("notes", "classes", "confusions", "changes"), ()),
-    ).decode()
+    gold = [sentence("Ada knows Bo", (0, 1, "PER"), (2, 3, "PER"), links=[(0, 1, "knows")])]
+    page = Run("re", gold, gold, dict.fromkeys(("tde", "tde_zero", "cfie"), gold)).page()
     for cell in ("tde_zero (variant tde)", "tde (variant cfie) *", "cfie"):
         assert f"<td>{cell}</td>" in page
 
