@@ -26,6 +26,7 @@ from cfie_jax.experiment.preparation import Corpus, prepare
 from cfie_jax.experiment.run_folder import RunFolder
 from cfie_jax.reporting.comparison import COMPARED, OWN_SCORES, POOLED, TITLES, domain_figures
 from cfie_jax.reporting.scope import scope_notes
+from cfie_jax.reporting.sizes import group_sizes
 from cfie_jax.support.messages import CfieError, inform, some, warn, without_repeats
 from cfie_jax.tasks import learn_vocabulary, task_of
 
@@ -199,6 +200,7 @@ def _row(system: System, runs: Sequence[Mapping[str, Any]], split: str) -> dict[
     return generated | {
         "name": system.name,
         "notes": scope_notes(runs[0], report),
+        "sizes": group_sizes(report),
         "sample": system.config.score.sample or None,
         "tuned": [{"rule": run["rule"], **run["rules"][run["rule"]], "stage": run.get("second_stage")} for run in runs],
         "figures": {name: figure(name) for name in (*TITLES, *extra)},

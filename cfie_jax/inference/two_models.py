@@ -8,6 +8,7 @@ from typing import Any
 from cfie_jax.batching.rows import rows_of
 from cfie_jax.batching.structure import Links
 from cfie_jax.corpus.records import Record
+from cfie_jax.evaluation.errors import ErrorFinder
 from cfie_jax.evaluation.metrics import metrics_header, warn_of_unseen_labels
 from cfie_jax.inference.model import Model
 from cfie_jax.support.messages import CfieError
@@ -39,9 +40,12 @@ class TwoModels:
         """Returns a metrics.json with the scores of each rule's predicted records under `test`."""
         task, scorer, reports = self.task, self.task.scorer(gold), {}
         warn_of_unseen_labels(scorer, task.config, "The input")
+        parts = {"": scorer} | scorer.parts
+        finders = {name: ErrorFinder(part, task.vocabulary, task.config.task, name) for name, part in parts.items()}
         for rule, records in predicted.items():
             rows = rows_of(records, task.vocabulary)
-            parts = {name: part.report(part.rows(rows)) for name, part in scorer.parts.items()}
-            reports[rule] = scorer.report(scorer.rows(rows)) | parts
+            own = {name: part.rows(rows) for name, part in parts.items()}
+            by_part = {name: part.report(own[name]) | finders[name].report(own[name]) for name, part in parts.items()}
+            reports[rule] = by_part.pop("") | by_part
         header = metrics_header(task.config, task.vocabulary, self.relations.rules, self.relations.rule)
         return header | {"test": reports}

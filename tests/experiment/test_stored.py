@@ -16,6 +16,11 @@ import cfie_jax
 from tests.builders import tiny_config, unpacked, write_corpus
 
 
+def holds(now, stored):
+    """Whether every stored figure is as it was. There may be further keys."""
+    return all(holds(now[key], stored[key]) for key in stored) if isinstance(stored, dict) else now == stored
+
+
 def without_scores(records):
     return [[(span.start, span.end, span.label) for span in record.spans] for record in records]
 
@@ -38,7 +43,7 @@ def test_a_stored_run_predicts_scores_and_resumes(name, tmp_path, monkeypatch, c
     log = Path("run/log.jsonl").read_text()
     again = cfie_jax.train("run/config.json", "run")
     model, test = cfie_jax.load("run"), cfie_jax.read("test.jsonl", "ner")
-    assert model.evaluate(test)["test"]["plain"].items() >= metrics["test"]["plain"].items()
+    assert holds(model.evaluate(test)["test"]["plain"], metrics["test"]["plain"])
     trained = {each.text for each in cfie_jax.read("train.jsonl", "ner")}  # The stored run had trained on a test text.
     unseen = [each for each in test if each.text not in trained]
     assert len(unseen) < len(test) and again["test"] == model.evaluate(unseen)["test"]
