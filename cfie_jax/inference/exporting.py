@@ -1,18 +1,27 @@
-"""Exporting a model together with its vectors, its encoder and its parser."""
+"""Exporting a model together with its card, and what it reads of its vectors, its encoder and its spaCy pipeline."""
 
 import dataclasses
-import json
-import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+from etils import epath
+
+from cfie_jax.evaluation.metrics import FORMAT as METRICS_FORMAT
+from cfie_jax.inference.hub_models import CARD
 from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import load_model, save_model
-from cfie_jax.pretrained.encoders import Pretrained
-from cfie_jax.pretrained.vectors import store_vectors
-from cfie_jax.support.files import PathLike, absolute, is_remote, keep_permissions, write_bytes, write_json, writing
-from cfie_jax.support.messages import CfieError
+from cfie_jax.inference.model_folder import find_model, load_model, save_model
+from cfie_jax.inference.model_sources import without_paths
+from cfie_jax.inference.parsing_needs import needed_columns
+from cfie_jax.pretrained.bundling import copy_encoder
+from cfie_jax.pretrained.vectors import store_words
+from cfie_jax.reporting.model_card import model_card
+from cfie_jax.support.files import PathLike, absolute, is_remote, keep_permissions, read_versioned, write_bytes, writing
+from cfie_jax.support.messages import CfieError, warn
 from cfie_jax.support.ownership import owner_of
+from cfie_jax.support.packing import same_table, write_table
+from cfie_jax.syntax.bundling import copy_pipeline, read_meta
 from cfie_jax.syntax.pipelines import locate
 
 
@@ -25,7 +34,8 @@ def export(source: PathLike, output: PathLike) -> int:
         raise CfieError(f"--output {output} is there already. Name a new or empty folder.")
     if owner := owner_of(target):
         raise CfieError(f"--output {output} belongs to {owner}. Name another folder.")
-    model = load_model(source)
+    folder = find_model(source)
+    model = load_model(folder)
     pipeline = locate(model.config.data.spacy_model)
     if target.is_relative_to(absolute(pipeline)):
         raise CfieError(f"--output {output} lies inside the parser that is to be copied. Name another folder.")
@@ -33,44 +43,42 @@ def export(source: PathLike, output: PathLike) -> int:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
             draft = Path(scratch, "model")
-            _fill(draft, model, pipeline)
+            bundled = _fill(draft, model, pipeline)
+            write_bytes(draft / CARD, _card(model, folder, read_meta(draft / bundled["parser"])))
             size = sum(path.stat().st_size for path in draft.rglob("*") if path.is_file())
             keep_permissions(target, draft)
             draft.replace(target)
     return size
 
 
-def _fill(draft: Path, model: Model, pipeline: Path) -> None:
+def _fill(draft: Path, model: Model, pipeline: Path) -> dict[str, str]:
+    """Writes the model and its pretrained parts, and returns each part's subfolder."""
     bundled = {"parser": f"parser/{absolute(model.config.data.spacy_model).name}"}
-    _copy_parser(pipeline, draft / bundled["parser"])
-    if model.encoder:
-        bundled["encoder"] = "encoder"
-        model = dataclasses.replace(model, encoder=_copy_encoder(model.encoder, draft / "encoder"))
-    if model.vectors:
-        bundled["vectors"] = "vectors"
-        store_vectors(model.vectors, draft / "vectors")
+    pipelines_table = copy_pipeline(pipeline, draft / bundled["parser"], needed_columns(model))
+    if encoder := model.encoder:
+        config, bundled["encoder"] = model.config.model, "encoder"
+        # A tuned encoder's weights are among the model's own.
+        depth = max(encoder.spec.layer_numbers(config.bert_layers)) if config.bert_frozen else 0
+        model = dataclasses.replace(model, encoder=copy_encoder(encoder, draft / "encoder", depth))
+    if vectors := model.vectors:
+        is_shared = pipelines_table is not None and same_table(pipelines_table, vectors.table)
+        bundled["vectors"] = f"{bundled['parser']}/vocab" if is_shared else "vectors"
+        if not is_shared:
+            write_table(vectors.table, draft / "vectors")
+        store_words(vectors, draft / bundled["vectors"])
     save_model(model, absolute(draft), bundled)
+    return bundled
 
 
-def _copy_parser(pipeline: Path, folder: Path) -> None:
-    """Copies a spaCy pipeline, without the local paths of its training files."""
-    from spacy.util import load_config
-
-    shutil.copytree(pipeline, folder)
-    config = load_config(folder / "config.cfg")
-    if any(config.get("paths", {}).values()):
-        config["paths"] = dict.fromkeys(config["paths"])
-        write_bytes(folder / "config.cfg", config.to_bytes(interpolate=False))
-
-
-def _copy_encoder(encoder: Pretrained, folder: Path) -> Pretrained:
-    """Copies an encoder, without the local paths that transformers notes in its config."""
-    folder.mkdir()
-    for file in encoder.files():
-        shutil.copyfile(file, folder / file.name)
-        if file.name.endswith("config.json"):
-            settings = json.loads(file.read_bytes())
-            kept = {key: value for key, value in settings.items() if not key.endswith(("_or_path", "_file"))}
-            if kept != settings:
-                write_json(folder / file.name, kept)
-    return Pretrained(folder)
+def _card(model: Model, folder: epath.Path, pipeline: dict[str, Any]) -> bytes:
+    """Returns a new card, or that of an export, which may have scores that are nowhere else."""
+    if (folder / "parser").is_dir() and (folder / CARD).exists():
+        return (folder / CARD).read_bytes()
+    config, file = without_paths(model.config), folder.parent / "metrics.json"
+    card = partial(model_card, config, model.vocabulary, model.rule, pipeline, model.vectors is not None)
+    if folder.name == "model" and file.exists():
+        try:
+            return card(read_versioned(file, METRICS_FORMAT))
+        except (CfieError, KeyError, TypeError, ValueError, AttributeError):
+            warn(f"{file} is damaged or another model's, so the model card has no scores.")
+    return card(None)

@@ -16,6 +16,7 @@ from cfie_jax.config.schema import Config, flatten, freeze
 from cfie_jax.corpus.tags import TagOptions
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation.calibration import Calibration
+from cfie_jax.inference.hub_models import fetch_export
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_sources import (
     ENCODER,
@@ -29,6 +30,7 @@ from cfie_jax.inference.model_sources import (
 from cfie_jax.model.members import join_members, split_members
 from cfie_jax.model.weights import Weights
 from cfie_jax.pretrained.encoders import Pretrained, open_pretrained
+from cfie_jax.pretrained.hub import is_hub_name, is_inside
 from cfie_jax.pretrained.vectors import Vectors, cached_vectors, load_vectors
 from cfie_jax.support.files import PathLike, absolute, read_versioned, write_bytes, write_json
 from cfie_jax.support.messages import CfieError, some
@@ -88,8 +90,10 @@ def _sorted_by_hash(model: Model) -> Model:
     return dataclasses.replace(model, vocabulary=vocabulary, weights=join_members(members))
 
 
-def load_model(path: PathLike) -> Model:
-    """Returns the model in a run folder, or in a model folder."""
+def find_model(path: PathLike) -> epath.Path:
+    """Returns the model folder that a run folder, a model folder or a name on the Hugging Face hub stands for."""
+    if is_hub_name(path):
+        return absolute(fetch_export(str(path), FORMAT))
     root = absolute(path)
     folder = next((each for each in (root / "model", root) if each.is_dir() and (each / "model.json").exists()), None)
     if folder is None:
@@ -98,6 +102,12 @@ def load_model(path: PathLike) -> Model:
         if root.is_dir() and (root / "fold0").exists():
             remedy = f"Each fold has its own, such as {root / 'fold0'}"
         raise CfieError(f"{path} holds no model. {remedy}.")
+    return folder
+
+
+def load_model(path: PathLike) -> Model:
+    """Returns the model in a run folder or a model folder, or the export of that name on the Hugging Face hub."""
+    folder = find_model(path)
     stored = read_versioned(folder / "model.json", FORMAT)
     try:
         inside = _bundled(stored, folder)
@@ -128,7 +138,10 @@ def load_model(path: PathLike) -> Model:
 
 
 def _bundled(stored: dict[str, Any], folder: epath.Path) -> dict[str, Path]:
-    paths = {part: Path(folder, name) for part, name in stored.get("bundled", {}).items()}
+    names = stored.get("bundled", {})
+    if outside := [part for part, name in names.items() if not is_inside(name)]:
+        raise CfieError(f"{folder / 'model.json'} is damaged: it puts its {outside[0]} outside its folder.")
+    paths = {part: Path(folder, name) for part, name in names.items()}
     if missing := [part for part, path in paths.items() if not path.is_dir()]:
         raise CfieError(
             f"{folder} was exported with its {missing[0]}, which is not there. Copy all of it to a local disk."
@@ -175,7 +188,10 @@ def _verified_encoder(stored: dict[str, Any], config: Config) -> Pretrained:
 
 
 def _verified_vectors(stored: dict[str, Any], config: Config, folder: Path | None) -> Vectors:
-    vectors = cached_vectors(stored["key"], folder) or load_vectors(config.data)
+    vectors = cached_vectors(stored["key"], folder)
+    if folder and (vectors is None or vectors.sha256 != stored["sha256"]):
+        raise CfieError(f"The vectors in {folder} are missing, damaged or another model's. Copy the export again.")
+    vectors = vectors or load_vectors(config.data)
     if vectors is None or vectors.sha256 != stored["sha256"]:
         origin = config.data.spacy_model if config.data.vectors in ("spacy", "auto") else config.data.vectors
         raise CfieError(

@@ -19,6 +19,7 @@ from cfie_jax.corpus.text import GZIP_MAGIC, existing
 from cfie_jax.support.environment import cache_folder
 from cfie_jax.support.files import atomic_write, digest, file_digest, file_stamp, input_path, write_bytes, write_json
 from cfie_jax.support.messages import CfieError, inform, warn
+from cfie_jax.support.packing import Table, read_table
 from cfie_jax.syntax.pipelines import load_pipeline, locate, pipeline_key
 
 
@@ -29,7 +30,7 @@ class Vectors:
     key: str
     sha256: str
     rows: dict[str, int]
-    table: np.ndarray
+    table: Table
 
     @property
     def size(self) -> int:
@@ -57,7 +58,9 @@ def load_vectors(data: DataConfig) -> Vectors | None:
     inform(f"Converting the vectors of {data.spacy_model if from_spacy else path} into the cache")
     rows, table = _spacy_vectors(data.spacy_model) if from_spacy else read_text_vectors(existing(path) or path)
     sha256 = digest([rows, hashlib.sha256(np.ascontiguousarray(table).data).hexdigest()])
-    store_vectors(Vectors(key, sha256, rows, table), _folder(key))
+    with atomic_write(_folder(key) / "table.npy") as stream:
+        np.save(stream, table, allow_pickle=False)
+    store_words(Vectors(key, sha256, rows, table), _folder(key))
     return cached_vectors(key)
 
 
@@ -69,9 +72,8 @@ def _has_vectors(pipeline: str, key: str) -> bool:
     return not marker.exists()
 
 
-def store_vectors(vectors: Vectors, folder: Path) -> None:
-    with atomic_write(folder / "table.npy") as stream:
-        np.save(stream, vectors.table, allow_pickle=False)
+def store_words(vectors: Vectors, folder: Path) -> None:
+    """Writes each word's row into the folder that has the table."""
     write_json(folder / "words.json", {"sha256": vectors.sha256, "rows": vectors.rows}, indent=None)
 
 
@@ -80,7 +82,7 @@ def cached_vectors(key: str, folder: Path | None = None) -> Vectors | None:
     folder = folder or _folder(key)
     try:
         index = json.loads((folder / "words.json").read_bytes())
-        return Vectors(key, index["sha256"], index["rows"], np.load(folder / "table.npy", mmap_mode="r"))
+        return Vectors(key, index["sha256"], index["rows"], read_table(folder))
     except (OSError, ValueError, EOFError):
         return None
 
@@ -132,14 +134,18 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def _spacy_vectors(pipeline: str) -> tuple[dict[str, int], np.ndarray]:
+    from cfie_jax.syntax.mapped_vectors import MappedVectors
+
     vocab = load_pipeline(locate(pipeline)).vocab
-    rows = {vocab.strings[key]: int(row) for key, row in vocab.vectors.key2row.items() if key in vocab.strings}
+    vectors = MappedVectors.of(vocab.vectors)
+    keyed = zip(vectors.keys.tolist(), vectors.rows.tolist(), strict=True)
+    rows = {vocab.strings[key]: row for key, row in keyed if key in vocab.strings}
     if not rows:
         raise CfieError(
             f"The spaCy pipeline {pipeline} has no word vectors. Choose one that has, such as en_core_web_lg, "
             "or set data.vectors to a GloVe file or to none."
         )
-    return rows, np.asarray(vocab.vectors.data, np.float32)
+    return rows, vectors.table[:]
 
 
 def _folder(key: str) -> Path:

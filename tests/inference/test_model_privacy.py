@@ -12,8 +12,9 @@ from etils import epath
 
 from cfie_jax import CfieError
 from cfie_jax.batching.vocabulary import to_ids
-from cfie_jax.inference.exporting import _copy_encoder, export
+from cfie_jax.inference.exporting import export
 from cfie_jax.inference.model_folder import load_model, save_model
+from cfie_jax.pretrained.bundling import copy_encoder
 from cfie_jax.pretrained.encoders import Pretrained
 from tests.builders import unpacked
 
@@ -62,5 +63,5 @@ def test_on_another_machine_local_sources_are_asked_for_by_name(old, tmp_path, m
 
 def test_an_exported_encoder_does_not_say_where_it_came_from(write, tmp_path):
     file = write("bert/config.json", json.dumps({"model_type": "bert", "_name_or_path": str(tmp_path)}))
-    copy = _copy_encoder(Pretrained(file.parent), tmp_path / "copy")
+    copy = copy_encoder(Pretrained(file.parent), tmp_path / "copy", depth=0)
     assert json.loads((copy.folder / "config.json").read_text()) == {"model_type": "bert"}

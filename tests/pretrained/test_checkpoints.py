@@ -8,13 +8,14 @@ import sys
 from types import SimpleNamespace
 
 import huggingface_hub
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
 
 from cfie_jax import CfieError
-from cfie_jax.inference.exporting import _copy_encoder
 from cfie_jax.layers.bert_weights import read_bert, read_word_head
+from cfie_jax.pretrained.bundling import copy_encoder
 from cfie_jax.pretrained.encoders import open_pretrained
 from cfie_jax.support.files import digest, file_digest
 from tests.encoders import change_config, save_tiny_encoder
@@ -75,11 +76,13 @@ def refusal(name):
 
 def test_shards_are_read_exported_and_hashed(tiny_bert, sharded, tmp_path):
     shards, encoder = sorted(sharded.glob("model-*")), open_pretrained(str(sharded))
-    exported = open_pretrained(str(_copy_encoder(encoder, tmp_path / "exported").folder))
-    assert len(shards) > 1 and exported.sha256 == encoder.sha256
-    assert_same_weights(exported, open_pretrained(str(tiny_bert)))
+    exported = open_pretrained(str(copy_encoder(encoder, tmp_path / "exported", depth=3).folder))
+    before = encoder.sha256
+    assert len(shards) > 1
+    assert_same_weights(encoder, open_pretrained(str(tiny_bert)))
+    np.testing.assert_equal(read_bert(exported, 3), read_bert(encoder, 3))
     shards[-1].write_bytes(shards[-1].read_bytes()[:-4] + b"1234")
-    assert open_pretrained(str(sharded)).sha256 != exported.sha256
+    assert open_pretrained(str(sharded)).sha256 != before
     shards[-1].unlink()
     assert f"has no {shards[-1].name}" in refusal(sharded)
 

@@ -1,0 +1,140 @@
+"""Opening a model by its name on the hub, against a stand-in server on loopback."""
+
+import hashlib
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from huggingface_hub import constants
+
+import cfie_jax
+from cfie_jax import CfieError
+from cfie_jax.inference.model_folder import load_model
+from cfie_jax.main import main
+
+pytestmark = pytest.mark.xdist_group("exports")
+COMMIT = "c0ffee12" * 5
+
+
+@pytest.fixture
+def hub(tree_free, tmp_path, monkeypatch):
+    """Serves `files` as acme/tagger, at main and at the tag v1, and notes what is `asked` for."""
+    folder = tree_free / "export"
+    files = {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    state = SimpleNamespace(files=files, asked=[], is_down=False)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            state.asked.append(self.path)
+            info = {"id": "acme/tagger", "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
+            pages = {f"/api/models/acme/tagger{end}": json.dumps(info).encode() for end in ("", "/revision/v1")}
+            pages |= {
+                f"/acme/tagger/resolve/{at}/{name}": files[name] for at in ("main", "v1", COMMIT) for name in files
+            }
+            content = pages.get(self.path, b"")
+            self.send_response(503 if state.is_down else 200 if self.path in pages else 404)
+            self.send_header("X-Repo-Commit", COMMIT)
+            self.send_header("ETag", hashlib.sha256(content).hexdigest())
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content if self.command == "GET" else b"")
+
+        do_HEAD = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        endpoint, connect = f"http://127.0.0.1:{server.server_port}", socket.create_connection
+
+        def connect_to_stand_in(address, *arguments, **options):
+            if address != server.server_address:
+                pytest.fail(f"a request would have gone to {address}")
+            return connect(address, *arguments, **options)
+
+        monkeypatch.setattr(socket, "create_connection", connect_to_stand_in)
+        # The client makes these two from HF_ENDPOINT when it is imported.
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, endpoint)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", endpoint)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        monkeypatch.setenv("CFIE_CACHE", str(tmp_path / "cache"))
+        monkeypatch.chdir(tmp_path)
+        yield state
+        server.shutdown()
+
+
+def test_a_name_is_fetched_once_and_opens_while_the_hub_is_down(hub, tree_free, capsys):
+    hub.files |= {"training-notes.txt": b"x", "parser/tiny/code.py": b"x", "parser/tiny/../../../escaped": b"x"}
+    assert load_model("acme/tagger").weights_sha256() == load_model(tree_free / "export").weights_sha256()
+    assert not [path for path in hub.asked if path.endswith((".txt", ".py", "escaped"))]
+    hub.asked.clear()
+    assert cfie_jax.load("acme/tagger@v1").labels == ["LOC", "ORG", "PER"]
+    assert hub.asked == ["/api/models/acme/tagger/revision/v1", "/acme/tagger/resolve/v1/model.json"]
+    hub.is_down = True
+    assert main(["export", "--model", "acme/tagger", "--output", "mine"]) == 0
+    assert Path("mine/README.md").read_bytes() == hub.files["README.md"]
+    assert "copy in the cache" in capsys.readouterr().err
+
+
+def test_a_path_is_not_sent_to_the_hub(hub, tree_free):
+    Path("acme").mkdir()
+    for path in ("acme/tagger", "runs/mine", "./other/tagger", "other/tagger/model", "tagger", Path("other/tagger")):
+        with pytest.raises(CfieError, match="holds no model"):
+            load_model(path)
+    Path("acme/tagger").symlink_to(tree_free / "export")
+    assert load_model("acme/tagger").rule == "plain" and not hub.asked
+
+
+def test_a_name_that_is_no_model_gets_one_request_and_a_message(hub):
+    del hub.files["model.json"]
+    for name, message in (("acme/typo", "is not a folder and cannot be fetched"), ("acme/tagger", "has no model.json")):
+        with pytest.raises(CfieError, match=message):
+            load_model(name)
+    assert len(hub.asked) == 2
+
+
+@pytest.mark.parametrize(
+    ("keys", "value"),
+    [
+        (["bundled"], {}),
+        (["bundled"], {"parser": "parser/tiny", "encoder": "encoder"}),
+        (["bundled"], {"parser": "parser/tiny", "vectors": "parser/tiny/vocab"}),
+        (["bundled", "parser"], "../other"),
+        (["local"], {"data.vectors": "note"}),
+        (["format"], 1),
+        (["integer_labels"], "labels.txt"),
+        (["config", "data", "labels"], "labels.txt"),
+    ],
+)
+def test_a_model_that_points_outside_is_refused_before_its_weights_are_fetched(hub, keys, value):
+    stored = section = json.loads(hub.files["model.json"])
+    for key in keys[:-1]:
+        section = section[key]
+    section[keys[-1]] = value
+    hub.files["model.json"] = json.dumps(stored).encode()
+    with pytest.raises(CfieError, match="needs files outside its folder"):
+        load_model("acme/tagger")
+    assert hub.asked[-1].endswith("model.json")
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "named"),
+    [
+        ("parser/tiny/config.cfg", 'factory = "senter"', 'source = "other_package"', "other_package"),
+        ("parser/tiny/config.cfg", "before_creation = null", 'before_creation = {"@callbacks":"own.v1"}', "own.v1"),
+        ("parser/tiny/config.cfg", 'pipeline = ["senter"]', 'pipeline = ["../senter"]', "../senter"),
+        ("encoder/tokenizer_config.json", "{", '{"vocab_file": "../words.txt",', "vocab_file"),
+    ],
+)
+def test_so_is_a_pipeline_or_a_tokenizer_that_does(hub, file, old, new, named):
+    hub.files[file] = hub.files[file].replace(old.encode(), new.encode(), 1)
+    with pytest.raises(CfieError, match=f"{named}.*If you trust its author"):
+        load_model("acme/tagger")
