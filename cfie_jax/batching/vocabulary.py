@@ -88,6 +88,22 @@ class Vocabulary:
         """The training counts of the labels, and then of the links' labels."""
         return [*self.mentions, *(self.links.counts if self.links else ())]
 
+    @property
+    def every_label(self) -> set[str]:
+        """The labels of the spans and of the links."""
+        return {*self.labels, *(self.links.labels if self.links else ())}
+
+    @property
+    def scored_labels(self) -> set[str]:
+        """The same without the mere arguments' types, which have no scores of their own."""
+        return {*self.labels[: self.standalone_labels], *(self.links.labels if self.links else ())}
+
+    @property
+    def negative(self) -> str | None:
+        """The label of a relation that says there is none."""
+        relations = self.pairing or self.links
+        return relations.negative if relations else None
+
     def with_last(self, labels: Sequence[str]) -> "Vocabulary":
         """Returns a copy in which these labels come after the others."""
         counted = sorted(zip(self.labels, self.mentions, self.tokens, strict=True), key=lambda row: row[0] in labels)

@@ -14,7 +14,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from cfie_jax.config import conditions as has
 from cfie_jax.config.combinations import check_combination
 from cfie_jax.config.conditions import BERT, RELATIONS, TAGGER, TRAINED, WORDS, generator, positive, when
-from cfie_jax.config.fields import Distinct, Setting, Share, must, setting, settings_of
+from cfie_jax.config.fields import Condition, Distinct, Setting, Share, must, setting, settings_of
 from cfie_jax.config.model_schema import Arguments as Arguments
 from cfie_jax.config.model_schema import MaskConfig, ModelConfig
 from cfie_jax.config.model_schema import Scheme as Scheme
@@ -182,6 +182,16 @@ class TrainConfig:
     )
     cross_fit_up_to: PositiveInt = setting(
         20_000, "A corpus with more training sentences gets one model", has.CROSS_FITS, positive("train.cross_fit")
+    )
+    start_from: str | None = setting(
+        None,
+        "A run, a model or an export to [go on from](systems.md#going-on-from-a-model)",
+        requires=[TRAINED, Condition("data.folds=0", lambda c: not c.data.folds)],
+    )
+    replay: bool = setting(
+        True,
+        "Keep that model's labels: replay its run's records, and add its predictions of labels that the data lacks",
+        Condition("train.start_from", lambda c: c.train.start_from),
     )
 
 

@@ -22,12 +22,14 @@ from cfie_jax.devices.workers import run_in_workers
 from cfie_jax.evaluation.scores import figure_in
 from cfie_jax.experiment import pipeline
 from cfie_jax.experiment.identity import data_hashes, training_config
-from cfie_jax.experiment.preparation import Corpus, prepare
+from cfie_jax.experiment.preparation import Corpus
 from cfie_jax.experiment.run_folder import RunFolder
+from cfie_jax.experiment.starting import prepare_run, vocabulary_for
 from cfie_jax.reporting.comparison import COMPARED, OWN_SCORES, POOLED, TITLES, domain_figures
 from cfie_jax.reporting.scope import scope_notes
+from cfie_jax.support.files import digest
 from cfie_jax.support.messages import CfieError, inform, some, warn, without_repeats
-from cfie_jax.tasks import learn_vocabulary, task_of
+from cfie_jax.tasks import task_of
 
 FORMAT = 1
 DRAWS = 2000
@@ -115,14 +117,15 @@ def compare(
     scored_on, draws = [], []
     for system in systems:
         splits = load_splits(system.config)
-        corpus, runs = prepare(splits, system.config), system.runs(workdir, seeds)
+        corpus, runs = prepare_run(splits, system.config), system.runs(workdir, seeds)
         hashes = data_hashes(splits) | corpus.hashes()
         for settings, folder in runs:
             folder.check(settings, hashes)
         _run_in_turn(workdir, _unfinished(runs, split))
         row = _row(system, [folder.read_metrics() for _, folder in runs], split)
         rows.append(row)
-        scored_on.append((hashes[split], system.config.score.sample))
+        texts = digest([record.text for record in corpus.splits[split]])  # A start model's may have left.
+        scored_on.append((hashes[split], texts, system.config.score.sample))
         if scored_on[-1] != scored_on[0]:
             warn(f"{system.name} is scored on other sentences than {systems[0].name}, so no gain is given.")
         elif split == "test":
@@ -207,7 +210,7 @@ def _row(system: System, runs: Sequence[Mapping[str, Any]], split: str) -> dict[
 
 def _resampled(system: System, corpus: Corpus, runs: Sequence[Run]) -> dict[str, np.ndarray]:
     """Returns each figure on each bootstrap draw of the test sentences, as the mean over the seeds."""
-    task = task_of(system.config, learn_vocabulary(corpus.splits["train"], system.config))
+    task = task_of(system.config, vocabulary_for(corpus, system.config))
     gold = sample(corpus.splits["test"], system.config.score.sample)
     scorer, by_seed = task.scorer(gold), []
     for config, folder in runs:

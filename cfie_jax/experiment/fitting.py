@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import jax
+import numpy as np
 
 from cfie_jax.batching.label_names import label_features
 from cfie_jax.batching.schedule import Schedule, training_widths
@@ -19,18 +20,22 @@ from cfie_jax.effects import RULES, Rule
 from cfie_jax.evaluation.tuning import every_candidate
 from cfie_jax.experiment.cross_fitting import Folds, member_seed
 from cfie_jax.experiment.held_out import HeldOut
+from cfie_jax.experiment.label_notes import unannotated
 from cfie_jax.experiment.preparation import Corpus
 from cfie_jax.experiment.run_folder import RunFolder
+from cfie_jax.experiment.starting import as_decided, vocabulary_for
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.layers.bert_weights import read_bert
-from cfie_jax.model.members import join_members
+from cfie_jax.model.carrying import carried
+from cfie_jax.model.members import join_members, split_members
 from cfie_jax.model.weights import BERT, LINK_NAMES, NAMES, Weights
 from cfie_jax.support.messages import inform
 from cfie_jax.syntax.annotate import parsers_of
-from cfie_jax.tasks import learn_vocabulary, task_of
+from cfie_jax.tasks import task_of
 from cfie_jax.training.checkpoints import Checkpoint
 from cfie_jax.training.fit import fit
+from cfie_jax.training.partial_labels import marked
 from cfie_jax.training.trainer import Trainer
 from cfie_jax.training.word_list import counted_weights
 
@@ -38,7 +43,8 @@ from cfie_jax.training.word_list import counted_weights
 def untrained_model(corpus: Corpus, config: Config, folds: Folds | None = None) -> Model:
     """Returns a model with its vocabulary and length buckets, and no weights yet."""
     records = corpus.splits["train"]
-    task = task_of(config, learn_vocabulary(records, config), None, corpus.encoder if config.model.tunes_bert else None)
+    encoder = corpus.encoder if config.model.tunes_bert else None
+    task = task_of(as_decided(config, corpus), vocabulary_for(corpus, config), None, encoder)
     for conclusion in task.describe(records):
         inform(conclusion)
     widths = training_widths(task.training_sizes(records), config.train, folds.members if folds else 1)
@@ -118,17 +124,26 @@ def _trainer(predictor: Predictor, corpus: Corpus, jobs: Sequence[_Job], folds: 
     model, config, mesh = predictor.model, predictor.model.config, predictor.mesh
     names = label_features(model.vocabulary, config.model, model.vectors, corpus.descriptions)
     pretrained = dict(zip((NAMES, LINK_NAMES), names, strict=False))
-    if model.encoder and config.model.tunes_bert:
+    starts = []
+    if start := corpus.start:  # A member that the start model lacks goes on from its first.
+        members = dict(enumerate(split_members(start.weights)))
+        chosen = (members.get(job.member, members[0]) for job in jobs)
+        starts = [carried(each, start.vocabulary, model.vocabulary, config.model, pretrained) for each in chosen]
+    elif model.encoder and config.model.tunes_bert:
         depth = max(model.encoder.spec.layer_numbers(config.model.bert_layers))
         pretrained |= {BERT + name: weight for name, weight in read_bert(model.encoder, depth).items()}
-    sentences, tags = predictor.training_set(corpus.splits["train"])
+    records = corpus.splits["train"]
+    sentences, tags = predictor.training_set(records)
+    lacking = [unannotated(record) for record in records] if start else []
+    if unsure := set().union(*lacking):
+        tags = marked(tags, sentences, np.array([bool(each) for each in lacking])[model.task.training_owners(records)])
     sentences, few_programs = sentences.without_unused_pieces(), predictor.forms.few_programs
-    left_out = list(folds.left_out[:, model.task.training_owners(corpus.splits["train"])]) if folds else [None]
+    left_out = list(folds.left_out[:, model.task.training_owners(records)]) if folds else [None]
     schedule = functools.partial(Schedule, sentences, tags, model.widths, config.train)
     schedules = [
         schedule(member_seed(job.run.seed, job.member), mesh.size, few_programs, left_out[job.member]) for job in jobs
     ]
-    return Trainer(predictor.architecture, schedules, config.train, mesh, pretrained)
+    return Trainer(predictor.architecture, schedules, config.train, mesh, pretrained, starts, unsure)
 
 
 def _at_the_same_step(jobs: Sequence[_Job], most: int) -> list[list[_Job]]:

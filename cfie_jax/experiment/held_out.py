@@ -9,6 +9,7 @@ from cfie_jax.corpus.splits import sample
 from cfie_jax.evaluation.metrics import warn_of_unseen_labels
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.experiment.cross_fitting import Folds
+from cfie_jax.experiment.label_notes import labels_in_use
 from cfie_jax.experiment.preparation import Corpus
 from cfie_jax.inference.predictor import Predictor
 
@@ -37,7 +38,7 @@ def held_out(predictor: Predictor, corpus: Corpus, folds: Folds | None) -> dict[
     encoded = {name: HeldOut(split, predictor.encode(split), task.scorer(split)) for name, split in records.items()}
     for name, split in encoded.items():
         warn_of_unseen_labels(split.scorer, config, name.replace("sample", "dev's sample"))
-    if folds and not config.score.sample:
+    if folds and not config.score.sample and labels_in_use(folds.records, config, task.vocabulary.negative):
         sentences = replace(predictor.encode(folds.records), folds=folds.numbers[task.owners(folds.records)])
         encoded[OUT_OF_FOLD] = HeldOut(folds.records, sentences, task.scorer(folds.records))
     return encoded

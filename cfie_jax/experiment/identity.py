@@ -12,10 +12,13 @@ from cfie_jax.corpus.splits import Splits
 
 GENERATED = "generated"
 """The name of the generated records' hash, which a run has only once its training has begun."""
+START, CARRIED = "start", "carried"
+"""The names of the hashes of the start model's weights, and of the splits as its own data changed them."""
 DATA_FILES = ("dir", "train", "dev", "test", "augment", "descriptions")
 _COVERED_BY_HASHES = ("source", *DATA_FILES, "empty_texts", "benchmark", "encoding")
-_MAY_CHANGE = {*MAY_CHANGE_ON_RESUME, "hardware", *(f"data.{name}" for name in _COVERED_BY_HASHES)}
+_MAY_CHANGE = {*MAY_CHANGE_ON_RESUME, "hardware", "train.start_from", *(f"data.{name}" for name in _COVERED_BY_HASHES)}
 _PRECISION = "model.bert_precision"
+_DIFFERS = {START: "train.start_from gives another model", CARRIED: "the records replayed or held out differ"}
 
 
 def data_hashes(splits: Splits) -> dict[str, str]:
@@ -61,7 +64,7 @@ def differences(stored: Mapping[str, Any], config: Config, hashes: Mapping[str, 
     names = sorted(hashes.keys() | stored["data"].keys()) if "vectors" in hashes else list(hashes)
     names = [name for name in names if name != GENERATED or name in hashes.keys() & stored["data"].keys()]
     return [f"{key} is {theirs[key]} there and {ours[key]} here" for key in keys] + [
-        f"the {name} data differs" for name in names if hashes.get(name) != stored["data"].get(name)
+        _DIFFERS.get(name, f"the {name} data differs") for name in names if hashes.get(name) != stored["data"].get(name)
     ]
 
 

@@ -17,9 +17,13 @@ from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.fitting import fit_models, untrained_model
 from cfie_jax.experiment.held_out import held_out
 from cfie_jax.experiment.identity import identity, training_config
-from cfie_jax.experiment.preparation import Corpus, prepare, pretrained_parts
+from cfie_jax.experiment.label_notes import label_notes, of_every_fold
+from cfie_jax.experiment.learnt_from import keep_data, note_in_cache
+from cfie_jax.experiment.preparation import Corpus, pretrained_parts
 from cfie_jax.experiment.run_folder import RunFolder
 from cfie_jax.experiment.scoring import tune_and_score
+from cfie_jax.experiment.starting import open_start, prepare_run
+from cfie_jax.experiment.teaching import taught
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
@@ -58,6 +62,7 @@ def train(config: ConfigLike, workdir: PathLike) -> dict[str, Any]:
         fold_folder.check(fold, {})
     with timings.recording() as spent, folder.claim(settings, {}):
         metrics = mean_of_folds([run({fold: fold_folder})[0] for fold, fold_folder in folds.items()])
+        metrics["label_notes"] = of_every_fold([fold["label_notes"] for fold in metrics["folds"]])
         folder.write_metrics(metrics)
         folder.write_timings(spent.to_json())
     return metrics
@@ -85,7 +90,7 @@ def run(runs: Runs, store: RunFolder | None = None) -> list[dict[str, Any]]:
     with timings.recording() as spent:
         with timings.stage("prepare"):
             corpus = _prepare(config, folder)
-        notes: dict[str, Any] = {"overlap": corpus.overlap}
+        notes: dict[str, Any] = {"overlap": corpus.overlap} | ({"start": corpus.start_notes} if corpus.start else {})
         if config.coco.generators:
             with timings.stage("augment"):
                 notes["generated"] = _generate(corpus, config, folder, store)["steps"]
@@ -94,21 +99,27 @@ def run(runs: Runs, store: RunFolder | None = None) -> list[dict[str, Any]]:
 
 
 def _prepare(config: Config, folder: RunFolder) -> Corpus:
+    corpus = _read(config, folder)
+    return taught(corpus, config) if corpus.start else corpus
+
+
+def _read(config: Config, folder: RunFolder) -> Corpus:
     """The first host reads and parses the corpus. The others receive it, and open the pretrained parts themselves."""
 
     def on_leader() -> Corpus:
         folder.check(config, {})  # A folder that holds another run is refused as early as that can be known.
         (splits, overlap, _), hashes = folder.split_corpus(config)
         folder.check(config, hashes)
-        return replace(prepare(splits, config), overlap=overlap, split_hashes=hashes)
+        corpus = prepare_run(splits, config)
+        return replace(corpus, overlap=overlap, split_hashes=hashes | corpus.split_hashes)
 
     enable_compile_cache()
     if hosts.count() == 1:
         return on_leader()
     hosts.check_shared(folder.path)
-    corpus = hosts.from_leader(lambda: replace(on_leader(), vectors=None, encoder=None))
+    corpus = hosts.from_leader(lambda: replace(on_leader(), vectors=None, encoder=None, start=None))
     vectors, encoder = pretrained_parts(config)
-    corpus = replace(corpus, vectors=vectors, encoder=encoder)
+    corpus = replace(corpus, vectors=vectors, encoder=encoder, start=open_start(config))
     if len(set(hosts.all_gather(digest([identity(config), config.hardware, corpus.hashes()])))) > 1:
         raise hosts.SharedError("The hosts differ in their settings, vectors or encoder. Give all the same command.")
     return corpus
@@ -151,8 +162,10 @@ def _fit_and_score(
                 trained_in[config] = store / digest(identity(training_config(config)) | hashes)[:12]
                 claims.enter_context(trained_in[config].claim(training_config(config), hashes))
         with timings.stage("prepare"):
-            folds = Folds.of(corpus.splits["train"], next(iter(runs)))
-            predictor = Predictor(untrained_model(corpus, next(iter(runs)), folds))
+            first, known = next(iter(runs)), corpus.start.vocabulary if corpus.start else None
+            folds = Folds.of(corpus.splits["train"], first, corpus.seen)
+            predictor = Predictor(untrained_model(corpus, first, folds))
+            notes = {**notes, "label_notes": label_notes(predictor.model.vocabulary, known, corpus.splits, first)}
             splits = held_out(predictor, corpus, folds)
         with timings.stage("train"):
             trained = fit_models(predictor, corpus, splits, trained_in, folds)
@@ -160,9 +173,12 @@ def _fit_and_score(
         for config, folder in runs.items():
             model, epoch = trained[config]
             summary = {**notes, "best_epoch": epoch} | ({"members": folds.members} if folds else {})
+            with timings.stage("write"):
+                keep_data(folder, corpus, folds, config)
             results += [
                 tune_and_score(predictor.with_model(model), corpus, splits, summary, folder, trained_in[config])
             ]
+            note_in_cache(folder)
         seeds = [config.seed for config in runs]
         hardware = {"seeds": seeds, "hardware": predictor.forms.name, "products": predictor.precision}
         for folder in runs.values():

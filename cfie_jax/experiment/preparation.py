@@ -1,17 +1,22 @@
 """The CPU stage: download, read, parse and cache. Once it has run, training needs no spaCy and no network."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from cfie_jax.batching.label_names import read_descriptions
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.graphs import Graphs, read_graphs
 from cfie_jax.corpus.overlap import Overlap
 from cfie_jax.corpus.splits import Splits
+from cfie_jax.experiment.seen_texts import SeenTexts
 from cfie_jax.pretrained.encoders import Pretrained, open_pretrained
 from cfie_jax.pretrained.vectors import Vectors, load_vectors
 from cfie_jax.support.files import digest
 from cfie_jax.support.messages import CfieError
 from cfie_jax.syntax.annotate import annotate
+
+if TYPE_CHECKING:
+    from cfie_jax.inference.model import Model
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,12 @@ class Corpus:
     overlap: Overlap = field(default_factory=dict)
     split_hashes: dict[str, str] = field(default_factory=dict)
     """A hash of each split, taken before parsing."""
+    start: "Model | None" = None
+    """The model of `train.start_from`."""
+    seen: SeenTexts | None = None
+    """The texts that it was trained on."""
+    start_notes: dict[str, Any] = field(default_factory=dict)
+    """The entry `start` of metrics.json."""
 
     def hashes(self) -> dict[str, str]:
         """Returns a hash of each input of a run."""

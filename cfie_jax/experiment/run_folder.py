@@ -183,6 +183,12 @@ class RunFolder:
     def _check_inputs(self, config: Config) -> None:
         """Refuses a run that would write over a file that it reads."""
         inside = f"{absolute(self.path)}/"
+        start = f"{absolute(config.train.start_from)}/" if config.train.start_from else ""
+        if start in (inside, f"{inside}model/", f"{inside}backbone/", f"{inside}backbone/model/"):
+            raise CfieError(
+                f"train.start_from is {config.train.start_from}, which this run would write over. Choose another "
+                "--workdir. To resume a stopped run, repeat the command that began it."
+            )
         inputs = {f"data.{name}": getattr(config.data, name) for name in (*DATA_FILES, "labels", "vectors")}
         for key, path in (inputs | {"coco.graphs": config.coco.graphs}).items():
             place = str(absolute(path)) if path else ""

@@ -36,7 +36,7 @@ def local_sources(config: Config) -> dict[str, str]:
 
 
 def without_paths(config: Config) -> Config:
-    """Returns the config to store: without the training files, and with only the base names of local sources."""
+    """Returns the config to store: without training files or a start model, and with local sources' base names."""
     names = {key: Path(path).name for key, path in local_sources(config).items()}
     bert = config.model.bert if config.model.encoder == "bert" else ModelConfig.bert
     data = dataclasses.replace(
@@ -50,6 +50,7 @@ def without_paths(config: Config) -> Config:
         config,
         data=data,
         model=dataclasses.replace(config.model, bert=names.get(ENCODER, bert)),
+        train=dataclasses.replace(config.train, start_from=None),
         coco=dataclasses.replace(config.coco, graphs=None, masked_lm=CocoConfig.masked_lm),
         compare=CompareConfig(),
     )

@@ -3,12 +3,13 @@
 import json
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 from cfie_jax.support.files import PathLike, absolute, input_path
 
 RUN_FORMAT = 1
 """The format of a run's config.json."""
+LEARNT_FROM = "learnt_from"
+"""The folder in which a run keeps its records and their hashes."""
 RUN_FILES = (
     "config.json",
     ".lock",
@@ -20,6 +21,7 @@ RUN_FILES = (
     "tensorboard/*",
     "log.jsonl*",
     "members/*",
+    f"{LEARNT_FROM}/*",
     "predictions/test.jsonl",
     "predictions/out_of_fold.jsonl",
     "predictions/unlabelled.jsonl",
@@ -42,7 +44,7 @@ def owner_of(path: PathLike) -> str | None:
         name = str(target).removeprefix(str(folder)).lstrip("/")
         if not name or not folder.name:
             break
-        if matches(name, RUN_FILES) and _is_run(input_path(folder)):
+        if matches(name, RUN_FILES) and is_run(folder):
             return f"the run in {folder}"
         if matches(name, _MODEL_FILES) and all((folder / each).exists() for each in _MODEL_FILES[:2]):
             return f"the model in {folder}"
@@ -55,8 +57,9 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _is_run(folder: Path) -> bool:
-    """Other programs have a config.json too."""
+def is_run(path: PathLike) -> bool:
+    """Returns whether a folder is a run's. Other programs have a config.json too."""
+    folder = input_path(path)
     try:
         return {"format", "config", "data"} <= set(json.loads((folder / "config.json").read_bytes()))
     except (OSError, ValueError, TypeError):

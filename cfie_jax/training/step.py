@@ -1,6 +1,6 @@
 """The optimiser and the training step, which compiles once for each bucket."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from cfie_jax.layers.dropout import Noise, row_keys
 from cfie_jax.model.paths import tree_of
 from cfie_jax.model.weights import BERT, LINK_NAMES, NAMES, Architecture, Weights
 from cfie_jax.training.losses import scm_loss, token_loss
+from cfie_jax.training.partial_labels import UNSURE, merged_into_outside
 from cfie_jax.training.span_loss import span_model_loss
 
 
@@ -60,15 +61,18 @@ def make_optimiser(train: TrainConfig, steps_per_epoch: int) -> optax.GradientTr
 
 
 def initial_state(
-    architecture: Architecture, optimiser: optax.GradientTransformation, seeds: Array, given: Weights
+    architecture: Architecture, optimiser: optax.GradientTransformation, seeds: Array, given: Weights, own: Weights
 ) -> TrainState:
-    """Returns the initial state for one seed, or stacked states for several. `given` overrides random weights."""
+    """Returns the initial state for one seed, or stacked states for several.
 
-    def of_seed(seed: Array) -> TrainState:
-        weights = architecture.initialise(seed, given)
+    `given` overrides every seed's random weights, and `own`, whose first axis is the seeds, each one's.
+    """
+
+    def of_seed(seed: Array, start: Weights) -> TrainState:
+        weights = architecture.initialise(seed, given | start)
         return TrainState(jnp.zeros((), jnp.int32), weights, optimiser.init(weights))
 
-    return jax.vmap(of_seed)(seeds) if len(seeds) > 1 else of_seed(seeds[0])
+    return jax.vmap(of_seed)(seeds, own) if len(seeds) > 1 else of_seed(*jax.tree.map(itemgetter(0), (seeds, own)))
 
 
 def _accumulated(function: Callable, parts: int) -> Callable:
@@ -92,14 +96,19 @@ def _accumulated(function: Callable, parts: int) -> Callable:
 
 
 def make_update(
-    architecture: Architecture, optimiser: optax.GradientTransformation, train: TrainConfig, devices: int
+    architecture: Architecture,
+    optimiser: optax.GradientTransformation,
+    train: TrainConfig,
+    devices: int,
+    unannotated: Collection[str] = (),
 ) -> Callable:
     """Returns the training step of one shard: `(states, seeds, tables, staged) -> (states, losses)`.
 
     The states of several seeds are stacked. One seed's has no such axis, since XLA would then copy it in each step.
     """
     vocabulary = architecture.vocabulary
-    per_token = token_loss(train, vocabulary.log_prior(vocabulary.tags(architecture.config.scheme)))
+    tag_set = vocabulary.tags(architecture.config.scheme)
+    per_token = token_loss(train, vocabulary.log_prior(tag_set))
 
     def update(vectors: Array, state: TrainState, seed: Array, batch: Batch, tags: Array) -> tuple[TrainState, Array]:
         rows = len(tags) * jax.lax.axis_index(AXIS) + jnp.arange(len(tags))
@@ -113,6 +122,9 @@ def make_update(
             if model.spans is not None:
                 return span_model_loss(model, s, h, batch, tags, vocabulary, train, noise) / tokens
             y, branches = model.logits(s, h, batch, noise)
+            if unannotated:
+                merge = partial(merged_into_outside, unsure=tags == UNSURE, tags=tag_set, unannotated=unannotated)
+                (y, branches), tags = jax.tree.map(merge, (y, branches)), jnp.maximum(tags, 0)
             if model.crf is not None:
                 return model.crf.loss(y, tags, batch.lengths).sum() / tokens
             losses = scm_loss(y, branches, tags, train, per_token)

@@ -1,6 +1,6 @@
 """The training state of one or several seeds, and the programs that initialise, update and copy it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future
 from functools import cached_property, partial
 from typing import Any
@@ -18,6 +18,7 @@ from cfie_jax.devices.programs import Program, finished
 from cfie_jax.devices.staging import Feed, Planned, Staged
 from cfie_jax.model.weights import Architecture, Weights
 from cfie_jax.support.messages import warn
+from cfie_jax.training.partial_labels import UNSURE
 from cfie_jax.training.step import TrainState, initial_state, make_optimiser, make_update
 
 
@@ -25,6 +26,8 @@ class Trainer:
     """Trains a model for each schedule, all in one program. Steps are only dispatched here; nothing waits for them.
 
     The schedules differ in their seeds alone, and with several, every array of `state` has them as its first axis.
+    `pretrained` weights replace the random ones of every seed, and `starts` has each seed's own. `unannotated` are the
+    labels that the gold's UNSURE may stand for.
     """
 
     def __init__(
@@ -34,6 +37,8 @@ class Trainer:
         train: TrainConfig,
         mesh: Mesh,
         pretrained: Weights | None = None,
+        starts: Sequence[Weights] = (),
+        unannotated: Collection[str] = (),
     ) -> None:
         first = schedules[0]
         if train.batch_size % mesh.size:
@@ -41,10 +46,8 @@ class Trainer:
                 f"train.batch_size is {train.batch_size}, which {mesh.size} devices do not divide. "
                 f"Each batch is padded with {-train.batch_size % mesh.size} empty row(s)."
             )
-        if (
-            first.tags.ndim == 1
-            and not 0 <= first.tags.min() <= first.tags.max() < architecture.shapes()["heads/x/bias"].size
-        ):
+        lowest, tags = UNSURE if unannotated else 0, architecture.shapes()["heads/x/bias"].size
+        if first.tags.ndim == 1 and not lowest <= first.tags.min() <= first.tags.max() < tags:
             raise ValueError("a gold tag lies outside the model's tags")
         self.schedules, self.mesh, self.forms, self.step = schedules, mesh, architecture.forms, 0
         self.steps_per_epoch, self.total = first.steps_per_epoch, train.epochs * first.steps_per_epoch
@@ -54,10 +57,11 @@ class Trainer:
             self._shapes = {width: shape.covering(schedule.shapes[width]) for width, shape in self._shapes.items()}
 
         optimiser, weights = make_optimiser(train, first.steps_per_epoch), architecture.shapes()
-        self._seeds, self._pretrained = np.array([each.seed for each in schedules], np.uint32), pretrained or {}
+        self._seeds = np.array([each.seed for each in schedules], np.uint32)
+        self._given = pretrained or {}, jax.tree.map(lambda *leaves: np.stack(leaves), *starts or [{}])
         initialise = partial(initial_state, architecture, optimiser)
-        update = make_update(architecture, optimiser, train, mesh.size)
-        self._initialise = Program("initialise", initialise, mesh, (REPLICATED, REPLICATED), REPLICATED)
+        update = make_update(architecture, optimiser, train, mesh.size, unannotated)
+        self._initialise = Program("initialise", initialise, mesh, (REPLICATED, REPLICATED, REPLICATED), REPLICATED)
         self.update = Program(
             "update", update, mesh, (REPLICATED, REPLICATED, REPLICATED, SHARDED), REPLICATED, donate=(0,)
         )
@@ -73,7 +77,7 @@ class Trainer:
 
     @cached_property
     def state(self) -> TrainState:
-        return self._initialise(*place((self._seeds, self._pretrained), self.mesh, REPLICATED))
+        return self._initialise(*place((self._seeds, *self._given), self.mesh, REPLICATED))
 
     def planned(self, step: int) -> Planned:
         widths, rows = zip(*(each.rows(step) for each in self.schedules), strict=True)
@@ -91,7 +95,7 @@ class Trainer:
     def compile(self) -> None:
         """Starts to compile all that training needs, in the order in which it will be needed."""
         if "state" not in vars(self):
-            self._initialise.start(self._seeds, self._pretrained)
+            self._initialise.start(self._seeds, *self._given)
         for step in sorted(self.schedules[0].step_of_each_width(start=self.step).values()):
             self._update_at(step)
         self._snapshot.start(self._abstract_states, np.int32(0))

@@ -1,0 +1,88 @@
+"""Which texts a model was trained on, and which were held out from it, as salted hashes."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cfie_jax.corpus.overlap import text_key
+from cfie_jax.corpus.records import Record, is_generated
+
+TRAINED, DEV, TEST = 0, -1, -2
+"""A text's role. A number above 0 is its fold: every member was trained on it but the one of that number."""
+HELD_OUT = {"dev": DEV, "test": TEST}
+_PASSAGE_END = re.compile(r"\n|(?<=[.!?])\s+(?=[A-Z])")
+
+
+@dataclass(frozen=True)
+class SeenTexts:
+    """The roles of texts in a run, and in the runs that it started from.
+
+    A text's passages have roles too, so that a document is known again after an edit, or when it is cut differently.
+    """
+
+    salt: str = ""
+    roles: Mapping[str, int] = field(default_factory=dict)
+    complete: bool = True
+    """False if the model may have been trained on further texts, which nothing records."""
+
+    def role(self, *texts: str) -> int | None:
+        """Returns the role of a text, or of a document's texts: the one that at least half of it has, if any."""
+        sizes: Counter[int | None] = Counter()
+        for text in texts:
+            for part in [text] if self._key(text) in self.roles else _passages(text):
+                sizes[self.roles.get(self._key(part))] += len(part)
+        folds = [role for role in sizes if role is not None and role >= TRAINED]
+        if folds and 2 * sum(sizes[fold] for fold in folds) >= sizes.total():
+            return folds[0] if len(folds) == 1 else TRAINED
+        return next((role for role in (TEST, DEV) if role in sizes and 2 * sizes[role] >= sizes.total()), None)
+
+    def was_trained_on(self, *texts: str) -> bool:
+        return (role := self.role(*texts)) is not None and role >= TRAINED
+
+    def fold(self, text: str, dealt: int, folds: int) -> int:
+        """Returns the member that may predict a training text, or 0 for none. A new text keeps the `dealt` one."""
+        role = self.role(text) if self.complete else TRAINED
+        return dealt if role is None or role < TRAINED else role if role <= folds else TRAINED
+
+    def with_run(
+        self, splits: Mapping[str, Sequence[Record]], folds: Sequence[int] = (), members: int = 1
+    ) -> "SeenTexts":
+        """Returns these texts and those of a further run. With cross-fitting, `folds` has each training record's."""
+        roles = {key: role if role < members else TRAINED for key, role in self.roles.items()}
+
+        def add(keys: Iterable[str], role: int) -> None:
+            for key in keys:
+                if (earlier := roles.get(key, DEV)) < TRAINED:
+                    roles[key] = role
+                elif role not in (earlier, DEV, TEST):
+                    roles[key] = TRAINED
+
+        held = {role: [each.text for each in splits.get(name, ())] for name, role in HELD_OUT.items()}
+        for role, texts in held.items():
+            add((self._key(part) for text in texts for part in (text, *_passages(text))), role)
+        whole = {self._key(text) for texts in held.values() for text in texts}  # "Thanks." stays where it was.
+        train = splits.get("train", ())
+        for record, fold in zip(train, folds or [TRAINED] * len(train), strict=True):
+            add({self._key(record.text), *(set(map(self._key, _passages(record.text))) - whole)}, fold)
+        annotated = {self._key(record.text) for record in train if not is_generated(record)}
+        add({self._key(text) for record in train for text in _sources(record)} - annotated, TRAINED)
+        return replace(self, roles=roles)
+
+    def _key(self, text: str) -> str:
+        content = text_key(text).encode("utf-8", "surrogatepass")
+        return hashlib.blake2b(content, digest_size=8, key=self.salt.encode()).hexdigest()
+
+
+def _passages(text: str) -> list[str]:
+    return [part for part in _PASSAGE_END.split(text) if part.strip()]
+
+
+def _sources(record: Record) -> Iterator[str]:
+    """Yields the texts that a record was generated from."""
+    source: Any = record.extra["source"] if is_generated(record) else None
+    while isinstance(source, Mapping):
+        yield str(source.get("text") or "".join(map(str, source.get("tokens", ()))))
+        source = source.get("source")
