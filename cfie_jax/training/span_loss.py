@@ -3,6 +3,8 @@
 Gold spans and gold pairs are always kept in training. The other slots go to the likeliest mistakes.
 """
 
+from collections.abc import Collection
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -20,6 +22,7 @@ from cfie_jax.model.links import NO_PAIR, Signatures, margins
 from cfie_jax.model.paths import tree_of
 from cfie_jax.model.scm import SCM
 from cfie_jax.model.span_graph import SpanOutcome, pair_priority, span_context, span_outcome
+from cfie_jax.training.partial_labels import is_sure
 
 GoldRows = Int[Array, "batch rows columns"]
 _ALWAYS = 1e4
@@ -50,6 +53,7 @@ def span_model_loss(
     vocabulary: Vocabulary,
     train: TrainConfig,
     noise: Noise,
+    unannotated: Collection[str] = (),
 ) -> Float[Array, ""]:
     """Returns the sum of the losses over a batch. The spans' labels follow Eq. 2, as a tagger's tags do."""
     assert model.spans is not None
@@ -65,11 +69,12 @@ def span_model_loss(
         model, h, proposed, spans, span_context(model, s, proposed, spans, batch, noise), batch, noise
     )
     types = _labels(_matches(spans, gold, rows.START) & is_span[:, None], gold[..., rows.LABEL], len(vocabulary.labels))
+    sure = is_sure(types, gold, vocabulary.labels, unannotated)
     terms = [(train.joint_weight, outcome.y), *((train.branch_weight, each) for each in outcome.branches.values())]
     for weight, logits in terms:
-        loss += weight * _sum_where(spans.real, label_set_loss(logits, types, True, train.smoothing)) if weight else 0
+        loss += weight * _sum_where(spans.real, label_set_loss(logits, types, sure, train.smoothing)) if weight else 0
     if model.links is not None:
-        loss += _link_loss(model, h, batch, spans, outcome, types, gold, vocabulary, train, noise)
+        loss += _link_loss(model, h, batch, spans, outcome, types, gold, vocabulary, train, noise, unannotated)
     return loss
 
 
@@ -84,6 +89,7 @@ def _link_loss(
     vocabulary: Vocabulary,
     train: TrainConfig,
     noise: Noise,
+    unannotated: Collection[str],
 ) -> Float[Array, ""]:
     assert model.links is not None and vocabulary.links is not None
     tree, signatures, sentence = tree_of(batch), Signatures.of(vocabulary.links), jnp.arange(len(gold))[:, None]
@@ -103,6 +109,7 @@ def _link_loss(
     # Labels that the types rule out are never predicted, so they are not taught. A wrong span may have any type.
     possible = jnp.where(types | ~types.any(-1, keepdims=True), 0, -jnp.inf)
     allowed = signatures.allowed(signatures.fit(possible, pairs))
+    allowed &= is_sure(labels, gold, vocabulary.links.labels, unannotated)
     return loss + _sum_where(pairs[..., 0] != NO_PAIR, label_set_loss(logits, labels, allowed, train.smoothing))
 
 
