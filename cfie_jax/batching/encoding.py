@@ -56,7 +56,7 @@ class Sentences:
     pieces: Pieces | None = None
     """The word pieces, if BERT has to run on this corpus."""
     states: Any = None
-    """[tokens or more, size]: a frozen BERT's output, if it has been computed. It may be on the devices."""
+    """[tokens or more, size]: a frozen BERT's output, if it is computed. It may be on the devices or on disk."""
     arguments: np.ndarray | None = None
     """[sentences, arity, 2], for relations. Each sentence is then a pair, and several may share their tokens."""
     folds: np.ndarray | None = None

@@ -93,6 +93,7 @@ class Feed:
         def padded(table: Any, like: Any) -> Any:
             if like is None:
                 return None
+            table = table if isinstance(table, jax.Array) else np.asarray(table)
             if len(table) == like.shape[0]:
                 return table
             return table.__array_namespace__().pad(table, ((0, like.shape[0] - len(table)), (0, 0)))

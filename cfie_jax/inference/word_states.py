@@ -1,6 +1,6 @@
 """A frozen encoder's vector for every word of a corpus: computed once, and kept in the cache as 16-bit floats."""
 
-import hashlib
+import dataclasses
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from flax import nnx
 from jax.sharding import Mesh, NamedSharding
 
-from cfie_jax.batching.batches import batch_pieces, into_rows, token_positions
+from cfie_jax.batching.batches import batch_pieces, concatenate_ranges, into_rows, token_positions
 from cfie_jax.batching.buckets import group_by_width
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.config.schema import ModelConfig
@@ -20,6 +20,7 @@ from cfie_jax.devices.hardware import Forms
 from cfie_jax.devices.mesh import AXIS, REPLICATED, SHARDED, local_rows, place
 from cfie_jax.devices.programs import Program, fetch
 from cfie_jax.devices.staging import states_fit, table_rows
+from cfie_jax.inference.state_cache import SHARD_WORDS, CorpusInCache
 from cfie_jax.layers.base import use_forms
 from cfie_jax.layers.bert import Bert
 from cfie_jax.layers.bert_weights import read_bert
@@ -27,10 +28,10 @@ from cfie_jax.layers.dropout import Noise
 from cfie_jax.model.weights import Weights, merge_weights
 from cfie_jax.pretrained.encoders import Pretrained
 from cfie_jax.support.environment import cache_folder
-from cfie_jax.support.files import digest, write_to_cache
+from cfie_jax.support.files import digest
 from cfie_jax.support.messages import progress
 
-FORMAT = 1
+FORMAT = 2
 WIDTHS = (8, 12, 16, 20, 24, 28, 32, 36, 42, 48, 56, 64, 80, 96)
 FEW_WIDTHS = (32, 64)
 
@@ -46,29 +47,23 @@ class FrozenEncoder:
         return place(read_bert(self._encoder, max(self._layers)), self._mesh, REPLICATED)
 
     def states(self, corpus: Sentences, use_cache: bool) -> Any:
-        """Returns each word's vector, [at least the tokens, size]. Fresh ones stay on the devices if they fit there.
+        """Returns each word's vector, [at least the tokens, size]. Uncached ones stay on the devices if they fit.
 
-        The cache is memory-mapped, so a corpus's states need not fit in memory twice.
+        With `use_cache`, only the sentences that the cache lacks are encoded, and all are then read from there.
         """
         if not use_cache or not len(corpus.words):
             return self._computed(corpus)
-        assert corpus.pieces is not None
-        parts = (corpus.pieces.ids, corpus.pieces.counts, corpus.words, corpus.lengths[_distinct(corpus)])
-        key = [FORMAT, self._encoder.sha256, self._layers, *(hashlib.sha256(each.data).hexdigest() for each in parts)]
-        key += [f"bf16, {self._forms.name}"] if self._half else []
-        path = cache_folder() / "states" / f"{digest(key)}.npy"
-        try:
-            cached = np.load(path, mmap_mode="r")
-        except (OSError, ValueError, EOFError):
-            cached = None
-        if all(hosts.all_gather(cached is not None)):
-            return cached
-        states = self._computed(corpus)
-        if cached is None:
+        key = [FORMAT, self._encoder.sha256, self._layers, f"bf16, {self._forms.name}" if self._half else "f32"]
+        cached = CorpusInCache(cache_folder() / "states" / digest(key)[:32], corpus)
+        missing = np.unique(np.concatenate(hosts.all_gather(cached.missing())))  # The hosts' caches may differ.
+        missing = missing[np.argsort(corpus.sizes[missing], kind="stable")]
+        shards = np.cumsum(corpus.lengths[missing]) // SHARD_WORDS
+        for shard in np.unique(shards):
+            part = _only(corpus, missing[shards == shard])
+            states = self._computed(part)
             timings.count_transfer(states if isinstance(states, jax.Array) else ())
-            on_host = np.asarray(states)[: len(corpus.words)]
-            write_to_cache(path, lambda stream: np.save(stream, on_host, allow_pickle=False))
-        return states
+            cached.add(missing[shards == shard], np.asarray(states)[: len(part.words)])
+        return cached.states()
 
     def _computed(self, corpus: Sentences) -> Any:
         mesh, size, rows = self._mesh, self._encoder.spec.size, table_rows(len(corpus.words))
@@ -126,6 +121,13 @@ def _store(table: jax.Array, outputs: jax.Array, targets: jax.Array) -> jax.Arra
     """Writes every shard's states into this device's table. Padding has targets beyond it."""
     outputs, targets = jax.lax.all_gather((outputs, targets), AXIS, tiled=True)
     return table.at[targets].set(outputs, mode="drop", unique_indices=True)
+
+
+def _only(corpus: Sentences, sentences: np.ndarray) -> Sentences:
+    """Returns these sentences alone, as far as the encoder reads them."""
+    lengths = corpus.lengths[sentences]
+    words = corpus.words[concatenate_ranges(corpus.starts[sentences], lengths)[1]]
+    return dataclasses.replace(corpus, starts=np.cumsum(lengths) - lengths, lengths=lengths, words=words)
 
 
 def _distinct(corpus: Sentences) -> np.ndarray:

@@ -190,10 +190,9 @@ def test_a_frozen_encoder_runs_once_for_a_corpus(tiny_bert, monkeypatch):
     theirs = TorchEncoder(tiny_bert)
     np.testing.assert_allclose(first, np.concatenate([theirs.word_states(each, (2,)) for each in sentences]), atol=3e-3)
     monkeypatch.delattr(FrozenEncoder, "_computed")
-    assert (frozen_encoder(encoder, (2,)).states(as_sentences(encoder, sentences), True) == first).all()
-    for layers, others in (((3,), sentences), ((2,), sentences[::-1])):
-        with pytest.raises(AttributeError):
-            frozen_encoder(encoder, layers).states(as_sentences(encoder, others), True)
+    assert np.array_equal(frozen_encoder(encoder, (2,)).states(as_sentences(encoder, sentences), True), first)
+    with pytest.raises(AttributeError):
+        frozen_encoder(encoder, (3,)).states(as_sentences(encoder, sentences), True)
 
 
 @pytest.mark.parametrize(("site", "scope"), [("input", "one_hop"), ("edge", "parent")])
