@@ -1,7 +1,8 @@
 """Calibration: from a rule's softmax confidence to the chance that a prediction is right.
 
 It is beta calibration (Kull et al., 2017), a logistic regression on log c and -log(1 - c) for the confidence c, with
-further terms for the span's length, the label's frequency and the label itself.
+further terms for the span's length, the label's frequency and the label itself. Only fitting imports SciPy, which
+would delay the start of every prediction.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,8 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, hstack, vstack
-from scipy.special import expit
 
 from cfie_jax.batching.rows import LABEL, SECOND_END, SECOND_START, is_link
 from cfie_jax.evaluation.candidates import Candidates
@@ -47,6 +46,8 @@ class Calibration:
         Dev alone then adjusts the slope and the level, as far as its size allows. It is predicted as new text is, by
         the members' average, and it may be more like new text than the training data is.
         """
+        from scipy.sparse import vstack
+
         on_dev, on_train = (_examples(sample, counts) if sample else {} for sample in (dev, out_of_fold))
         weights = {}
         for kind in on_dev | on_train:
@@ -64,9 +65,10 @@ class Calibration:
     def __call__(self, candidates: Candidates, counts: Sequence[int]) -> Candidates:
         """Returns the candidates with their chances of being right in place of their confidences."""
         scores = candidates.scores.astype(float)
-        for kind, rows, features in _features_by_kind(candidates, counts):
+        for kind, rows, shared, labels in _features_by_kind(candidates, counts):
             if kind in self.weights:
-                scores[rows] = expit(features @ np.array(self.weights[kind]))
+                of_shared, of_labels = np.split(np.array(self.weights[kind]), [len(_UNCHANGED)])
+                scores[rows] = _sigmoid(shared @ of_shared + (0 if labels is None else of_labels[labels]))
         return candidates._replace(scores=scores.round(DIGITS))
 
 
@@ -78,15 +80,26 @@ def calibration_error(scores: np.ndarray, right: np.ndarray) -> float | None:
     return float(np.abs(np.bincount(bins, scores - right)).sum() / len(scores))
 
 
-def _examples(sample: Sample, counts: Sequence[int]) -> dict[str, tuple[csr_array, np.ndarray]]:
-    """Returns, for each kind, its candidates' features and whether each is right."""
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits))
+
+
+def _examples(sample: Sample, counts: Sequence[int]) -> dict[str, tuple[Any, np.ndarray]]:
+    """Returns, for each kind, its candidates' features as a sparse matrix, and whether each is right."""
+    from scipy.sparse import csr_array, eye_array, hstack
+
     candidates, gold = sample
-    right = candidates.right(gold)
-    return {kind: (features, right[rows]) for kind, rows, features in _features_by_kind(candidates, counts)}
+    right, one_hot, examples = candidates.right(gold), eye_array(len(counts), format="csr"), {}
+    for kind, rows, shared, labels in _features_by_kind(candidates, counts):
+        blocks = [csr_array(shared), *([] if labels is None else [one_hot[labels]])]
+        examples[kind] = hstack(blocks, format="csr"), right[rows]
+    return examples
 
 
-def _features_by_kind(candidates: Candidates, counts: Sequence[int]) -> Iterator[tuple[str, np.ndarray, csr_array]]:
-    """Yields each kind of candidate that occurs: its name, which candidates are of it, and their features."""
+def _features_by_kind(
+    candidates: Candidates, counts: Sequence[int]
+) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray | None]]:
+    """Yields each kind of candidate that occurs: its name, which are of it, their features and any labels."""
     negative, link, chosen = candidates.spans[:, 2] < 0, is_link(candidates.spans), candidates.chosen
     kinds = {
         "label": chosen & ~negative & ~link,
@@ -104,20 +117,17 @@ def _features_by_kind(candidates: Candidates, counts: Sequence[int]) -> Iterator
         spans, c = candidates.spans[rows], np.clip(candidates.scores[rows], _CLIP, 1 - _CLIP)
         start, end, label = spans[:, [SECOND_START, SECOND_END, LABEL] if link[rows].all() else slice(3)].T
         shared = [np.log(c), -np.log1p(-c), np.ones(len(c)), np.log(end - start), frequency[label] * (label >= 0)]
-        blocks = [csr_array(np.stack(shared, axis=1))]
-        if label[0] >= 0:
-            blocks.append(csr_array((np.ones(len(c)), (np.arange(len(c)), label)), (len(c), len(counts))))
-        yield kind, rows, hstack(blocks, format="csr")
+        yield kind, rows, np.stack(shared, axis=1), label if label[0] >= 0 else None
 
 
 def _logistic_fit(features: Any, right: np.ndarray, prior: np.ndarray, spreads: np.ndarray, rising: int) -> np.ndarray:
     """Returns the most probable weights. The first `rising` are at least 0, so a score rises with the confidence."""
-    from scipy.optimize import minimize  # It would delay the start of every prediction.
+    from scipy.optimize import minimize
 
     def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits, moved = features @ weights, (weights - prior) / spreads
         loss = np.logaddexp(0, logits).sum() - logits[right].sum() + np.square(moved).sum() / 2
-        return loss, features.T @ (expit(logits) - right) + moved / spreads
+        return loss, features.T @ (_sigmoid(logits) - right) + moved / spreads
 
     bounds = [(0, None)] * rising + [(None, None)] * (len(prior) - rising)
     return minimize(loss_and_gradient, prior, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12).x

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.special import log_softmax
 
 from cfie_jax.batching.batches import concatenate_ranges
 from cfie_jax.batching.vocabulary import TagSet
@@ -82,7 +81,9 @@ class Decoder:
         if self._tags.scheme == "bioes":
             prefix = np.where(token == end - 1, np.where(token == start, _S, _E), prefix)
         tags = np.where(label < 0, 0, 1 + self._tags.width * label + prefix)
-        log_p = log_softmax(offset_outside(self._scores[token], offset), axis=1)[np.arange(len(tags)), tags]
+        scores = offset_outside(self._scores[token], offset)
+        scores = scores - scores.max(1, keepdims=True)
+        log_p = scores[np.arange(len(tags)), tags] - np.log(np.exp(scores).sum(1))
         return np.exp(np.bincount(owner, log_p, len(spans)) / lengths)
 
     def _viterbi(self, sentences: np.ndarray, offset: float) -> Spans:

@@ -46,10 +46,12 @@ def read_bert(encoder: Pretrained, depth: int) -> Arrays:
     """Returns the embeddings and the first `depth` layers under `Bert`'s names. An error lists any missing tensors."""
     tensors = _Tensors(encoder)
     weights = _outer_weights(encoder, tensors)
-    blocks = [_block_weights(encoder, tensors, layer) for layer in range(depth)]
+    for layer in range(depth):
+        for name, weight in _block_weights(encoder, tensors, layer).items():
+            if not layer:
+                weights[f"blocks/{name}"] = np.empty((depth, *weight.shape), np.float32)
+            weights[f"blocks/{name}"][layer] = weight
     tensors.require_all("the encoder's")
-    for name in list(blocks[0]):
-        weights[f"blocks/{name}"] = np.ascontiguousarray(np.stack([block.pop(name) for block in blocks]))
     return weights
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from cfie_jax.pretrained.checkpoints import (
 from cfie_jax.pretrained.configs import open_with_transformers, read_config, refuse_decoder
 from cfie_jax.pretrained.families import FAMILIES, Family
 from cfie_jax.pretrained.hub import fetch_encoder
+from cfie_jax.pretrained.summaries import Summary, read_summary, write_summary
 from cfie_jax.support.files import digest, file_digest
 from cfie_jax.support.messages import CfieError, warn
 from cfie_jax.syntax.parsing import readable
@@ -90,10 +91,13 @@ class Pretrained:
 
     @property
     def family(self) -> Family:
-        return FAMILIES[self.config.model_type]
+        return FAMILIES[(self._summary or self.config).model_type]
 
     @cached_property
     def spec(self) -> BertSpec:
+        if self._summary:
+            spec = BertSpec(**self._summary.spec)  # JSON has made lists of its tuples.
+            return replace(spec, rotary=spec.rotary and tuple((theta, reach) for theta, reach in spec.rotary))
         config, tokenizer = self.config, self._tokenizer
         if None in (tokenizer.cls_token_id, tokenizer.sep_token_id):
             raise CfieError(f"The tokenizer in {self.folder} must have a cls_token and a sep_token.")
@@ -105,9 +109,9 @@ class Pretrained:
                 f"The tokenizer in {self.folder} has {len(tokenizer)} pieces and the model has {config.vocab_size}, "
                 "so they do not belong together."
             )
-        if getattr(tokenizer, "do_lower_case", False) and "The" in tokenizer.get_vocab():
+        if is_suspect := getattr(tokenizer, "do_lower_case", False) and "The" in tokenizer.get_vocab():
             warn(f"The tokenizer in {self.folder} lower-cases, but its vocabulary is cased. Check do_lower_case.")
-        return BertSpec(
+        spec = BertSpec(
             pieces=config.vocab_size,
             size=config.hidden_size,
             layers=config.num_hidden_layers,
@@ -118,14 +122,22 @@ class Pretrained:
             mask=tokenizer.mask_token_id,
             **self.family.sizes(config),
         )
+        if tokenizer.is_fast and not is_suspect:  # Without a summary, the warning comes every time.
+            whole = tokenizer.backend_tokenizer.to_str()
+            write_summary(self.folder, Summary(config.model_type, asdict(spec), tokenizer.unk_token_id, whole))
+        return spec
 
     def split(self, words: Sequence[str]) -> list[list[int]]:
         """Returns each word's piece ids, as tokenized after a space. A word with none gets the unknown piece."""
         texts = [f" {readable(word[: 20 * MAX_PIECES])}" for word in words]
-        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-        piece_ids = self._tokenizer(texts, **options)["input_ids"] if texts else []
+        if self._summary:
+            piece_ids = [each.ids for each in self._bare_tokenizer.encode_batch(texts, add_special_tokens=False)]
+        else:
+            options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+            piece_ids = self._tokenizer(texts, **options)["input_ids"] if texts else []
+        unknown = self._summary.unknown_piece if self._summary else self._tokenizer.unk_token_id
         return [
-            [] if word == START else pieces[:MAX_PIECES] or [self._tokenizer.unk_token_id]
+            [] if word == START else pieces[:MAX_PIECES] or [unknown]
             for word, pieces in zip(words, piece_ids, strict=True)
         ]
 
@@ -143,6 +155,22 @@ class Pretrained:
     def _tokenizer(self) -> Any:
         return open_with_transformers("AutoTokenizer", self.folder)
 
+    @cached_property
+    def _summary(self) -> Summary | None:
+        return read_summary(self.folder)
+
+    @cached_property
+    def _bare_tokenizer(self) -> Any:
+        """The summary's tokenizer, set up as transformers does for `split`."""
+        import tokenizers
+
+        assert self._summary is not None
+        tokenizer = tokenizers.Tokenizer.from_str(self._summary.tokenizer)
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        tokenizer.encode_special_tokens = True
+        return tokenizer
+
 
 def open_pretrained(name: str, allow_decoder: bool = False) -> Pretrained:
     """Opens the encoder in the folder `name`, or else the one of that name on the Hugging Face hub.
@@ -151,7 +179,8 @@ def open_pretrained(name: str, allow_decoder: bool = False) -> Pretrained:
     """
 
     def check_config(folder: Path, called: str) -> None:
-        read_config(folder, called)
+        if read_summary(folder) is None:
+            read_config(folder, called)
         if not allow_decoder:
             refuse_decoder(folder, called)
 

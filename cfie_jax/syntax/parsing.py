@@ -6,11 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import joblib
-
 from cfie_jax.support.messages import CfieError, progress
 from cfie_jax.syntax import cache
-from cfie_jax.syntax.pipelines import load_pipeline, locate
+from cfie_jax.syntax.pipelines import load_parser, locate
 from cfie_jax.syntax.trees import repair
 
 Parse = dict[str, list[Any]]
@@ -52,6 +50,10 @@ def readable(text: str) -> str:
 
 
 def _parse_chunks(chunks: Sequence[Sequence[Sequence[str]]], folder: Path) -> Iterator[list[Parse]]:
+    if len(chunks) == 1:
+        return iter([_parse_chunk(chunks[0], folder)])
+    import joblib  # It would delay the start of every prediction.
+
     tokens = sum(len(words) for chunk in chunks for words in chunk)
     processes = max(1, min(joblib.cpu_count(), MAX_PROCESSES, len(chunks), tokens // TOKENS_PER_PROCESS))
     workers = joblib.Parallel(processes, return_as="generator", idle_worker_timeout=5)
@@ -59,9 +61,9 @@ def _parse_chunks(chunks: Sequence[Sequence[Sequence[str]]], folder: Path) -> It
 
 
 def _parse_chunk(sentences: Sequence[Sequence[str]], folder: Path) -> list[Parse]:
+    nlp = load_parser(folder)  # It imports spaCy faster than a plain import does.
     from spacy.tokens import Doc
 
-    nlp = load_pipeline(folder)
     if "parser" not in nlp.pipe_names:
         raise CfieError(f"The spaCy pipeline in {folder} has no dependency parser. Choose one that has.")
     docs = (

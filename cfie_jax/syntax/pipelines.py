@@ -1,18 +1,27 @@
 """Finding a spaCy pipeline, and fetching it on first need. spaCy is imported only to load one."""
 
+import contextlib
 import functools
 import importlib.util
+import itertools
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from cfie_jax.support.collector import collector_paused
 from cfie_jax.support.environment import cache_folder, offline
 from cfie_jax.support.files import file_digest
 from cfie_jax.support.messages import CfieError, inform
+
+_NEED_ONLY_LABELS = {"tok2vec", "tagger", "morphologizer", "parser", "senter", "sentencizer", "attribute_ruler", "ner"}
+"""These kinds of component read none of a pipeline's stored strings but their own labels."""
 
 
 def pipeline_key(name: str) -> str:
@@ -57,18 +66,56 @@ def locate(name: str) -> Path:
 
 @functools.lru_cache(maxsize=2)
 def load_pipeline(folder: Path) -> Any:
-    import spacy
-
-    try:
+    """Loads a pipeline with its whole vocabulary."""
+    with _loading(folder) as spacy:
         return spacy.load(folder, exclude=["lemmatizer"])
-    except (OSError, ValueError) as error:
-        raise CfieError(f"spaCy cannot load the pipeline in {folder}: {error}") from error
+
+
+@functools.lru_cache(maxsize=2)
+def load_parser(folder: Path) -> Any:
+    """Loads a pipeline to annotate text, which it does as from `load_pipeline`, in much less time and memory.
+
+    Its vectors are memory-mapped, and it does not know the spelling of words that it has not met.
+    """
+    with _loading(folder) as spacy:
+        nlp = spacy.load(folder, exclude=["lemmatizer", "strings", "vectors"])
+        if not _NEED_ONLY_LABELS.issuperset(nlp.pipe_factories.values()):
+            nlp.vocab.strings.from_disk(folder / "vocab/strings.json")
+        for label in itertools.chain(*nlp.pipe_labels.values()):
+            nlp.vocab.strings.add(label)
+        _map_vectors(nlp.vocab.vectors, folder / "vocab")
+    return nlp
+
+
+def _map_vectors(vectors: Any, folder: Path) -> None:
+    import srsly
+    from spacy.vectors import Vectors
+    from thinc.api import get_current_ops
+
+    if type(vectors) is not Vectors or not all((folder / name).is_file() for name in ("vectors", "key2row")):
+        vectors.from_disk(folder, exclude=["strings"])
+        return
+    vectors.from_disk(folder, exclude=["strings", "vectors", "key2row"])
+    vectors.data, vectors.key2row = np.load(folder / "vectors", mmap_mode="r"), srsly.read_msgpack(folder / "key2row")
+    vectors.to_ops(get_current_ops())
+
+
+@contextlib.contextmanager
+def _loading(folder: Path) -> Iterator[Any]:
+    """Imports spaCy, and reports a failure inside the block as the pipeline's."""
+    with collector_paused():
+        import spacy
+
+        try:
+            yield spacy
+        except (OSError, ValueError, EOFError) as error:
+            raise CfieError(f"spaCy cannot load the pipeline in {folder}: {error}") from error
 
 
 def tokenizer_pipeline(name: str) -> Any:
     """Loads a pipeline, or for `blank:xx` only a language's tokenizer, which needs no download."""
     if not name.startswith("blank:"):
-        return load_pipeline(locate(name))
+        return load_parser(locate(name))
     import spacy
 
     try:

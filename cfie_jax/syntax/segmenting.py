@@ -102,9 +102,9 @@ def _with_tokens(record: Record, tokens: Sequence[Token]) -> Record:
 
 
 def _split(texts: Sequence[str], pipeline: str) -> list[list[Token]]:
+    nlp = tokenizer_pipeline(pipeline)  # It imports spaCy faster than a plain import does.
     from spacy.pipeline import Sentencizer
 
-    nlp = tokenizer_pipeline(pipeline)
     splitter = nlp.get_pipe("senter") if "senter" in nlp.component_names else Sentencizer()
     blocks = [(index, *block) for index, text in enumerate(texts) for block in _blocks(text)]
     docs = (nlp.make_doc(_tokenizable(texts[index][start:end])) for index, start, end in blocks)
