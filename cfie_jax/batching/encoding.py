@@ -61,6 +61,8 @@ class Sentences:
     """[sentences, arity, 2], for relations. Each sentence is then a pair, and several may share their tokens."""
     folds: np.ndarray | None = None
     """[sentences], for out-of-fold predictions: the one member of the model that predicts each sentence."""
+    on_ladder: bool = False
+    """Whether its batches take the fixed shapes of `batching.ladder`, in place of shapes that are fitted to it."""
 
     def without_unused_pieces(self) -> "Sentences":
         """Drops the word pieces if BERT's states are already computed, so that batches are bucketed by words."""

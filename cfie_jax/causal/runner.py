@@ -14,13 +14,14 @@ from jax.sharding import Mesh
 from cfie_jax.batching.batches import FILLER, Shape, into_rows, shape_for
 from cfie_jax.batching.buckets import coarser_widths, group_by_width
 from cfie_jax.batching.encoding import Sentences
+from cfie_jax.batching.ladder import on_its_own, plan_on_ladder
 from cfie_jax.causal.step import logits_step
 from cfie_jax.config.schema import MaskConfig
 from cfie_jax.decoding.findings import BatchLogits
 from cfie_jax.decoding.on_host import blocks
 from cfie_jax.devices.mesh import REPLICATED, SHARDED, place
 from cfie_jax.devices.programs import Program
-from cfie_jax.devices.staging import Feed, Planned, Tables
+from cfie_jax.devices.staging import Feed, Planned, Staged, Tables
 from cfie_jax.effects import COUNTERFACTUAL, Logits
 from cfie_jax.evaluation.decoding import Block
 from cfie_jax.model.members import average, split_members
@@ -48,6 +49,26 @@ class Loaded:
     @property
     def corpus(self) -> Sentences:
         return self.feed.corpus
+
+    def feed_of(self, planned: Planned) -> tuple[Feed, Planned]:
+        """Returns the feed that stages a batch of the plan, and the batch as that feed numbers its rows."""
+        return self.feed, planned
+
+    def inputs(self) -> Iterator[tuple[Tables, Staged]]:
+        return ((self.feed.tables, staged) for staged in self.feed.batches(self.plan))
+
+
+@dataclass(frozen=True)
+class OnLadder(Loaded):
+    """Each batch brings its own tables, so that no shape depends on the corpus."""
+
+    def feed_of(self, planned: Planned) -> tuple[Feed, Planned]:
+        alone, rows = on_its_own(self.corpus, *planned)
+        return Feed(alone, self.feed.mesh, forms=None), (rows, planned[1])
+
+    def inputs(self) -> Iterator[tuple[Tables, Staged]]:
+        for feed, planned in map(self.feed_of, self.plan):
+            yield feed.tables, feed.staged([planned])[0]
 
 
 class Runner:
@@ -80,6 +101,9 @@ class Runner:
             self._min_tables = self.load(corpus).feed.abstract_tables
 
     def load(self, corpus: Sentences) -> Loaded:
+        if corpus.on_ladder:
+            plan = plan_on_ladder(corpus, self.mesh.size, reads_chars=bool(self._architecture.config.char_size))
+            return OnLadder(Feed(corpus, self.mesh, forms=None), plan)
         return Loaded(Feed(corpus, self.mesh, self._forms, least=self._min_tables), self.plan(corpus))
 
     def plan(self, corpus: Sentences) -> list[Planned]:
@@ -133,7 +157,7 @@ class Runner:
         """Starts compiling the step for each of the corpus's shapes, in the background."""
         one_of_each_shape = {(len(rows), shape): (rows, shape) for rows, shape in loaded.plan}
         for planned in one_of_each_shape.values():
-            self.step(wanted).start(*self.abstract_arguments(loaded.feed, planned))
+            self.step(wanted).start(*self.abstract_arguments(*loaded.feed_of(planned)))
 
     def abstract_arguments(self, feed: Feed, planned: Planned) -> tuple:
         """Returns the step's arguments as shapes and dtypes, for compiling ahead of time."""
@@ -149,9 +173,9 @@ class Runner:
         step, running, members = self.step(wanted), deque[Logits](), split_members(weights)
         unit = " pairs" if self._tags is None else " sentences"
         with progress("predicting", len(loaded.corpus.lengths), unit, leave=False) as bar:
-            for (rows, shape), staged in zip(loaded.plan, loaded.feed.batches(loaded.plan), strict=True):
+            for (rows, shape), inputs in zip(loaded.plan, loaded.inputs(), strict=True):
                 asked = members if loaded.corpus.folds is None else [members[loaded.corpus.folds[rows[0]]]]
-                batch = self._batch_logits(step, asked, (loaded.feed.tables, staged, masking), (rows, shape))
+                batch = self._batch_logits(step, asked, (*inputs, masking), (rows, shape))
                 running.append(batch.logits)
                 if len(running) > IN_FLIGHT:
                     jax.block_until_ready(running.popleft())

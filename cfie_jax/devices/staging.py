@@ -74,16 +74,24 @@ def table_rows(tokens: int) -> int:
 
 
 class Feed:
-    """Stages the batches of one corpus. Its tables are padded to the size of `least`, so corpora share programs."""
+    """Stages the batches of one corpus. Its tables are padded to the size of `least`, so corpora share programs.
+
+    Without `forms`, a frozen encoder's states always come with the batches.
+    """
 
     def __init__(
-        self, corpus: Sentences, mesh: Mesh, forms: Forms, tags: np.ndarray | None = None, least: Tables | None = None
+        self,
+        corpus: Sentences,
+        mesh: Mesh,
+        forms: Forms | None,
+        tags: np.ndarray | None = None,
+        least: Tables | None = None,
     ) -> None:
-        self.corpus, self._mesh, self._tags = corpus, mesh, tags
+        self.corpus, self.mesh, self._tags = corpus, mesh, tags
         vectors, states = corpus.lexicon.vectors, corpus.states
         least = least or Tables(vectors)
         self.abstract_tables = Tables(_struct_with_rows(vectors, max(len(vectors), least.vectors.shape[0])))
-        if states is not None:
+        if states is not None and forms is not None:
             rows = max(table_rows(len(corpus.words)), 0 if least.states is None else least.states.shape[0])
             if isinstance(states, jax.Array) or states_fit(rows * states[:1].nbytes, mesh, forms):
                 self.abstract_tables = self.abstract_tables._replace(states=_struct_with_rows(states, rows))
@@ -99,7 +107,7 @@ class Feed:
             return table.__array_namespace__().pad(table, ((0, like.shape[0] - len(table)), (0, 0)))
 
         unpadded = Tables(self.corpus.lexicon.vectors, self.corpus.states)
-        return place(Tables(*map(padded, unpadded, self.abstract_tables)), self._mesh, REPLICATED)
+        return place(Tables(*map(padded, unpadded, self.abstract_tables)), self.mesh, REPLICATED)
 
     def abstract_batch(self, rows: np.ndarray, shape: Shape) -> Staged:
         """Returns a staged batch as shapes and dtypes, for compiling ahead of time."""
@@ -110,20 +118,21 @@ class Feed:
         """Yields the planned batches in order. Threads put each on the devices before it is asked for."""
         ahead: deque[Future] = deque()
         for group in _grouped(plan):
-            ahead.append(_BUILDERS.submit(self._staged, group))
+            ahead.append(_BUILDERS.submit(self.staged, group))
             if len(ahead) > THREADS:
                 yield from ahead.popleft().result()
         while ahead:
             yield from ahead.popleft().result()
 
-    def _staged(self, group: Sequence[Planned]) -> list[Staged]:
+    def staged(self, group: Sequence[Planned]) -> list[Staged]:
+        """Builds a few batches, and puts them on the devices."""
         by_shape = defaultdict(list)
         for index, (rows, shape) in enumerate(group):
             by_shape[rows.shape, shape].append(index)
         built: dict[int, Staged] = {}
         for (_, shape), indices in by_shape.items():
             built.update(zip(indices, self._built([group[index][0] for index in indices], shape), strict=True))
-        return place([built[index] for index in range(len(group))], self._mesh, SHARDED)
+        return place([built[index] for index in range(len(group))], self.mesh, SHARDED)
 
     def _built(self, batches: Sequence[np.ndarray], shape: Shape) -> list[Staged]:
         """Builds this host's part of several batches of one shape, as one large batch that has all their shards."""

@@ -1,31 +1,41 @@
 """The Python API for a trained model: predicting from texts, and scoring labelled records."""
 
 import dataclasses
+import math
+import pickle
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal
 
 from cfie_jax.corpus.records import Record
 from cfie_jax.devices import hosts
+from cfie_jax.devices.forks import StandIn, jax_is_unusable
 from cfie_jax.devices.mesh import REPLICATED, make_mesh, place
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation.metrics import warn_of_unseen_labels
 from cfie_jax.evaluation.thresholds import check_threshold
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
+from cfie_jax.inference.pickling import pickled
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.two_models import TwoModels
+from cfie_jax.support.collector import collector_paused
 from cfie_jax.support.files import PathLike
 from cfie_jax.support.messages import CfieError, some, suggest, warn
 from cfie_jax.syntax.annotate import annotate, parsers_of
+from cfie_jax.syntax.segmenting import segment
+
+SMALL_REQUEST = 4096
+"""A call with at most this many tokens runs on the fixed shapes of the ladder. A pair counts its sentence's tokens."""
 
 
 def load(path: PathLike, entities: PathLike | None = None) -> "Extractor":
     """Opens a trained model.
 
     Args:
-        path: A run folder, its `model/`, or a folder that `cfie export` wrote.
-        entities: For a relation model, the folder of a tagger that finds the spans in raw text. By default spaCy does.
+        path: A run folder, its `model/`, a folder that `cfie export` wrote, or the name of such a folder's
+            repository on the Hugging Face hub.
+        entities: For a relation model, a tagger that finds the spans in raw text. By default spaCy does.
 
     Returns:
         The model, ready to be called on texts.
@@ -36,11 +46,15 @@ def load(path: PathLike, entities: PathLike | None = None) -> "Extractor":
     Example:
         extractor = cfie_jax.load("runs/relations", entities="runs/entities")
     """
-    return Extractor(load_model(path), None if entities is None else load(entities))
+    with collector_paused():
+        return Extractor(load_model(path), None if entities is None else load(entities))
 
 
 class Extractor:
     """Finds entities, relations or events. Get one from `cfie_jax.load`.
+
+    It can be pickled, and used in a forked process. A pickle holds the trained weights, and only the paths of the
+    vectors, the encoder and the parser.
 
     Attributes:
         task: `ner`, `ed`, `re`, `joint` or `events`.
@@ -58,9 +72,12 @@ class Extractor:
         self.link_labels = list(model.vocabulary.links.labels) if model.vocabulary.links else []
         if entities is not None and (self.task != "re" or entities.task not in ("ner", "ed")):
             raise CfieError("entities (--entities) names a tagger that finds the spans for a relation model.")
-        self._model = dataclasses.replace(model, weights=place(model.weights, make_mesh(), REPLICATED))
-        self._predictor, self._entities, self._known_parsers = Predictor(self._model), entities, set(model.parsers)
-        self._warned_of_scores = False
+        self._model, self._entities, self._known_parsers = model, entities, set(model.parsers)
+        self._warned_of_scores = self._is_warm = False
+        self._stand_in: StandIn | None = None
+
+    def __reduce__(self) -> tuple:
+        return _unpickled, (pickled(self._model), self._entities)
 
     def __call__(
         self, texts: str | Record | Iterable[str | Record], rule: str | None = None, threshold: float | None = None
@@ -83,8 +100,35 @@ class Extractor:
         """
         self._check_threshold(threshold)
         chosen, records = self._rule(rule), _as_records([texts] if isinstance(texts, str | Record) else texts)
+        if jax_is_unusable():
+            return self._elsewhere("__call__", records, rule, threshold)
         inputs = self._model.task.prediction_inputs(records, partial(self._parse, use_cache=False), self._entities)
-        return self._predictor.predict(inputs, chosen, use_cache=False, threshold=threshold)
+        limit = math.inf if self._is_warm and len(records) == 1 else SMALL_REQUEST
+        return self._predictor.predict(inputs, chosen, use_cache=False, threshold=threshold, ladder_up_to=limit)
+
+    def warm_up(self, rule: str | None = None, longest_sentence: int = 256) -> None:
+        """Loads and compiles all that small calls need, so that none of them has to wait for that.
+
+        Afterwards nothing is compiled for a single text of any length, nor for several of up to 4,096 tokens in all.
+
+        Args:
+            rule: The rule that the calls will name, if any. For several, warm up with each.
+            longest_sentence: The most tokens, or an encoder's word pieces, that a sentence will have. A longer one
+                still works, and compiles once for each doubling.
+
+        Raises:
+            CfieError: If the model has no such rule, or the length is out of range.
+        """
+        chosen = self._rule(rule)
+        if not isinstance(longest_sentence, int) or not 1 <= longest_sentence <= 8192:
+            raise CfieError(f"longest_sentence must be a whole number from 1 to 8192, not {longest_sentence!r}.")
+        if jax_is_unusable():
+            return self._elsewhere("warm_up", rule, longest_sentence)
+        if self._entities is not None:
+            self._entities.warm_up(longest_sentence=longest_sentence)
+        segment(_as_records(["This loads spaCy's pipeline."]), self._model.config.data.spacy_model, "", use_cache=False)
+        self._predictor.warm_up(chosen, longest_sentence)
+        self._is_warm = True
 
     def evaluate(
         self,
@@ -117,6 +161,8 @@ class Extractor:
         model = dataclasses.replace(self._model, rule=chosen.name)
         if not gold or not all(record.labelled for record in gold):
             raise CfieError("Only labelled records can be scored, and there must be at least one.")
+        if jax_is_unusable():
+            return self._elsewhere("evaluate", gold, rule, threshold, end_to_end)
         rules = list(model.rules.values()) if rule is None else [chosen]
         if end_to_end:
             return self._evaluate_with_entities(model, gold, rules, threshold, end_to_end)
@@ -127,6 +173,16 @@ class Extractor:
         warn_of_unseen_labels(scorer, model.config, "The input")
         header = model.metrics_header(chosen.name) | ({} if threshold is None else {"threshold": float(threshold)})
         return header | {"test": model.reports(gold, scorer, candidates, threshold)}
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        """JAX starts only here, so a process that has merely loaded a model can fork freely."""
+        return Predictor(dataclasses.replace(self._model, weights=place(self._model.weights, make_mesh(), REPLICATED)))
+
+    def _elsewhere(self, method: str, *arguments: Any) -> Any:
+        if self._stand_in is None or not self._stand_in.is_usable:
+            self._stand_in = StandIn(self)
+        return self._stand_in.call(method, *arguments)
 
     def _evaluate_with_entities(
         self, model: Model, gold: Sequence[Record], rules: Sequence[Rule], threshold: float | None, task: str
@@ -178,6 +234,10 @@ class Extractor:
             )
         elif len(deprels) >= 50 and 5 * sum(label not in known for label in deprels) > len(deprels):
             warn(f"Over a fifth of these dependency labels never occur in the model's trees, from {trained_on}.")
+
+
+def _unpickled(model: bytes, entities: Extractor | None) -> Extractor:
+    return Extractor(pickle.loads(model), entities)
 
 
 def _as_records(items: Iterable[str | Record]) -> list[Record]:

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from jax.sharding import Mesh
 
-from cfie_jax.batching.encoding import Sentences
+from cfie_jax.batching.encoding import Sentences, encode
+from cfie_jax.batching.ladder import filling, rungs_up_to
 from cfie_jax.causal.runner import Loaded, Runner
 from cfie_jax.causal.span_step import SpanRunner
-from cfie_jax.corpus.records import Record
+from cfie_jax.corpus.records import Record, from_tokens
 from cfie_jax.decoding.findings import CorpusDecoder, Findings
 from cfie_jax.decoding.on_device import Capacity, DecodingPrograms, DeviceDecoder
 from cfie_jax.decoding.on_host import HostDecoder
@@ -83,11 +84,31 @@ class Predictor:
         return other
 
     def predict(
-        self, records: Sequence[Record], rule: Rule, use_cache: bool = True, threshold: float | None = None
+        self,
+        records: Sequence[Record],
+        rule: Rule,
+        use_cache: bool = True,
+        threshold: float | None = None,
+        ladder_up_to: float = 0,
     ) -> list[Record]:
         with_runners_up = [] if threshold is None else [rule.name]
-        candidates = self.candidates(self.encode(records, use_cache), [rule], with_runners_up)[rule.name]
+        sentences = self.encode(records, use_cache, ladder_up_to)
+        candidates = self.candidates(sentences, [rule], with_runners_up)[rule.name]
         return self.model.with_predictions(records, candidates.predictions(threshold))
+
+    def warm_up(self, rule: Rule, longest: int) -> None:
+        """Compiles and runs every program that this rule needs on the ladder, for sentences up to this size."""
+        model, wanted = self.model, logits_read_by([rule])
+        word = encode([from_tokens("word", ["a"], heads=[0])], model.vocabulary, model.vectors, model.encoder)
+        arity, corpora = model.vocabulary.pairing.arity if model.vocabulary.pairing else None, []
+        for rung in rungs_up_to(longest):
+            corpora.append(self._with_states(filling(rung, self.mesh.size, word, arity), use_cache=False))
+            evaluator = self.evaluator(corpora[-1], wanted)
+            evaluator.runner.compile(evaluator.loaded, wanted)  # All start before any is waited for.
+        for corpus in corpora:
+            self.uncalibrated(corpus, [rule], [])
+            if self.forms.decodes_on_device:  # A threshold takes another decoding program there.
+                self.uncalibrated(corpus, [rule], [rule.name])
 
     def candidates(
         self, sentences: Sentences, rules: Iterable[Rule], with_runners_up: Collection[str]
@@ -110,8 +131,11 @@ class Predictor:
             for name, family in shifted.items()
         }
 
-    def encode(self, records: Sequence[Record], use_cache: bool = True) -> Sentences:
-        return self._with_states(self.model.task.encode(records), use_cache)
+    def encode(self, records: Sequence[Record], use_cache: bool = True, ladder_up_to: float = 0) -> Sentences:
+        """Returns the model's inputs. If they have at most `ladder_up_to` tokens, they will run on the ladder."""
+        sentences = self.model.task.encode(records)
+        on_ladder = bool(ladder_up_to and sentences.lengths.sum() <= ladder_up_to)
+        return self._with_states(dataclasses.replace(sentences, on_ladder=on_ladder), use_cache)
 
     def training_set(self, records: Sequence[Record]) -> tuple[Sentences, np.ndarray]:
         sentences, gold = self.model.task.training_set(records)

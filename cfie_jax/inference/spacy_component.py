@@ -1,7 +1,11 @@
 """The spaCy component `cfie`. spaCy imports this module whenever it makes a pipeline, so JAX is imported late."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+import os
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
 from spacy.language import Language
 from spacy.pipeline import Sentencizer
@@ -11,16 +15,32 @@ from spacy.util import filter_spans, minibatch
 from cfie_jax.corpus.records import Record, from_tokens
 from cfie_jax.support.messages import CfieError
 
+if TYPE_CHECKING:
+    from cfie_jax.inference.extractor import Extractor
+
 Doc.set_extension("cfie_relations", default=None, force=True)
 
 
-@Language.factory("cfie", default_config={"model": None, "rule": None, "set_ents": True, "threshold": None})
+@Language.factory(
+    "cfie",
+    default_config={"model": None, "rule": None, "set_ents": True, "threshold": None},
+    assigns=["doc.spans", "doc.ents", "token.ent_iob", "token.ent_type", "doc._.cfie_relations"],
+)
 def make_component(
     nlp: Language, name: str, model: str | None, rule: str | None, set_ents: bool, threshold: float | None
 ) -> "Component":
-    if model is None:
-        raise CfieError('Name the model: nlp.add_pipe("cfie", config={"model": DIR}).')
-    return Component(name, model, rule, set_ents, threshold)
+    component = Component(name, model, rule, set_ents, threshold)
+    if model is not None and not _is_being_restored():
+        component.initialize()
+    return component
+
+
+def _is_being_restored() -> bool:
+    """Returns whether spaCy is building a pipeline from its config, as `spacy.load` does before it calls `from_disk`.
+
+    The folder that such a config names may be long gone. spaCy does not tell a factory why it is called.
+    """
+    return any(frame.f_code.co_qualname == "Language.from_config" for frame, _ in traceback.walk_stack(None))
 
 
 class Component:
@@ -31,13 +51,49 @@ class Component:
     The words are the Doc's. The tags and the tree come from the model's own parser, as in training.
     """
 
-    def __init__(self, name: str, model: str, rule: str | None, set_ents: bool, threshold: float | None) -> None:
+    def __init__(self, name: str, model: str | None, rule: str | None, set_ents: bool, threshold: float | None) -> None:
         from cfie_jax.evaluation.thresholds import check_threshold
-        from cfie_jax.inference.extractor import load
 
         check_threshold(threshold)
         self.name, self._rule, self._set_ents, self._threshold = name, rule, set_ents, threshold
-        self._extractor = load(model)
+        self._source, self._is_copy = model, False
+        self._loaded: Extractor | None = None
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The labels of the spans, then those of the relations or roles. There are none until a model is loaded."""
+        return () if self._loaded is None else tuple(dict.fromkeys([*self._loaded.labels, *self._loaded.link_labels]))
+
+    @property
+    def extractor(self) -> "Extractor":
+        """The model, which is loaded if it has not been."""
+        return self._loaded or self._load(self._named_source(), is_copy=False)
+
+    def initialize(self, get_examples: Callable | None = None, *, nlp: Language | None = None) -> None:
+        """Loads the model that the config names. spaCy's training calls this, and does not change the model."""
+        self._loaded = self.extractor
+
+    def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
+        """Writes the model with all that it needs, as `cfie export` does."""
+        from cfie_jax.inference.saved_copies import write_copy
+
+        write_copy(self._named_source(), self._is_copy, Path(path))
+
+    def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
+        """Loads what `to_disk` wrote. A pipeline that was saved without its model has it where the config says."""
+        is_copy = Path(path).exists() or self._source is None
+        self._load(str(Path(path).absolute()) if is_copy else self._named_source(), is_copy)
+        return self
+
+    def to_bytes(self, *, exclude: Iterable[str] = ()) -> bytes:
+        from cfie_jax.inference.saved_copies import packed
+
+        return packed(self._named_source(), self._is_copy)
+
+    def from_bytes(self, content: bytes, *, exclude: Iterable[str] = ()) -> Self:
+        from cfie_jax.inference.saved_copies import unpacked
+
+        return self.from_disk(unpacked(content))
 
     def __call__(self, doc: Doc) -> Doc:
         return next(self.pipe([doc]))
@@ -45,8 +101,20 @@ class Component:
     def pipe(self, docs: Iterable[Doc], batch_size: int = 256) -> Iterator[Doc]:
         for batch in minibatch(docs, batch_size):
             words = [[token.i for token in doc if not token.is_space] for doc in batch]
-            predicted = self._extractor(map(self._record, batch, words), self._rule, self._threshold)
+            predicted = self.extractor(map(self._record, batch, words), self._rule, self._threshold)
             yield from map(self._annotated, batch, words, predicted)
+
+    def _named_source(self) -> str:
+        if self._source is None:
+            raise CfieError('Name the model: nlp.add_pipe("cfie", config={"model": DIR}).')
+        return self._source
+
+    def _load(self, source: str, is_copy: bool) -> "Extractor":
+        from cfie_jax.inference.extractor import load
+
+        self._loaded, self._is_copy = load(source), is_copy
+        self._source = os.path.abspath(source) if os.path.isdir(source) else source
+        return self._loaded
 
     def _record(self, doc: Doc, words: list[int]) -> Record:
         """Returns the Doc as a Record. `words` are the positions of its tokens that are not white space."""
@@ -67,11 +135,11 @@ class Component:
         doc.spans[self.name] = SpanGroup(
             doc, name=self.name, attrs={"scores": [each.score for each in predicted.spans]}, spans=spans
         )
-        task = self._extractor.task
+        task = self.extractor.task
         if task not in ("ner", "ed"):
             doc._.cfie_relations = [relation.to_json() for relation in predicted.relations]
         if task != "re" and self._set_ents:
-            spans = [span for span in spans if span.label_ in self._extractor.labels]  # An event's arguments are not.
+            spans = [span for span in spans if span.label_ in self.extractor.labels]  # An event's arguments are not.
             taken = {token.i for span in spans for token in span}
             kept = [span for span in doc.ents if taken.isdisjoint(range(span.start, span.end))]
             doc.set_ents(filter_spans([*spans, *kept]))

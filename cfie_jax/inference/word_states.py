@@ -11,9 +11,10 @@ import numpy as np
 from flax import nnx
 from jax.sharding import Mesh, NamedSharding
 
-from cfie_jax.batching.batches import batch_pieces, concatenate_ranges, into_rows, token_positions
+from cfie_jax.batching.batches import FILLER, batch_pieces, concatenate_ranges, into_rows, token_positions
 from cfie_jax.batching.buckets import group_by_width
 from cfie_jax.batching.encoding import Sentences
+from cfie_jax.batching.ladder import climb
 from cfie_jax.config.schema import ModelConfig
 from cfie_jax.devices import hosts, timings
 from cfie_jax.devices.hardware import Forms
@@ -44,7 +45,9 @@ class FrozenEncoder:
 
     @cached_property
     def weights(self) -> Weights:
-        return place(read_bert(self._encoder, max(self._layers)), self._mesh, REPLICATED)
+        """They are moved to the devices one by one, so that they are never all held twice."""
+        read = read_bert(self._encoder, max(self._layers))
+        return {name: jax.block_until_ready(place(read.pop(name), self._mesh, REPLICATED)) for name in list(read)}
 
     def states(self, corpus: Sentences, use_cache: bool) -> Any:
         """Returns each word's vector, [at least the tokens, size]. Uncached ones stay on the devices if they fit.
@@ -68,7 +71,7 @@ class FrozenEncoder:
     def _computed(self, corpus: Sentences) -> Any:
         mesh, size, rows = self._mesh, self._encoder.spec.size, table_rows(len(corpus.words))
         with timings.stage("encode"):
-            if states_fit(2 * rows * size, mesh, self._forms):
+            if not corpus.on_ladder and states_fit(2 * rows * size, mesh, self._forms):
                 table = jnp.zeros((rows, size), np.float16, device=NamedSharding(mesh, REPLICATED))
                 for outputs, positions, real in self._batches(corpus):
                     targets = np.where(real, positions, rows + np.arange(real.size).reshape(real.shape))
@@ -83,23 +86,30 @@ class FrozenEncoder:
 
     def _batches(self, corpus: Sentences) -> Iterator[tuple[jax.Array, np.ndarray, np.ndarray]]:
         """Yields each batch's states, each slot's position in the corpus, and whether the slot is a real word."""
-        mesh, few, distinct = self._mesh, self._forms.few_programs, _distinct(corpus)
-        planned = {}
+        planned = self._plan(corpus)
+        for shape in dict.fromkeys((len(rows), width) for rows, width in planned):
+            self._step.start(self.weights, *[jax.ShapeDtypeStruct(shape, np.int32)] * 2)
+        with progress("encoding", len(corpus.words), " words") as bar:
+            for rows, width in planned:
+                pieces = place(batch_pieces(corpus, local_rows(rows), width), self._mesh, SHARDED)
+                outputs = self._step(self.weights, *pieces)
+                positions, real = token_positions(corpus, rows, width)
+                yield outputs, positions, real
+                bar.update(int(real.sum()))
+
+    def _plan(self, corpus: Sentences) -> list[tuple[np.ndarray, int]]:
+        """Returns each batch's rows and width."""
+        shards, few, distinct = self._mesh.size, self._forms.few_programs, _distinct(corpus)
+        if corpus.on_ladder:
+            batches = climb(corpus.sizes[distinct], shards)
+            return [(np.where(rows == FILLER, FILLER, distinct[rows]), width) for rows, width in batches]
+        planned = []
         for width, group in group_by_width(corpus.sizes[distinct], FEW_WIDTHS if few else WIDTHS).items():
             count = max(1, self._forms.encoder_pieces // width)
-            while not few and count // 4 * mesh.size >= len(group):  # A few sentences do not pay for a whole batch.
+            while not few and count // 4 * shards >= len(group):  # A few sentences do not pay for a whole batch.
                 count //= 4
-            planned[width] = into_rows(distinct[group], count * mesh.size, mesh.size)
-            self._step.start(self.weights, *[jax.ShapeDtypeStruct((count * mesh.size, width), np.int32)] * 2)
-        with progress("encoding", len(corpus.words), " words") as bar:
-            for width, batches in planned.items():
-                for rows in batches:
-                    outputs = self._step(
-                        self.weights, *place(batch_pieces(corpus, local_rows(rows), width), mesh, SHARDED)
-                    )
-                    positions, real = token_positions(corpus, rows, width)
-                    yield outputs, positions, real
-                    bar.update(int(real.sum()))
+            planned += [(rows, width) for rows in into_rows(distinct[group], count * shards, shards)]
+        return planned
 
     @cached_property
     def _step(self) -> Program:

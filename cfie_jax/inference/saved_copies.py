@@ -1,0 +1,62 @@
+"""A model's self-contained copy inside a saved spaCy pipeline, as a folder or as bytes."""
+
+import hashlib
+import io
+import shutil
+import tempfile
+import zipfile
+from pathlib import Path
+
+from cfie_jax.inference.exporting import export
+from cfie_jax.support.environment import cache_folder
+from cfie_jax.support.files import same_file, writing
+from cfie_jax.support.messages import CfieError
+
+
+def write_copy(source: str, is_copy: bool, target: Path) -> None:
+    """Exports the model `source`, or copies it if it is such a copy. An earlier model there goes once that is done."""
+    if same_file(Path(source), target):
+        return
+    if target.exists() and not (target / "model.json").is_file() and (not target.is_dir() or any(target.iterdir())):
+        raise CfieError(f"{target} is there already, and holds no model. Save the pipeline to another folder.")
+    with writing(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
+            draft = Path(scratch, "new")
+            if is_copy:
+                shutil.copytree(source, draft)
+            else:
+                export(source, draft)
+            if target.exists():
+                target.rename(Path(scratch, "old"))
+            draft.rename(target)
+
+
+def packed(source: str, is_copy: bool) -> bytes:
+    """Returns the same copy as a zip archive. It has no dates, so one model always gives the same bytes."""
+    stream = io.BytesIO()
+    with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(stream, "w") as archive:
+        write_copy(source, is_copy, folder := Path(scratch, "model"))
+        for file in sorted(path for path in folder.rglob("*") if path.is_file()):
+            archive.writestr(zipfile.ZipInfo(file.relative_to(folder).as_posix()), file.read_bytes())
+    return stream.getvalue()
+
+
+def unpacked(content: bytes) -> Path:
+    """Returns a folder in the cache that holds what `packed` gave. A model reads its large parts from files."""
+    folder = cache_folder() / "unpacked" / hashlib.sha256(content).hexdigest()[:32]
+    if folder.is_dir():
+        return folder
+    with writing(folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".draft-") as scratch:
+            try:
+                with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                    archive.extractall(Path(scratch, "model"))
+                Path(scratch, "model").rename(folder)
+            except zipfile.BadZipFile as error:
+                raise CfieError(f"These bytes are damaged, or are not those of a cfie component ({error}).") from error
+            except OSError:
+                if not folder.is_dir():  # Or another process was faster.
+                    raise
+    return folder
