@@ -4,20 +4,21 @@ A page marks a table's place with the lines <!--table:NAME--> and <!--/table-->,
 """
 
 import argparse
-import json
 import re
 import statistics
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parents[1]
-RESULTS = ROOT / "benchmarks/results"
-MARKED = re.compile(r"<!--table:(?P<name>[\w-]+)-->\n.*?<!--/table-->", re.DOTALL)
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # So that it runs as a script too.
 
-Row = Sequence[str]
+from tools.speed_tables import SPEED_TABLES
+from tools.table_parts import RESULTS, ROOT, Row, hardware, markdown, read
+
+MARKED = re.compile(r"<!--table:(?P<name>[\w-]+)-->\n.*?<!--/table-->", re.DOTALL)
 
 TITLES = {
     "few.macro_f1": "Few MF1",
@@ -35,19 +36,6 @@ ON_XEON = {"maven-subset", "maven-subset-table", "atis-authors-rebalancing"}
 """The corpus tables mark these files' rows with a dagger. `cfie compare` does not store the processor."""
 
 
-def read(name: str) -> Any:
-    return json.loads((RESULTS / f"{name}.json").read_bytes())
-
-
-# Cells and tables
-
-
-def markdown(header: Row, rows: Iterable[Row]) -> str:
-    """A table whose first column is text and whose others are numbers. Short rows are filled with empty cells."""
-    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
-    return "\n".join("|" + "|".join([*line, *[""] * (len(header) - len(line))]) + "|" for line in lines)
-
-
 def mean_and_deviation(figure: Mapping[str, Any] | None) -> str:
     if figure is None:
         return ""
@@ -58,22 +46,6 @@ def gain_and_interval(gain: Mapping[str, float] | None) -> str:
     if gain is None:
         return ""
     return f"{gain['mean']:+z.1f} [{gain['low']:z.1f},{gain['high']:z.1f}]"
-
-
-def median_and_range(ratio: Mapping[str, float]) -> str:
-    return f"{ratio['median']:.2f} [{ratio['least']:.2f},{ratio['most']:.2f}]"
-
-
-def tokens_per_second(value: float) -> str:
-    """Three significant digits, which is more than the rounds agree on."""
-    return f"{float(f'{value:.3g}'):,.0f}"
-
-
-def hardware(results: Mapping[str, Any]) -> str:
-    machine = results["machine"]
-    processor = re.sub(r"\(R\)| Processor| CPU| @.*", "", machine["cpu"])
-    instructions = {"avx512f": "AVX-512", "avx2": "AVX2"}[machine["vector_instructions"]]
-    return f"{machine['cores']} cores of an {processor} ({instructions})"
 
 
 # Accuracy
@@ -357,88 +329,8 @@ def coco_speed() -> str:
     return f"{table}\n\nOne run each, with seed 0, on {hardware(results)}."
 
 
-# Speed
-
-
-def speed_row(label: str, results: Mapping[str, Any], job: str, pytorch_job: str, ratio: str) -> Row:
-    speeds = (results["real_tokens_per_second"][name]["median"] for name in (job, f"pytorch_{pytorch_job}"))
-    return [label, *map(tokens_per_second, speeds), median_and_range(results["spread"][f"{ratio}_over_pytorch_tuned"])]
-
-
-def headline_speed() -> str:
-    results = read("throughput")
-    jobs = {"train": "Training", "plain": "Plain inference", "counterfactual": "Counterfactual inference"}
-    rows = [speed_row(label, results, job, job, job) for job, label in jobs.items()]
-    table = markdown(["CFIE's tagger", "Tokens/s", "In PyTorch", "Speed-up [range]"], rows)
-    rounds = results["workload"]["rounds"]
-    return f"These are medians of {rounds} rounds on the MAVEN subset, on {hardware(results)}.\n\n{table}"
-
-
-def throughput() -> str:
-    results = read("throughput")
-    relations = results["relations"]
-
-    def tagger_row(label: str, job: str, pytorch_job: str) -> Row:
-        costs = (results["compilation"][job]["seconds"], results["peak_memory_mb"][job])
-        return [*speed_row(label, results, job, pytorch_job, job), *(f"{cost:.0f}" for cost in costs)]
-
-    rows = [
-        tagger_row("Tagger training", "train", "train"),
-        tagger_row("Plain inference", "plain", "plain"),
-        tagger_row("Counterfactuals, resumed path", "counterfactual", "counterfactual"),
-        tagger_row("Counterfactuals, general step", "general", "counterfactual"),
-        speed_row("C-GCN training", relations, "train", "train", "cgcn_train"),
-        speed_row("Relation counterfactuals", relations, "counterfactual", "counterfactual", "path_counterfactual"),
-    ]
-    table = markdown(["Job", "Tokens/s", "In PyTorch", "Speed-up", "Compiling, s", "Step's MB"], rows)
-    difference = max(*results["largest_logit_difference"].values(), *relations["largest_logit_difference"].values())
-    return (
-        f"{table}\n\nThese are {results['workload']['rounds']} rounds on {hardware(results)}, at commit "
-        f"{results['commit']}.\nThe resumed path takes {results['counterfactual_over_plain']:.1f} times as long as "
-        f"plain inference, the general step {results['general_over_plain']:.1f} times, and a relation's counterfactual "
-        f"{relations['path_counterfactual_over_plain']:.1f} times.\n"
-        f"Padding is {results['padding_share']['train_epoch']:.0%} of the tagger's epoch, "
-        f"and the logits differ from PyTorch's by at most {difference:.1e}."
-    )
-
-
-def throughput_by_model() -> str:
-    results = read("throughput-full")
-
-    def cells(job: Mapping[str, Any]) -> Row:
-        speed, share = tokens_per_second(job["tokens_per_second"]), job["share_of_peak"]["median"]
-        return [speed, median_and_range(job["speed_up"]), f"{share:.0%}"]
-
-    rows = [
-        [run["model"], str(run["batch"]), *cells(run["training"]), *cells(run["inference"])] for run in results["full"]
-    ]
-    header = [
-        "Model",
-        "Batch",
-        "Training, tokens/s",
-        "Speed-up",
-        "Of peak",
-        "Inference, tokens/s",
-        "Speed-up",
-        "Of peak",
-    ]
-    return f"{markdown(header, rows)}\n\nThese are 3 rounds on {hardware(results)}."
-
-
-def scaling() -> str:
-    results = read("scaling")
-    rows = [["Starting `maven:subset` from the cache", f"{statistics.median(results['later_starts_seconds']):g}"]]
-    runs = {f"A whole one-epoch run on ATIS \N{MULTIPLICATION SIGN}{run['copies']}": run for run in results["corpus"]}
-    for key, step in (("long_resumed", "resumed path"), ("long_general", "general step")):
-        runs[f"A {results[key]['tokens']:,}-token sentence, {step}"] = results[key]
-    rows += [[label, f"{run['seconds']:g}", f"{run['mb']:,}"] for label, run in runs.items()]
-    table = markdown(["Job", "Seconds", "Peak MB"], rows)
-    return f"{table}\n\nThese are from {hardware(results)}. All but the first include compiling."
-
-
 TABLES: dict[str, Callable[[], str]] = {
     "headline-accuracy": headline_accuracy,
-    "headline-speed": headline_speed,
     "recipe": recipe,
     "maven": maven,
     "atis": atis,
@@ -451,9 +343,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "coco-thresholds": coco_thresholds,
     "coco-quality": coco_quality,
     "coco-speed": coco_speed,
-    "throughput": throughput,
-    "throughput-by-model": throughput_by_model,
-    "scaling": scaling,
+    **SPEED_TABLES,
 }
 
 

@@ -1,0 +1,1 @@
+"""Scripts for developing the project."""

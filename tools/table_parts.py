@@ -1,0 +1,29 @@
+"""What all tables of results share: reading a result file, writing Markdown, and naming the hardware."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+RESULTS = ROOT / "benchmarks/results"
+
+Row = Sequence[str]
+
+
+def read(name: str) -> Any:
+    return json.loads((RESULTS / f"{name}.json").read_bytes())
+
+
+def markdown(header: Row, rows: Iterable[Row]) -> str:
+    """A table whose first column is text and whose others are numbers. Short rows are filled with empty cells."""
+    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
+    return "\n".join("|" + "|".join([*line, *[""] * (len(header) - len(line))]) + "|" for line in lines)
+
+
+def hardware(results: Mapping[str, Any]) -> str:
+    machine = results["machine"]
+    processor = re.sub(r"\(R\)| Processor| CPU| @.*", "", machine["cpu"])
+    instructions = {"avx512f": "AVX-512", "avx2": "AVX2"}[machine["vector_instructions"]]
+    return f"{machine['cores']} cores of an {processor} ({instructions})"
