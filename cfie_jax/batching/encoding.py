@@ -56,11 +56,13 @@ class Sentences:
     pieces: Pieces | None = None
     """The word pieces, if BERT has to run on this corpus."""
     states: Any = None
-    """[tokens or more, size]: a frozen BERT's output, if it has been computed. It may be on the devices."""
+    """[tokens or more, size]: a frozen BERT's output, if it is computed. It may be on the devices or on disk."""
     arguments: np.ndarray | None = None
     """[sentences, arity, 2], for relations. Each sentence is then a pair, and several may share their tokens."""
     folds: np.ndarray | None = None
     """[sentences], for out-of-fold predictions: the one member of the model that predicts each sentence."""
+    on_ladder: bool = False
+    """Whether its batches take the fixed shapes of `batching.ladder`, in place of shapes that are fitted to it."""
 
     def without_unused_pieces(self) -> "Sentences":
         """Drops the word pieces if BERT's states are already computed, so that batches are bucketed by words."""
