@@ -19,7 +19,7 @@ from ml_collections.config_dict import ConfigDict, FieldReference
 from cfie_jax.config.fields import parse_flag
 from cfie_jax.config.relation_variants import RELATION_SYSTEMS, RELATIONS
 from cfie_jax.config.schema import KEYS, MAY_CHANGE_ON_RESUME, Config, find_setting, flatten, freeze
-from cfie_jax.config.variants import SYSTEMS, TAGGING, Variant
+from cfie_jax.config.variants import LINKING, SYSTEMS, TAGGING, Variant
 from cfie_jax.support.files import PathLike, absolute, digest, read_versioned
 from cfie_jax.support.messages import CfieError, suggest, warn
 from cfie_jax.support.ownership import RUN_FORMAT
@@ -106,8 +106,8 @@ def _run_file(path: Path, variants: list[str], running: _RunningFile) -> _Loaded
     if not isinstance(config, ConfigDict):
         raise CfieError(f"get_config() in {path} must return a ConfigDict.")
     base = max(running.bases, key=lambda loaded: loaded.config is config, default=_Loaded(config, {}, []))
-    standard, systems = (RELATIONS, RELATION_SYSTEMS) if config.get("task") == "re" else (TAGGING, SYSTEMS)
-    known = {**standard, **base.variants, **defined}
+    systems = RELATION_SYSTEMS if config.get("task") == "re" else SYSTEMS
+    known = {**standard_variants(config.get("task")), **base.variants, **defined}
     # A variant that the base has applied is not applied again, which would undo the file's changes.
     to_apply = [name for name in [*default, *variants] if name in defined or name not in base.applied]
     base_system = next((name for name in base.applied if name in systems), None)
@@ -118,6 +118,10 @@ def _run_file(path: Path, variants: list[str], running: _RunningFile) -> _Loaded
             warn(f"{path.name} starts from the system {base_system}, so {name} is added to it and does not replace it.")
         known[name](config)
     return _Loaded(config, {**base.variants, **defined}, [*base.applied, *to_apply])
+
+
+def standard_variants(task: str) -> Mapping[str, Variant]:
+    return {"re": RELATIONS, "joint": LINKING, "events": LINKING}.get(task, TAGGING)
 
 
 def _stored_config(path: Path, variants: Sequence[str]) -> ConfigDict:

@@ -1,4 +1,4 @@
-"""The standard variants of the tasks ner and ed: the systems of the CFIE paper, ours, and sets to compare.
+"""The standard variants of every task but re: the systems of the CFIE paper, ours, and sets to compare.
 
 A variant changes a config in place. It keeps the corpus and, unless it says otherwise, the training recipe.
 """
@@ -181,6 +181,12 @@ COMPARISONS = {
 }
 
 TAGGING = SYSTEMS | COMPARISONS
+
+_FOR_TAGGERS = ("word_list", "bilstm_crf", "focal", "balanced_softmax", "crt", "tau_norm", "lws")
+LINKING = {name: variant for name, variant in TAGGING.items() if name not in _FOR_TAGGERS} | {
+    "table": comparing(*(name for name in _BASELINES.split() if name not in _FOR_TAGGERS), "cfie", "best", seeds=3)
+}
+"""The standard variants of the tasks joint and events: those that fit the span model."""
 
 
 def for_own_files(config: ConfigDict) -> ConfigDict:

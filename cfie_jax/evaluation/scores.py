@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
 from cfie_jax.batching.encoding import record_starts
 from cfie_jax.batching.vocabulary import Vocabulary
@@ -250,6 +249,8 @@ class Scorer:
 
     def _drawn_counts(self, predicted: Spans, draws: int) -> np.ndarray:
         """Returns the counts of right, predicted and gold spans in each draw, as [3, draws, labels]."""
+        import scipy.sparse  # It would delay the start of every prediction.
+
         weights, shape = self._draw_weights(draws), (len(self._sentence_starts), len(self.labels))
         cells = (
             scipy.sparse.csr_array((np.ones(len(spans)), (self._sentence_of(spans), spans[:, 2])), shape)

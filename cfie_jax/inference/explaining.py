@@ -1,5 +1,6 @@
 """How a prediction moves when each of its factors is masked: the paper's Figures 3, 10 and 11."""
 
+import dataclasses
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -22,9 +23,12 @@ from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.model.members import average, split_members
 from cfie_jax.reporting.explanations import Effect, Explanation
-from cfie_jax.support.messages import CfieError, inform
+from cfie_jax.support.messages import CfieError, inform, warn
+from cfie_jax.syntax.annotate import annotate
+from cfie_jax.syntax.bundling import left_out
 from cfie_jax.syntax.neighbours import masked_words
 from cfie_jax.syntax.segmenting import segment
+from cfie_jax.syntax.trees import OUTSIDE
 
 MOST = 20
 _TAGS = {"POS": ("pos", "pos"), "NER": ("ner", "entity_tags")}
@@ -38,6 +42,7 @@ def explain(model: Model, text: str, named: Sequence[str], entities: Extractor |
     asked = Record("1", text, [], _spans_of(named, text), labelled=False)
     [asked] = segment([asked], model.config.data.spacy_model, "--text", False)
     record, subjects = model.task.subjects(asked, Extractor(model, entities), entities)
+    record = record if record.heads else _with_tree(model, record)
     if len(subjects) > MOST:
         inform(f"Explaining the first {MOST} of {len(subjects)}. Choose others with --args.")
     predictor = Predictor(model)
@@ -50,6 +55,14 @@ def explain(model: Model, text: str, named: Sequence[str], entities: Extractor |
         return average([jax.device_get(step(member, *inputs)) for member in members])
 
     return [_explanation(model, masked_logits, record, *subject) for subject in subjects[:MOST]]
+
+
+def _with_tree(model: Model, record: Record) -> Record:
+    """Parses a record that the model's rule needed no tree for, or gives it a blank tree if there is no parser."""
+    if "heads" not in left_out(model.config.data.spacy_model):
+        return annotate([record], model.config, "--text", use_cache=False, scored=True)[0]
+    warn("This export has no parser, so only the words themselves are masked. For the rest, explain its run folder.")
+    return dataclasses.replace(record, heads=[OUTSIDE] * len(record.tokens))
 
 
 def _spans_of(named: Sequence[str], text: str) -> list[Span]:
@@ -83,7 +96,8 @@ def _explanation(
 
     masks: dict[str, tuple[set[int], tuple[str, ...]]] = {"nothing": (set(), ())}
     for title, scope in model.task.explained_scopes.items():
-        masks[title] = (masked_words(scope, excerpt.heads, words_in(excerpt.focus)), ())
+        if scope == "token" or record.deprels:
+            masks[title] = (masked_words(scope, excerpt.heads, words_in(excerpt.focus)), ())
     for title, (name, column) in _TAGS.items():
         if name in (*model.config.model.heads, *model.config.model.input_features):
             masks[title] = (set(), (column,))

@@ -16,6 +16,7 @@ from cfie_jax.evaluation.metrics import warn_of_unseen_labels
 from cfie_jax.evaluation.thresholds import check_threshold
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
+from cfie_jax.inference.parsing_needs import reads_parses
 from cfie_jax.inference.pickling import pickled
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.two_models import TwoModels
@@ -102,7 +103,8 @@ class Extractor:
         chosen, records = self._rule(rule), _as_records([texts] if isinstance(texts, str | Record) else texts)
         if jax_is_unusable():
             return self._elsewhere("__call__", records, rule, threshold)
-        inputs = self._model.task.prediction_inputs(records, partial(self._parse, use_cache=False), self._entities)
+        parse = partial(self._parse, use_cache=False, rules=[chosen])
+        inputs = self._model.task.prediction_inputs(records, parse, self._entities)
         limit = math.inf if self._is_warm and len(records) == 1 else SMALL_REQUEST
         return self._predictor.predict(inputs, chosen, use_cache=False, threshold=threshold, ladder_up_to=limit)
 
@@ -166,7 +168,7 @@ class Extractor:
         rules = list(model.rules.values()) if rule is None else [chosen]
         if end_to_end:
             return self._evaluate_with_entities(model, gold, rules, threshold, end_to_end)
-        gold = self._parse(gold)
+        gold = self._parse(gold, rules=rules)
         with_runners_up = [chosen.name] if threshold is None else model.rules
         candidates = self._predictor.candidates(self._predictor.encode(gold), rules, with_runners_up)
         scorer = model.task.scorer(gold)
@@ -216,10 +218,14 @@ class Extractor:
             raise CfieError(f"This model has no rule {name!r}. {suggest(str(name), rules)}")
         return rules[name or "auto"]
 
-    def _parse(self, records: Sequence[Record], every_tag: bool = False, use_cache: bool = True) -> list[Record]:
-        config = self._model.config
-        parsed = hosts.from_leader(partial(annotate, records, config, "the input", use_cache, every_tag, scored=True))
-        if not every_tag:  # Those are parsed only to find their spans, and come back.
+    def _parse(
+        self, records: Sequence[Record], every_tag: bool = False, use_cache: bool = True, rules: Sequence[Rule] = ()
+    ) -> list[Record]:
+        """Gives the records tokens, and trees and tags if these `rules` read them: by default, any of the model's."""
+        parses = every_tag or reads_parses(self._model, [rule.name for rule in rules] or self._model.rules)
+        annotated = partial(annotate, records, self._model.config, "the input", use_cache, every_tag)
+        parsed = hosts.from_leader(partial(annotated, scored=True, parses=parses))
+        if parses and not every_tag:  # Those are parsed only to find their spans, and come back.
             self._warn_of_other_trees(parsed)
         return parsed
 

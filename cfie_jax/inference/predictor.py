@@ -30,6 +30,7 @@ from cfie_jax.inference.model import Model
 from cfie_jax.inference.word_states import FrozenEncoder
 from cfie_jax.model.members import join_members, split_members
 from cfie_jax.model.weights import BERT, Weights
+from cfie_jax.syntax.annotate import with_flat_trees
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ class Predictor:
 
     def encode(self, records: Sequence[Record], use_cache: bool = True, ladder_up_to: float = 0) -> Sentences:
         """Returns the model's inputs. If they have at most `ladder_up_to` tokens, they will run on the ladder."""
-        sentences = self.model.task.encode(records)
+        sentences = self.model.task.encode(with_flat_trees(records))
         on_ladder = bool(ladder_up_to and sentences.lengths.sum() <= ladder_up_to)
         return self._with_states(dataclasses.replace(sentences, on_ladder=on_ladder), use_cache)
 

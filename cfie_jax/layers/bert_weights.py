@@ -6,6 +6,7 @@ import numpy as np
 from cfie_jax.pretrained.checkpoints import open_weights
 from cfie_jax.pretrained.encoders import Pretrained
 from cfie_jax.support.messages import CfieError
+from cfie_jax.support.packing import read_tensor
 
 Arrays = dict[str, np.ndarray]
 
@@ -28,7 +29,7 @@ class _Tensors:
     def read(self, name: str, *shape: int) -> np.ndarray:
         """Returns a tensor in f32. A size of -1 stands for any."""
         file, stored_name = self._stored.get(name, (None, ""))
-        array = None if file is None else file.get_tensor(stored_name)
+        array = None if file is None else read_tensor(file, stored_name)
         if array is not None and array.ndim == len(shape) and all(map(_fits, array.shape, shape)):
             return array.astype(np.float32)
         self._unfilled.append(name if array is None else f"{name} (its shape is {array.shape})")

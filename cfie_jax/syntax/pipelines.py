@@ -106,6 +106,8 @@ def _loading(folder: Path) -> Iterator[Any]:
     with collector_paused():
         import spacy
 
+        import cfie_jax.syntax.mapped_vectors  # noqa: F401  It tells spaCy of an export's vectors.
+
         try:
             yield spacy
         except (OSError, ValueError, EOFError) as error:

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from cfie_jax import CfieError, load_config
-from cfie_jax.config.loading import default_workdir, resolve, shipped_configs
-from cfie_jax.config.relation_variants import RELATION_SYSTEMS, RELATIONS
+from cfie_jax.config.loading import default_workdir, resolve, shipped_configs, standard_variants
+from cfie_jax.config.relation_variants import RELATION_SYSTEMS
 from cfie_jax.config.schema import Config, freeze
-from cfie_jax.config.variants import SYSTEMS, TAGGING
+from cfie_jax.config.variants import SYSTEMS
 from cfie_jax.experiment.comparison import parse_system
 from tests.builders import random_model, random_records, relation_records
 
@@ -19,7 +19,7 @@ SHIPPED = [
     f"{name}:{variant}"
     for name, path in shipped_configs().items()
     for variant in {"": None}
-    | (RELATIONS if load_config(name).task == "re" else TAGGING)
+    | standard_variants(load_config(name).task)
     | runpy.run_path(str(path)).get("VARIANTS", {})
 ]
 
@@ -82,7 +82,7 @@ def test_overrides_get_a_workdir_of_their_own():
         ("ner:bilstm_crf", {"rules.rule": "x_only"}, "read Y alone"),
         ("ner", {"mask.scope": "path"}, "needs the task re"),
         ("ner", {"model.prune": "1"}, "needs the task re"),
-        ("re", {"mask.scope": "parent"}, "ner or ed. Otherwise choose from: none, token, path, null"),
+        ("re", {"mask.scope": "parent"}, "other than re. Otherwise choose from: none, token, path, null"),
         ("re", {"model.readout": "means"}, "model.arguments=marked"),
         ("re:aggcn", {"model.aggcn_heads": "7"}, "must divide"),
         ("ner", {"model.heads": "x,poss"}, "Did you mean pos"),

@@ -43,7 +43,7 @@ def test_a_system_that_the_span_model_does_not_fit_stays_a_tagger_or_is_refused(
     nested = linked_records(6)
     assert learn_vocabulary(nested, resolve("ner", {"train.loss": "focal"})).shapes is None
     assert learn_vocabulary(nested, resolve("ner:bilstm")).shapes is None
-    for name, overrides in (("joint:focal", {}), ("ner:focal", {"model.span_model": "always"})):
+    for name, overrides in (("joint", {"train.loss": "focal"}), ("ner:focal", {"model.span_model": "always"})):
         with pytest.raises(CfieError, match="needs a trained model with sum fusion, the default loss"):
             resolve(name, overrides)
 
