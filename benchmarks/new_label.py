@@ -2,7 +2,7 @@
 
 A small BiLSTM is trained on records from which one label was erased. It then goes on with a few other records that have
 that label alone: from its run, from its model folder alone, and without replay as a control. Every model is scored on
-the fully labelled dev and test files. docs/results.md quotes the figures.
+the fully labelled dev and test files. docs/systems.md has the figures.
 """
 
 import argparse

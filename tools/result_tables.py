@@ -329,9 +329,42 @@ def coco_speed() -> str:
     return f"{table}\n\nOne run each, with seed 0, on {hardware(results)}."
 
 
+def end_to_end() -> str:
+    corpora = {"genia": "GENIA", "scierc": "SciERC", "geneva": "GENEVA", "phee": "PHEE"}
+    systems = {"span_model": "span model", "tagger": "tagger", "two_models": "two models"}
+    rows = []
+    for corpus, title in corpora.items():
+        results = read(f"end-to-end-{corpus}")
+        for own, name in ((results[key], name) for key, name in systems.items() if key in results):
+            keys = ("micro_f1", "strict.micro_f1", "spans.micro_f1", "inner.recall", "macro_f1")
+            figures = [f"{own['figures'][key]:.1f}" if key in own["figures"] else "" for key in keys]
+            few = "{macro_f1:.1f} ({types}, {mentions})".format(**own["few"]) if own["few"]["types"] else ""
+            lost = [*own.get("lost", {}).values()][-1:]
+            shares = [f"{(sum(each.values()) - each['gold']) / each['gold']:.0%}" for each in lost]
+            rows.append([f"{title}, {name}", *figures, few, *shares])
+    header = ["", "Micro-F1", "Strict", "Spans", "Inner recall", "MF1", "Few MF1 (labels, mentions)", "Lost"]
+    return f"{markdown(header, rows)}\n\nThese are test scores with seed 0, on {hardware(results)}, with the encoder in bf16."
+
+
+def new_label() -> str:
+    results = read("new-label")
+    titles = {"start": "The start", "run": "From the run", "model": "From the model alone", "control": "Without replay"}
+    rows = [
+        [titles[name], *(f"{model['test'][key]:.1f}" for key in ("old_labels_f1", "new_label_f1"))]
+        for name, model in results["models"].items()
+    ]
+    return markdown(["Model", "Old labels' micro-F1", "New label's F1"], rows) + (
+        f"\n\n`{results['command']}` trains a small BiLSTM on {results['old_records']:,} ATIS records, and then on "
+        f"{results['new_records']} that are annotated only for a new label.\nThese are test scores with seed "
+        f"{results['seed']}, on {hardware(results)}."
+    )
+
+
 TABLES: dict[str, Callable[[], str]] = {
     "headline-accuracy": headline_accuracy,
     "recipe": recipe,
+    "end-to-end": end_to_end,
+    "new-label": new_label,
     "maven": maven,
     "atis": atis,
     "semeval": semeval,

@@ -92,6 +92,25 @@ def scaling() -> str:
     return f"{table}\n\nThese are from {hardware(results)}. All but the first include compiling."
 
 
+def throughput_spans() -> str:
+    results = read("throughput-spans")
+    own = results["spans"]
+    rows = [
+        [
+            title,
+            *(
+                tokens_per_second(own["real_tokens_per_second"][f"{name}_{job}"]["median"])
+                for name in ("joint", "tagger")
+            ),
+            "{median:.2f} [{least:.2f},{most:.2f}]".format(**own["spread"][f"joint_{job}_over_tagger"]),
+            f"{own['compilation'][f'joint_{job}']['seconds']:.0f}",
+        ]
+        for job, title in {"train": "Training", "inference": "Inference, with decoding"}.items()
+    ]
+    table = markdown(["Job", "Tokens/s", "The tagger's", "Time over the tagger's", "Compiling, s"], rows)
+    return f"{table}\n\nThese are {own['workload']['rounds']} rounds on {hardware(results)}."
+
+
 def serving() -> str:
     results = read("serving")
     workload, systems = results["workload"], results["systems"]
@@ -132,5 +151,7 @@ SPEED_TABLES: dict[str, Callable[[], str]] = {
     "headline-speed": headline_speed,
     "throughput": throughput,
     "throughput-by-model": throughput_by_model,
+    "throughput-spans": throughput_spans,
     "scaling": scaling,
+    "serving": serving,
 }
