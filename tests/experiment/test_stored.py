@@ -13,7 +13,9 @@ from pathlib import Path
 import pytest
 
 import cfie_jax
-from tests.builders import tiny_config, unpacked, write_corpus
+from cfie_jax.inference.exporting import export
+from tests.builders import tiny_config, unpacked
+from tests.linked import labelled_links, span_config, write_linked_corpus
 
 
 def holds(now, stored):
@@ -63,6 +65,17 @@ def test_a_stored_cross_fitted_run_predicts_its_calibrated_scores_and_resumes(tm
     assert cfie_jax.train("run/config.json", "run")["members"] == 3 and weights.read_bytes() == stored
 
 
+@pytest.mark.parametrize("model", ["run", "export"])
+def test_a_stored_span_model_and_its_export_predict_their_links(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(unpacked("format-4", tmp_path))
+    expected = cfie_jax.read("run/predictions/test.jsonl", "joint")
+    found = cfie_jax.load(model)(cfie_jax.read("test.jsonl", "joint"))
+    assert without_scores(found) == without_scores(expected)
+    assert list(map(labelled_links, found)) == list(map(labelled_links, expected))
+    scores = [[link.score for record in records for link in record.relations] for records in (found, expected)]
+    assert scores[0] and scores[0] == pytest.approx(scores[1], abs=2e-3)
+
+
 def test_a_stopped_run_goes_on_under_todays_defaults_and_other_hardware(tmp_path, monkeypatch):
     """Commit a732d20 stopped it in mid-epoch."""
     monkeypatch.chdir(unpacked("format-1-stopped", tmp_path))
@@ -78,17 +91,27 @@ def test_a_stopped_run_goes_on_under_todays_defaults_and_other_hardware(tmp_path
 
 
 if __name__ == "__main__":
+    import spacy
+    from spacy.tokenizer import Tokenizer
+
+    from tests.encoders import save_tiny_encoder
+    from tests.inference.exports import write_pipeline
+
     target = Path(sys.argv[1]).absolute()
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        write_corpus(Path())
-        Path("glove.txt").write_text("the 1 2 3\nAda 0 1 0\nSorn -1 0 2\n")
-        settings = {"train__epochs": 6, "train__cross_fit": 2, "rules__rule": "cfie", "rules__tried": ("plain",)}
-        cfie_jax.train(tiny_config(data__dir=".", data__vectors="glove.txt", **settings), "run")
-        for events in list(Path().rglob("tensorboard")):
-            shutil.rmtree(events)  # Its file is named after this machine.
-        for kind in list(Path().rglob("checkpoints/*")):
-            for older in sorted(kind.iterdir(), key=lambda step: int(step.name))[:-1]:
-                shutil.rmtree(older)
-        for marker in Path().rglob("commit_success.txt"):
-            marker.write_text("")  # Orbax notes the absolute path there, and reads only that the file exists.
+        write_linked_corpus(Path())
+        nlp = spacy.load(write_pipeline(Path("tiny")))
+        nlp.tokenizer = Tokenizer(nlp.vocab)  # Without spaCy's own rules, which are not ours to store.
+        nlp.to_disk("tiny")
+        settings = {"train__cross_fit": 2, "rules__rule": "tail", "rules__tried": ("plain",), "mask__scope": "none"}
+        settings |= {"data__spacy_model": "tiny", "data__vectors": "spacy", "model__edge": "lstm", "train__epochs": 6}
+        settings |= {"model__encoder": "bert", "model__bert_frozen": True, "model__bert_keeps_words": True}
+        Path("bert").mkdir()
+        save_tiny_encoder(Path("bert"), "bert")
+        cfie_jax.train(
+            span_config("joint", data__dir=".", model__bert="bert", model__label_names=True, **settings), "run"
+        )
+        export("run", "export")
+        for name in ("tensorboard", "checkpoints", "members"):  # Earlier samples have checkpoints of the same format.
+            shutil.rmtree(Path("run", name))
         shutil.make_archive(str(target), "gztar")
