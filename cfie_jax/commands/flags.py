@@ -14,6 +14,7 @@ VERBS = {
     "evaluate": "score a labelled file",
     "predict": "write records with predicted spans, relations or events, as JSON Lines or a CSV table",
     "explain": "how a prediction moves when its word, its neighbours, its path or its tags are masked",
+    "suggest": "choose the unlabelled texts most worth annotating, or list the annotations most likely to be wrong",
     "check": "report on a corpus: labels, lengths, duplicates, leakage and repairs",
     "convert": "write any corpus as records, in JSON Lines",
     "export": "copy a model with its vectors, encoder and parser, for use offline",
@@ -37,7 +38,7 @@ def build_parser() -> argparse.ArgumentParser:
     verbs = {
         name: chooser.add_parser(name, help=text, description=text, allow_abbrev=False) for name, text in VERBS.items()
     }
-    for add_flags in (_add_run_flags, _add_model_flags, _add_corpus_flags, _add_device_flags):
+    for add_flags in (_add_run_flags, _add_model_flags, _add_suggest_flags, _add_corpus_flags, _add_device_flags):
         add_flags(verbs)
     return parser
 
@@ -57,8 +58,13 @@ def _add_run_flags(verbs: Verbs) -> None:
 
 
 def _add_model_flags(verbs: Verbs) -> None:
-    for verb in (verbs[name] for name in ("evaluate", "predict", "factors", "explain", "export")):
-        verb.add_argument("--model", required=True, metavar="DIR", help="a run folder, or its model/")
+    for verb in (verbs[name] for name in ("evaluate", "predict", "factors", "explain", "suggest", "export")):
+        verb.add_argument(
+            "--model",
+            required=True,
+            metavar="DIR",
+            help="a run folder, its model/, an export, or a Hugging Face hub name",
+        )
     for verb in (verbs["evaluate"], verbs["predict"]):
         verb.add_argument("--rule", metavar="R", help="a rule other than the model's own, such as plain or cfie")
         verb.add_argument(
@@ -91,7 +97,7 @@ def _add_model_flags(verbs: Verbs) -> None:
     source.add_argument("--text", metavar="T", help="raw text, of any length")
     verbs["predict"].add_argument("--output", metavar="F", help="where to write; F.csv is a table (default: stdout)")
     verbs["convert"].add_argument("--output", metavar="F", help="where to write (default: stdout)")
-    for verb in (verbs["predict"], verbs["explain"]):
+    for verb in (verbs["predict"], verbs["explain"], verbs["suggest"]):
         verb.add_argument(
             "--entities", metavar="DIR", help="for relations: the tagger that finds the spans (default: spaCy)"
         )
@@ -101,6 +107,27 @@ def _add_model_flags(verbs: Verbs) -> None:
     )
     verbs["explain"].add_argument("--html", metavar="F", help="also write a page with the tree")
     verbs["export"].add_argument("--output", required=True, metavar="DIR", help="a new folder")
+
+
+def _add_suggest_flags(verbs: Verbs) -> None:
+    verb = verbs["suggest"]
+    verb.add_argument(
+        "--input", required=True, metavar="PATH", help="a pool, such as one text a line, or a labelled file; - is stdin"
+    )
+    verb.add_argument("--count", type=int, default=100, metavar="N", help="how many texts to write (default: 100)")
+    verb.add_argument("--output", metavar="F", help="where to write (default: stdout)")
+    verb.add_argument(
+        "--to",
+        choices=("records", "label_studio", "doccano"),
+        default="records",
+        help="the output's format: records, or a file to import into that tool (default: records)",
+    )
+    verb.add_argument(
+        "--mode",
+        choices=("auto", "pool", "errors"),
+        default="auto",
+        help="pool chooses among all texts and ignores their labels; errors checks the labels (default: by the input)",
+    )
 
 
 def _add_corpus_flags(verbs: Verbs) -> None:

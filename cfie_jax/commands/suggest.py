@@ -1,0 +1,52 @@
+"""`cfie suggest`."""
+
+import argparse
+import dataclasses
+from collections.abc import Sequence
+
+from cfie_jax.commands.conversion import read_options
+from cfie_jax.commands.output import STDOUT, check_output, write_output, write_parts
+from cfie_jax.corpus.readers import read_in_parts
+from cfie_jax.inference.extractor import Extractor
+from cfie_jax.inference.model_folder import load_model
+from cfie_jax.reporting.terminal import console, table
+from cfie_jax.suggesting.suggestions import Suggester
+from cfie_jax.suggesting.training_texts import TrainingTexts
+from cfie_jax.suggesting.writing import Suggestion, as_record, doccano_file, label_studio_file
+from cfie_jax.support.messages import CfieError, printable, without_repeats
+
+SHOWN = 10
+
+
+def run(flags: argparse.Namespace) -> None:
+    if flags.count < 1:
+        raise CfieError(f"--count is {flags.count}. Ask for at least one text.")
+    model, entities = load_model(flags.model), load_model(flags.entities) if flags.entities else None
+    check_output(flags, model.sources() + (entities.sources() if entities else []))
+    task, pairing = model.config.task, model.vocabulary.pairing
+    if flags.to != "records" and pairing and pairing.arity != 2:
+        raise CfieError(f"{flags.to} cannot show this model's relations of {pairing.arity} spans. Give --to records.")
+    options = read_options(flags, task, model.integer_labels, model.config.data.tag_mode)
+    if flags.mode == "pool":
+        options = dataclasses.replace(options, empty_texts="unlabelled")
+    extractor = Extractor(model, Extractor(entities) if entities else None)
+    suggester = Suggester(extractor, model.vocabulary, TrainingTexts.of(flags.model, task))
+    with without_repeats():
+        suggestions = suggester(read_in_parts(flags.input, options), flags.count, flags.mode)
+
+    if flags.to == "records":
+        write_output(flags.output, map(as_record, suggestions))
+    elif flags.to == "label_studio":
+        write_parts(flags.output, label_studio_file(suggestions))
+    else:
+        write_parts(flags.output, doccano_file(suggestions, suggester.labels, task))
+    if suggestions and flags.output not in (None, *STDOUT):
+        _print_first(suggestions, flags.output)
+
+
+def _print_first(suggestions: Sequence[Suggestion], output: str) -> None:
+    grid = table(f"The first of the {len(suggestions):,} in {output}", "id")
+    grid.add_column("reason", overflow="fold")
+    for each in suggestions[:SHOWN]:
+        grid.add_row(printable(each.given.id), printable(str(each.doubts[0]) if each.doubts else each.reason))
+    console().print(grid)
