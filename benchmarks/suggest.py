@@ -65,6 +65,18 @@ def rare(run: Path, split: str) -> dict[str, Any]:
     }
 
 
+def rounds(seeds: range, split: str, precision: str, workdir: Path) -> list[dict[str, Any]]:
+    """Returns each seed's curves. They are kept in the workdir, so a later command adds only further seeds."""
+    paths = {seed: workdir / f"rounds-{split}-{precision}-seed{seed}.json" for seed in seeds}
+    if lacking := [seed for seed, path in paths.items() if not path.exists()]:
+        settings = suggest_rounds.SETTINGS | {"model.bert_precision": precision}
+        config = resolve("maven:subset,best", {key: str(value) for key, value in settings.items()})
+        world = suggest_rounds.Simulation(config, split)
+        for seed in lacking:
+            write_json(paths[seed], suggest_rounds.curves(world, seed))
+    return [json.loads(path.read_bytes()) for path in paths.values()]
+
+
 def plot(runs: Sequence[Mapping[str, Sequence[Mapping[str, float]]]]) -> bytes:
     """Draws each strategy's mean over the seeds, in a band from the worst seed to the best."""
     figure = Figure(figsize=(10, 3.2), layout="constrained")
@@ -87,7 +99,7 @@ def main() -> None:
     parser.add_argument("--split", choices=("dev", "test"), default="test", help="for rare and rounds")
     parser.add_argument("--bert_precision", default="bf16", help="bf16 is faster only on a CPU with such instructions")
     parser.add_argument("--recipe", type=Path, default=Path("runs/recipe"), help="the workdir of benchmarks.recipe")
-    parser.add_argument("--workdir", type=Path, default=Path("runs/suggest"), help="for the runs of errors")
+    parser.add_argument("--workdir", type=Path, default=Path("runs/suggest"), help="for rounds and errors")
     parser.add_argument("--json", metavar="FILE", help="where to write the figures")
     parser.add_argument("--plot", metavar="FILE", help="where to draw the curves of rounds, as SVG")
     flags = parser.parse_args()
@@ -98,10 +110,7 @@ def main() -> None:
     elif flags.measure == "errors":
         runs = [suggest_errors.measure(seed, precision, flags.workdir / f"errors-seed{seed}") for seed in seeds]
     else:
-        settings = suggest_rounds.SETTINGS | {"model.bert_precision": precision}
-        config = resolve("maven:subset,best", {key: str(value) for key, value in settings.items()})
-        world = suggest_rounds.Simulation(config, flags.split)
-        runs = [suggest_rounds.curves(world, seed) for seed in seeds]
+        runs = rounds(seeds, flags.split, precision, flags.workdir)
     options = " ".join(f"--{name} {getattr(flags, name)}" for name in ("seeds", "split", "bert_precision"))
     command = f"python -m benchmarks.suggest {flags.measure} {options}"
     if flags.json:

@@ -23,6 +23,8 @@ _CROSS_FIT = (
 
 
 class Suggester:
+    """A model, with its vocabulary and what is known of its training texts."""
+
     def __init__(self, extractor: Extractor, vocabulary: Vocabulary, training: TrainingTexts) -> None:
         self._extractor, self._pairing, self._training = extractor, vocabulary.pairing, training
         self.labels = Labels(vocabulary)
@@ -36,9 +38,7 @@ class Suggester:
         shortlist, labelled, others = Shortlist(self.labels, count, annotated), list[Record](), 0
         for part in parts:
             pool = [record for record in part if mode == "pool" or not record.labelled]
-            for record in (record for record in part if mode != "pool" and record.labelled):
-                labelled.append(record)
-                annotated.add(record.text)
+            labelled += [record for record in part if mode != "pool" and record.labelled]
             if pool and mode != "errors":
                 shortlist.offer(pool, self._extractor(pool, threshold=THRESHOLD))
             others += len(pool)
@@ -51,6 +51,8 @@ class Suggester:
                 + " To choose texts to annotate instead, give --mode pool." * (mode == "auto")
             )
             return self._to_check(labelled, count)
+        for record in labelled:
+            annotated.add(record.text)
         if labelled:
             inform(f"{len(labelled):,} labelled text(s) are left out. To check those instead, give --mode errors.")
         return self._to_annotate(shortlist, count, others)
@@ -78,6 +80,8 @@ class Suggester:
         return f"may hold {reason} ({reason.score:.2f}), a label with {self.labels.counts[reason.key]:,} example(s)"
 
     def _to_check(self, gold: Sequence[Record], count: int) -> list[Suggestion]:
+        if self._pairing and not self._pairing.all_pairs:  # Such a model judges only the pairs that are listed.
+            gold = [record for record in gold if record.relations]
         stored = self._training.predictions_for(gold, self._pairing)
         others = [record for record, found in zip(gold, stored, strict=True) if found is None]
         inform(f"{len(gold) - len(others):,} have out-of-fold predictions, and {len(others):,} are predicted now.")

@@ -88,7 +88,7 @@ def doccano_file(suggestions: Sequence[Suggestion], labels: Labels, task: str) -
                 {"id": next(numbers), "from_id": ids[link.args[0]], "to_id": ids[link.args[1]], "type": link.label}
                 for link in given.relations
             ]
-            line["entities"] = entities if each.doubts or task == "re" else None
+            line["entities"] = entities if each.doubts or (task == "re" and entities) else None
             line["relations"] = links if each.doubts else None
         yield json.dumps(line).encode() + b"\n"
 
