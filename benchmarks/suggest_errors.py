@@ -41,7 +41,7 @@ def spoiled(record: Record, kind: str, labels: Sequence[str], rng: np.random.Gen
         "wrong_label": [(start, end, other, None) for other in labels if other != label],
         "wrong_bounds": [(min(start, at), max(end, at + 1), label, None) for at in (start - 1, end) if at in free],
         "missing": [old],
-        "spurious": [(at, at + 1, labels[rng.integers(len(labels))], None) for at in free],
+        "spurious": [(at, at + 1, labels[int(rng.integers(len(labels)))], None) for at in free],
     }[kind]
     if not options:
         return None

@@ -23,7 +23,7 @@ class Doubt(NamedTuple):
     predicted: Item | None
 
     def __str__(self) -> str:
-        items = " should be ".join(str(item) for item in (self.annotated, self.predicted) if item)
+        items = ", but the model has ".join(str(item) for item in (self.annotated, self.predicted) if item)
         return f"{self.kind.replace('_', ' ')} ({self.score:.2f}): {items}"
 
     def to_json(self) -> dict[str, Any]:

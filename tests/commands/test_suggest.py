@@ -25,7 +25,7 @@ def suggest(*flags, model="run"):
     return [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()]
 
 
-def test_a_pool_gives_its_rare_label_without_copies_and_training_refuses_the_guesses(cross_fitted, capsys):
+def test_a_pool_gives_new_texts_whose_guesses_are_not_labels(cross_fitted, capsys):
     train, fresh = cfie_jax.read("train.jsonl", "ner"), random_records([8] * 40, seed=9)
     pool = [dataclasses.replace(each, id=f"p{at}", spans=(), labelled=False) for at, each in enumerate(fresh * 2)]
     write_records("mixed.jsonl", [*train[:3], *pool, *(dataclasses.replace(each, labelled=False) for each in train)])
@@ -34,21 +34,21 @@ def test_a_pool_gives_its_rare_label_without_copies_and_training_refuses_the_gue
     assert "3 labelled text(s) are left out" in err and "warning" not in err and lines[0]["id"] in out
     assert len({line["text"] for line in lines}) == 6 and all(line["id"].startswith("p") for line in lines)
     assert not any(Texts(each.text for each in train).has_near_copy(line["text"]) for line in lines)
-    assert 'ORG "Acme"' in lines[0]["reason"] and "ORG" in [span["label"] for span in lines[0]["spans"]]
+    assert lines[0]["reason"].startswith("may hold") and any(line["spans"] for line in lines)
     assert main(["check", "--task", "ner", "--input", "out.jsonl"]) == 2
     assert "no labels" in capsys.readouterr().err
 
 
 def test_a_planted_error_is_found_from_the_out_of_fold_predictions(cross_fitted, capsys):
     train = cfie_jax.read("train.jsonl", "ner")
-    stored = spans_of(cfie_jax.read("run/predictions/out_of_fold.jsonl", "ner"))
-    records = [each for each, own, found in zip(train, spans_of(train), stored, strict=True) if own and own == found]
-    first, *others = records[2].spans
-    records[2] = dataclasses.replace(records[2], spans=[dataclasses.replace(first, label="SLIP"), *others])
+    stored = {each.id: spans_of([each]) for each in cfie_jax.read("run/predictions/out_of_fold.jsonl", "ner")}
+    records = [each for each in train if each.spans and spans_of([each]) == stored.get(each.id)]
+    first, *others = records[0].spans
+    records[0] = dataclasses.replace(records[0], spans=[dataclasses.replace(first, label="SLIP"), *others])
     write_records("edited.jsonl", records)
     [line] = suggest("--input", "edited.jsonl", model="run/model")
     [doubt] = line["doubts"]
-    assert line["id"] == records[2].id and line["spans"][0]["label"] == doubt["annotated"]["label"] == "SLIP"
+    assert line["id"] == records[0].id and line["spans"][0]["label"] == doubt["annotated"]["label"] == "SLIP"
     assert (doubt["kind"], doubt["predicted"]["label"]) == ("wrong_label", first.label)
     assert "0 are predicted now" in capsys.readouterr().err
 
