@@ -63,8 +63,8 @@ class Suggester:
             raise CfieError("Every text of the pool is empty, or nearly repeats one that is annotated already.")
         if self._training.texts is None:
             warn(
-                "The model's training texts are unknown, so some suggestions may repeat them. They are found in a "
-                "cross-fitted run's folder, or through any run's config.json while its data files are unchanged."
+                "The model's training texts are unknown, so some suggestions may repeat them. To avoid that, give "
+                "--model the run's folder."
             )
         why_fewer = " The others are empty, or near-copies of these or of annotated texts."
         inform(f"Chose {len(chosen):,} of {offered:,} text(s)." + why_fewer * (len(chosen) < min(count, offered)))

@@ -13,7 +13,7 @@ from cfie_jax.corpus.splits import split_corpus
 from cfie_jax.experiment.identity import data_hashes
 from cfie_jax.support.files import PathLike, absolute, read_versioned
 from cfie_jax.support.messages import CfieError, silence
-from cfie_jax.support.ownership import RUN_FORMAT
+from cfie_jax.support.ownership import LEARNT_FROM, RUN_FORMAT
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,15 @@ class TrainingTexts:
 
     @classmethod
     def of(cls, model: PathLike, task: TaskName) -> "TrainingTexts":
-        """Reads the run's out-of-fold predictions, or else its data files, if they are still as they were."""
+        """Reads the records that the run kept. An earlier release kept none, so its files are read, if unchanged."""
         run = absolute(model)
         run = run.parent if run.name == "model" and not (run / "model").exists() else run
-        if (path := run / "predictions" / "out_of_fold.jsonl").exists():
-            records = read_stored(path, task)
-            return cls([record.text for record in records], records)
+        kept, out_of_fold = (
+            read_stored(path, task) if path.exists() else []
+            for path in (run / LEARNT_FROM / "train.jsonl.gz", run / "predictions" / "out_of_fold.jsonl")
+        )
+        if kept or out_of_fold:
+            return cls([record.text for record in kept or out_of_fold], out_of_fold)
         if (path := run / "config.json").exists():
             with silence(), contextlib.suppress(CfieError):
                 hashes, corpus = read_versioned(path, RUN_FORMAT).get("data", {}), split_corpus(resolve(str(path)))
