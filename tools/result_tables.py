@@ -343,7 +343,8 @@ def end_to_end() -> str:
             shares = [f"{(sum(each.values()) - each['gold']) / each['gold']:.0%}" for each in lost]
             rows.append([f"{title}, {name}", *figures, few, *shares])
     header = ["", "Micro-F1", "Strict", "Spans", "Inner recall", "MF1", "Few MF1 (labels, mentions)", "Lost"]
-    return f"{markdown(header, rows)}\n\nThese are test scores with seed 0, on {hardware(results)}, with the encoder in bf16."
+    notes = f"These are test scores with seed 0, on {hardware(results)}, with the encoder in bf16."
+    return f"{markdown(header, rows)}\n\n{notes}"
 
 
 def new_label() -> str:

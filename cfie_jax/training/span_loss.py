@@ -17,7 +17,7 @@ from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import TrainConfig
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.model.edges import PerToken
-from cfie_jax.model.geometry import Placed
+from cfie_jax.model.geometry import Placed, holds
 from cfie_jax.model.links import NO_PAIR, Signatures, margins
 from cfie_jax.model.paths import tree_of
 from cfie_jax.model.scm import SCM
@@ -25,6 +25,11 @@ from cfie_jax.model.span_graph import SpanOutcome, pair_priority, span_context, 
 from cfie_jax.training.partial_labels import is_sure
 
 GoldRows = Int[Array, "batch rows columns"]
+INNER_WEIGHT = 3.0
+"""The weight of a gold span within another, in a model without links.
+
+Out of fold on GENIA, it raised the recall of such spans from 37 to 49, and cost 0.7 of micro-F1.
+"""
 _ALWAYS = 1e4
 """Larger than any logit."""
 
@@ -61,8 +66,10 @@ def span_model_loss(
     is_span = (end > 0) & (gold[..., rows.SECOND_END] == 0)
     proposed = model.spans.propose(h, tree)
     starts = jax.nn.one_hot(start, proposed.shape[1]) * is_span[..., None]
-    is_gold = starts.mT @ jax.nn.one_hot(end - start - 1, proposed.shape[2]) > 0
-    loss = _sum_where(model.spans.exists(tree), optax.sigmoid_binary_cross_entropy(proposed, is_gold))
+    widths = jax.nn.one_hot(end - start - 1, proposed.shape[2])
+    is_gold, is_inner = starts.mT @ widths > 0, starts.mT @ (widths * _within_another(gold, is_span)[..., None]) > 0
+    weights = jnp.where(is_inner, INNER_WEIGHT if model.links is None else 1.0, 1.0)
+    loss = _sum_where(model.spans.exists(tree), weights * optax.sigmoid_binary_cross_entropy(proposed, is_gold))
 
     spans = Placed.of(model.spans.best(proposed + _ALWAYS * is_gold, tree), tree)
     outcome = span_outcome(
@@ -72,7 +79,9 @@ def span_model_loss(
     sure = is_sure(types, gold, vocabulary.labels, unannotated)
     terms = [(train.joint_weight, outcome.y), *((train.branch_weight, each) for each in outcome.branches.values())]
     for weight, logits in terms:
-        loss += weight * _sum_where(spans.real, label_set_loss(logits, types, sure, train.smoothing)) if weight else 0
+        if weight:
+            losses = model.spans.of_kept(weights, spans.bounds) * label_set_loss(logits, types, sure, train.smoothing)
+            loss += weight * _sum_where(spans.real, losses)
     if model.links is not None:
         loss += _link_loss(model, h, batch, spans, outcome, types, gold, vocabulary, train, noise, unannotated)
     return loss
@@ -111,6 +120,11 @@ def _link_loss(
     allowed = signatures.allowed(signatures.fit(possible, pairs))
     allowed &= is_sure(labels, gold, vocabulary.links.labels, unannotated)
     return loss + _sum_where(pairs[..., 0] != NO_PAIR, label_set_loss(logits, labels, allowed, train.smoothing))
+
+
+def _within_another(gold: GoldRows, is_span: Bool[Array, "batch rows"]) -> Bool[Array, "batch rows"]:
+    own, other = gold[:, :, None, : rows.LABEL], gold[:, None, :, : rows.LABEL]
+    return (holds(other, own) & ~holds(own, other) & is_span[:, None]).any(-1)
 
 
 def _matches(spans: Placed, gold: GoldRows, column: int) -> Bool[Array, "batch spans rows"]:
