@@ -92,6 +92,11 @@ def losses(folder):
     return [json.loads(line)["loss"] for line in (folder / "log.jsonl").read_text().splitlines()]
 
 
+def figures(folder):
+    flat = flatten(json.loads((folder / "metrics.json").read_text()))
+    return {key: str(value) if isinstance(value, list) else value for key, value in flat.items()}
+
+
 def weights(folder):
     return (folder / "model/weights.safetensors").read_bytes()
 
@@ -122,8 +127,7 @@ def test_a_run_leaves_events_and_a_profile_for_tensorboard(alone):
 
 def test_two_hosts_give_the_losses_and_the_scores_of_one(alone, together):
     np.testing.assert_allclose(losses(together), losses(alone), rtol=1e-4)
-    one, two = (json.loads((each / "metrics.json").read_text()) for each in (alone, together))
-    assert flatten(one) == pytest.approx(flatten(two), abs=1e-3) and one["dev"]["cfie"]["micro_f1"] > 25
+    assert figures(alone) == pytest.approx(figures(together), abs=1e-3) and figures(alone)["dev.cfie.micro_f1"] > 25
     assert len(json.loads((together / "config.json").read_text())["devices"]) == 4
 
 
@@ -131,7 +135,7 @@ def test_two_hosts_cross_fit_as_one_does(start, train, tmp_path):
     command = [*train, "--config.train.cross_fit=2", "--config.train.epochs=2"]
     finish(start(*command, "--workdir", tmp_path / "two", hosts=2))
     assert main([*map(str, command), "--workdir", str(tmp_path / "one")]) == 0
-    one, two = (flatten(json.loads((tmp_path / name / "metrics.json").read_text())) for name in ("one", "two"))
+    one, two = (figures(tmp_path / name) for name in ("one", "two"))
     assert one == pytest.approx(two, abs=1e-3) and one["out_of_fold.x_only.micro_f1"] > 0
 
 

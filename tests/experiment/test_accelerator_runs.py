@@ -123,6 +123,7 @@ def test_seeds_that_do_not_fit_together_are_trained_in_turn(data, tmp_path, monk
 
     monkeypatch.setattr(fitting, "fit", fit)
     monkeypatch.setattr(pipeline, "tune_and_score", lambda *_: {})
+    monkeypatch.setattr(pipeline, "note_in_cache", lambda _: None)
     pipeline.run({config_for(data, seed=seed): RunFolder(epath.Path(tmp_path, str(seed))) for seed in (0, 1)})
     assert calls == [[0, 1], [0], [1]]
 
