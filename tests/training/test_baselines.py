@@ -7,9 +7,9 @@ import pytest
 from flax import nnx
 
 from cfie_jax import CfieError
-from cfie_jax.batching.label_names import name_vectors, part_vectors, read_descriptions
-from cfie_jax.batching.vocabulary import TagSet
-from cfie_jax.config.schema import TrainConfig
+from cfie_jax.batching.label_names import label_features, name_vectors, part_vectors, read_descriptions
+from cfie_jax.batching.vocabulary import TagSet, Vocabulary
+from cfie_jax.config.schema import ModelConfig, TrainConfig
 from cfie_jax.evaluation.decoding import Decoder
 from cfie_jax.layers.crf import CRF
 from cfie_jax.pretrained.vectors import Vectors
@@ -93,6 +93,8 @@ def test_label_names_and_descriptions_become_vectors(write, caplog):
     descriptions = read_descriptions(str(write("d.json", '{"GPE": "a town", "GEP": "a slip"}')))
     outside, first, second, town, unknown = name_vectors(tags, vectors, descriptions)[::2]
     assert (first == second).all() and first[3] == 0 and town.argmax() == 2 and not (outside.any() or unknown.any())
-    assert "GEP" in caplog.text
+    vocabulary = Vocabulary([], [], [], [], [], tags.labels, [1] * 4, [1] * 4)
+    [features] = label_features(vocabulary, ModelConfig(label_names=True), vectors, descriptions)
+    assert (features[6] == town).all() and "GEP" in caplog.text
     with pytest.raises(CfieError, match="from labels to texts"):
         read_descriptions(str(write("d.json", "[1]")))
