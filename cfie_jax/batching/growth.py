@@ -95,6 +95,7 @@ def _links(old: Vocabulary, new: Vocabulary, span_labels: Sequence[str], argumen
         most_labels=max(each.most_labels for each in both),
         loops=any(each.loops for each in both),
         overlap=any(each.overlap for each in both),
+        shared=any(each.shared for each in both),
     )
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from cfie_jax.batching.contexts import Range
-from cfie_jax.corpus.records import Record, Relation
+from cfie_jax.corpus.records import NESTED_EVENTS, Record, Relation
 from cfie_jax.support.messages import CfieError
 
 MAX_WIDTH, MIN_WIDTH = 64, 8
@@ -60,6 +60,8 @@ class Links:
     """Whether a link's two ends may be the same words."""
     overlap: bool = False
     """Whether two links with one label may overlap at both ends."""
+    shared: bool = False
+    """Whether words with several labels may be a link's first span under each, as a trigger of two events is."""
 
     @classmethod
     def learn(
@@ -81,6 +83,9 @@ class Links:
             most_labels=max(max(Counter(link[1:] for link in links).values(), default=1) for links in places),
             loops=any(first == second for links in places for _, first, second in links),
             overlap=sum(map(_overlapping_links, places)) > RARE_OVERLAP * counts.total(),
+            shared=any(
+                len({link[:4] for link in links}) > len(own) for links, own in zip(by_record, places, strict=True)
+            ),
         )
 
 
@@ -98,7 +103,8 @@ def links_of(record: Record, negative: str | None) -> list[Relation]:
 def argument_types_of(records: Sequence[Record], negative: str | None) -> list[str]:
     """Returns the span labels that events have as arguments, and never as triggers."""
     ends = [link[3:] for record in records for link in _distinct_links(record, negative)]
-    return sorted({second for _, second in ends} - {first for first, _ in ends})
+    nested = {label for record in records for label in record.extra.get(NESTED_EVENTS, ())}
+    return sorted({second for _, second in ends} - {first for first, _ in ends} - nested)
 
 
 def hidden_from_tagger(record: Record) -> int:

@@ -22,6 +22,9 @@ GRAPH = "semantic_edges"
 UNRELATED = "unrelated"
 """The key under which `convert` lists the pairs that have no relation."""
 
+NESTED_EVENTS = "nested_events"
+"""The key, among a Record's `extra`, of the types of its events that are other events' arguments."""
+
 UNTYPED = "ENTITY"
 """The label of an argument that has no type in its file."""
 

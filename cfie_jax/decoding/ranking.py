@@ -89,7 +89,24 @@ def _rank_links(vocabulary: Vocabulary, by_label: Array, held: Array, spans: Spa
         clashing = overlap(ends[:, :, None], ends[:, None]).all(-1) & (flat[:, :, None] == flat[:, None])
         strength = jax.nn.log_sigmoid(best) + jax.nn.log_sigmoid(type_margins).sum(-1)
         best = jnp.where(_unbeaten(strength.reshape(flat.shape), clashing).reshape(best.shape), best, -jnp.inf)
-    return Ranked(labels, best, types, type_margins)
+    ranked = Ranked(labels, best, types, type_margins)
+    of_first = held[sentence[..., 0], pairs[..., 0]]
+    return _under_each_label(ranked, of_first, signatures, vocabulary) if vocabulary.links.shared else ranked
+
+
+def _under_each_label(
+    ranked: Ranked, of_first: Float[Array, "batch pairs types"], signatures: Signatures, vocabulary: Vocabulary
+) -> Ranked:
+    """Repeats each link under every other label that its first span probably has, and that the link may start from."""
+    assert vocabulary.shapes is not None
+    copies, (chosen, second) = [ranked], jnp.unstack(ranked.types, axis=-1)
+    fits = jnp.asarray(signatures.labels.T)[ranked.labels] & (second[..., None] == signatures.second)
+    best = jax.lax.top_k(of_first[..., : vocabulary.standalone_labels], vocabulary.shapes.most_labels)
+    for margin, label in zip(*(jnp.split(each, each.shape[-1], axis=-1) for each in best), strict=True):
+        allowed = (margin > 0) & (label != chosen) & (fits & (label[..., None] == signatures.first)).any(-1)
+        types, type_margins = ranked.types.at[..., 0].set(label), ranked.type_margins.at[..., 0].set(margin)
+        copies.append(Ranked(ranked.labels, jnp.where(allowed, ranked.margins, -jnp.inf), types, type_margins))
+    return Ranked(*(jnp.concatenate(parts, axis=2) for parts in zip(*copies, strict=True)))
 
 
 def _clashing(spans: SpanBounds, shapes: SpanShapes) -> Bool[Array, "batch spans spans"]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from cfie_jax.batching import rows
 from cfie_jax.batching.rows import Rows
-from cfie_jax.batching.structure import links_of
+from cfie_jax.batching.structure import argument_types_of, links_of
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import ScoreConfig
 from cfie_jax.corpus.records import Record
@@ -94,9 +94,7 @@ class LinkScorer(Scorer):
         negative, own = self._vocabulary.links.negative, set(self._vocabulary.of_spans().labels)
         records = self._records
         if self._task == "events":
-            ends = [[each.spans[at].label for at in link.args] for each in records for link in links_of(each, negative)]
-            unseen_arguments = {second for _, second in ends} - {first for first, _ in ends}
-            left_out = (unseen_arguments | set(self._vocabulary.labels)) - own
+            left_out = {*argument_types_of(records, negative), *self._vocabulary.labels} - own
             records = [
                 dataclasses.replace(
                     each, spans=[span for span in each.spans if span.label not in left_out], relations=()

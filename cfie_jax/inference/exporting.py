@@ -11,7 +11,7 @@ from etils import epath
 from cfie_jax.evaluation.metrics import FORMAT as METRICS_FORMAT
 from cfie_jax.inference.hub_models import CARD
 from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import find_model, load_model, save_model
+from cfie_jax.inference.model_folder import FORMAT, find_model, load_model, save_model
 from cfie_jax.inference.model_sources import without_paths
 from cfie_jax.inference.parsing_needs import needed_columns
 from cfie_jax.pretrained.bundling import copy_encoder
@@ -35,7 +35,7 @@ def export(source: PathLike, output: PathLike) -> int:
     if owner := owner_of(target):
         raise CfieError(f"--output {output} belongs to {owner}. Name another folder.")
     folder = find_model(source)
-    model = load_model(folder)
+    model = _with_encoders_name(load_model(folder), folder)
     pipeline = locate(model.config.data.spacy_model)
     if target.is_relative_to(absolute(pipeline)):
         raise CfieError(f"--output {output} lies inside the parser that is to be copied. Name another folder.")
@@ -49,6 +49,15 @@ def export(source: PathLike, output: PathLike) -> int:
             keep_permissions(target, draft)
             draft.replace(target)
     return size
+
+
+def _with_encoders_name(model: Model, folder: epath.Path) -> Model:
+    """A loaded export names its own copy of the encoder. Exported again, it must keep the original's name."""
+    stored = read_versioned(folder / "model.json", FORMAT)
+    if stored["format"] == 1 or "encoder" not in stored["bundled"]:  # Format 1 has a path there.
+        return model
+    named = dataclasses.replace(model.config.model, bert=stored["config"]["model"]["bert"])
+    return dataclasses.replace(model, config=dataclasses.replace(model.config, model=named))
 
 
 def _fill(draft: Path, model: Model, pipeline: Path) -> dict[str, str]:

@@ -8,9 +8,15 @@ import zipfile
 from pathlib import Path
 
 from cfie_jax.inference.exporting import export
+from cfie_jax.inference.model_folder import FORMAT, find_model
 from cfie_jax.support.environment import cache_folder
-from cfie_jax.support.files import same_file, writing
+from cfie_jax.support.files import read_versioned, same_file, writing
 from cfie_jax.support.messages import CfieError
+
+
+def weights_in(source: str) -> str:
+    """Returns the hash of the weights that the model `source` has now."""
+    return read_versioned(find_model(source) / "model.json", FORMAT)["weights_sha256"]
 
 
 def write_copy(source: str, is_copy: bool, target: Path) -> None:

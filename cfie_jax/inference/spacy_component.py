@@ -56,7 +56,7 @@ class Component:
 
         check_threshold(threshold)
         self.name, self._rule, self._set_ents, self._threshold = name, rule, set_ents, threshold
-        self._source, self._is_copy = model, False
+        self._source, self._is_copy, self._weights = model, False, ""
         self._loaded: Extractor | None = None
 
     @property
@@ -77,7 +77,7 @@ class Component:
         """Writes the model with all that it needs, as `cfie export` does."""
         from cfie_jax.inference.saved_copies import write_copy
 
-        write_copy(self._named_source(), self._is_copy, Path(path))
+        write_copy(self._unchanged_source(), self._is_copy, Path(path))
 
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
         """Loads what `to_disk` wrote. A pipeline that was saved without its model has it where the config says."""
@@ -88,7 +88,7 @@ class Component:
     def to_bytes(self, *, exclude: Iterable[str] = ()) -> bytes:
         from cfie_jax.inference.saved_copies import packed
 
-        return packed(self._named_source(), self._is_copy)
+        return packed(self._unchanged_source(), self._is_copy)
 
     def from_bytes(self, content: bytes, *, exclude: Iterable[str] = ()) -> Self:
         from cfie_jax.inference.saved_copies import unpacked
@@ -109,10 +109,22 @@ class Component:
             raise CfieError('Name the model: nlp.add_pipe("cfie", config={"model": DIR}).')
         return self._source
 
+    def _unchanged_source(self) -> str:
+        """Returns where the model is saved from, which must still hold the model that was loaded."""
+        from cfie_jax.inference.saved_copies import weights_in
+
+        source = self._named_source()
+        if self._weights and weights_in(source) != self._weights:
+            raise CfieError(
+                f"{source} holds another model than when it was loaded. Add the component again to save it."
+            )
+        return source
+
     def _load(self, source: str, is_copy: bool) -> "Extractor":
         from cfie_jax.inference.extractor import load
+        from cfie_jax.inference.saved_copies import weights_in
 
-        self._loaded, self._is_copy = load(source), is_copy
+        self._loaded, self._is_copy, self._weights = load(source), is_copy, weights_in(source)
         self._source = os.path.abspath(source) if os.path.isdir(source) else source
         return self._loaded
 

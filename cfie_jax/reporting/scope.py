@@ -30,7 +30,9 @@ _LOST = {
 _OVERLAP = {
     "dropped": "Records left out for repeating, or deriving from, the text of another split",
     "kept": "Records that repeat a held-out text, and were kept since the splits are a benchmark's",
+    "trained_on": "Records left out because the start model was trained on them",
 }
+_UNKNOWN_TEXTS = "The start model's training texts are unknown. If dev or test has some, the scores are too high."
 
 
 def scope_notes(metrics: Mapping[str, Any], report: Mapping[str, Any]) -> list[str]:
@@ -53,8 +55,11 @@ def scope_notes(metrics: Mapping[str, Any], report: Mapping[str, Any]) -> list[s
 
 
 def leak_notes(metrics: Mapping[str, Any]) -> list[str]:
-    """Returns the notes on the texts that splits have in common."""
-    return [
+    """Returns the notes on the texts that splits have in common, with each other or with a start model's training."""
+    start = metrics.get("start", {})
+    notes = [
         f"{_OVERLAP[fate]}: {', '.join(f'{count:,} of {name}' for name, count in counts.items())}."
-        for fate, counts in metrics.get("overlap", {}).items()
+        for fate, counts in (metrics.get("overlap", {}) | {"trained_on": start.get("left_out")}).items()
+        if counts
     ]
+    return notes + [_UNKNOWN_TEXTS] * (not start.get("texts_known", True))

@@ -34,7 +34,7 @@ class Suggester:
 
         With `auto` the unlabelled texts are the pool, unless they are fewer than `count` and others are labelled.
         """
-        annotated = Texts(() if mode == "errors" else self._training.texts or ())
+        annotated = Texts(() if mode == "errors" else [*(self._training.texts or ()), *self._training.held_out])
         shortlist, labelled, others = Shortlist(self.labels, count, annotated), list[Record](), 0
         for part in parts:
             pool = [record for record in part if mode == "pool" or not record.labelled]

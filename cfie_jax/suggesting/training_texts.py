@@ -22,18 +22,23 @@ class TrainingTexts:
     """None if they cannot be found."""
     out_of_fold: Sequence[Record] = ()
     """Each training record, as predicted by a member of the model that did not train on it."""
+    held_out: Sequence[str] = ()
+    """The texts of dev and test. They are annotated too, and training would leave them out."""
 
     @classmethod
     def of(cls, model: PathLike, task: TaskName) -> "TrainingTexts":
         """Reads the records that the run kept. An earlier release kept none, so its files are read, if unchanged."""
         run = absolute(model)
         run = run.parent if run.name == "model" and not (run / "model").exists() else run
-        kept, out_of_fold = (
-            read_stored(path, task) if path.exists() else []
-            for path in (run / LEARNT_FROM / "train.jsonl.gz", run / "predictions" / "out_of_fold.jsonl")
+        files = [
+            *(f"{LEARNT_FROM}/{name}.jsonl.gz" for name in ("train", "dev", "test")),
+            "predictions/out_of_fold.jsonl",
+        ]
+        kept, dev, test, out_of_fold = (
+            read_stored(run / name, task) if (run / name).exists() else [] for name in files
         )
         if kept or out_of_fold:
-            return cls([record.text for record in kept or out_of_fold], out_of_fold)
+            return cls([record.text for record in kept or out_of_fold], out_of_fold, [each.text for each in dev + test])
         if (path := run / "config.json").exists():
             with silence(), contextlib.suppress(CfieError):
                 hashes, corpus = read_versioned(path, RUN_FORMAT).get("data", {}), split_corpus(resolve(str(path)))

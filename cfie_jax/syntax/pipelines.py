@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -64,14 +64,20 @@ def locate(name: str) -> Path:
     )
 
 
-@functools.lru_cache(maxsize=2)
+def _kept_while_unchanged(load: Callable[[Path], Any]) -> Callable[[Path], Any]:
+    """Keeps the last two pipelines, and loads one again if its folder now holds another."""
+    cached = functools.lru_cache(maxsize=2)(lambda folder, _: load(folder))
+    return functools.wraps(load)(lambda folder: cached(folder, pipeline_key(str(folder))))
+
+
+@_kept_while_unchanged
 def load_pipeline(folder: Path) -> Any:
     """Loads a pipeline with its whole vocabulary."""
     with _loading(folder) as spacy:
         return spacy.load(folder, exclude=["lemmatizer"])
 
 
-@functools.lru_cache(maxsize=2)
+@_kept_while_unchanged
 def load_parser(folder: Path) -> Any:
     """Loads a pipeline to annotate text, which it does as from `load_pipeline`, in much less time and memory.
 

@@ -72,12 +72,19 @@ def test_training_texts_come_from_the_data_files_only_while_those_are_unchanged(
     assert TrainingTexts.of("run", "ner").texts is None
 
 
+def test_the_texts_of_dev_and_test_count_as_annotated(tmp_path):
+    folder = unpacked("format-4", tmp_path)
+    tested = {each.text for each in cfie_jax.read(folder / "run/predictions/test.jsonl", "joint")}
+    assert tested and tested < set(TrainingTexts.of(folder / "run", "joint").held_out)
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
         ("--input train.jsonl --count 0", "at least one"),
         ("--input train.jsonl --output train.jsonl", "is the input"),
         ("--input train.jsonl --output run/predictions/out_of_fold.jsonl", "belongs to the run"),
+        ("--input pool.txt --output train.jsonl", "holds annotated texts"),
         ("--input pool.txt --mode errors", "has no labels"),
         ("--input absent.txt", "cannot be read"),
     ],

@@ -103,9 +103,8 @@ def test_a_bad_argument_in_json_is_named(write, given, told):
 
 
 @pytest.mark.parametrize("content", [lines({"tokens": WORDS, "events": [event(2, 3)]}), "Ada O\nleft B-Go\n"])
-def test_triggers_alone_point_to_ed_but_can_be_predicted_on(write, content):
-    with pytest.raises(CfieError, match="use the task ed"):
-        read(write("a", content), "events")
+def test_triggers_alone_point_to_ed_but_can_be_predicted_on(write, content, caplog):
+    assert read(write("a", content), "events") and "use the task ed" in caplog.text
     assert read_all(write("a", content), ReadOptions("events", predicting=True))
 
 

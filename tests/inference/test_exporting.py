@@ -21,6 +21,7 @@ from cfie_jax.pretrained.vectors import load_vectors, store_words
 from cfie_jax.support.messages import collect_warnings
 from cfie_jax.support.packing import same_table
 from cfie_jax.syntax.annotate import annotate
+from cfie_jax.syntax.pipelines import load_parser
 from tests.inference.exports import TEXT, TREE_FREE, saved, untrained
 
 pytestmark = pytest.mark.xdist_group("exports")
@@ -114,3 +115,18 @@ def test_which_rules_parse_and_what_an_export_keeps_for_them(tiny_pipeline, chan
     model = untrained(tiny_pipeline, **TREE_FREE | changes)
     assert [rule for rule in model.rules if reads_parses(model, [rule])] == parsing_rules
     assert len(needed_columns(model)) == columns
+
+
+def test_an_export_of_an_export_keeps_the_encoders_name(tree_free, tmp_path):
+    export(tree_free / "export", tmp_path / "again")
+    first, second = (
+        json.loads((each / "model.json").read_text()) for each in (tree_free / "export", tmp_path / "again")
+    )
+    assert first["config"]["model"]["bert"] == second["config"]["model"]["bert"] != "encoder"
+
+
+def test_a_folder_that_now_holds_another_pipeline_is_loaded_again(tree_free, tiny_pipeline, tmp_path):
+    folder = shutil.copytree(tree_free / "export/parser/tiny", tmp_path / "tiny")
+    assert "parser" not in load_parser(folder).component_names
+    shutil.rmtree(folder)
+    assert "parser" in load_parser(shutil.copytree(tiny_pipeline, folder)).component_names

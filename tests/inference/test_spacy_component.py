@@ -116,3 +116,10 @@ def test_a_pickle_refers_to_the_large_files(tiny_bert, tmp_path):
     (tmp_path / "table.npy").unlink()
     with pytest.raises(cfie_jax.CfieError, match="gone or changed"):
         pickle.loads(content)
+
+
+def test_a_model_that_was_replaced_since_it_was_loaded_is_not_saved(nlp, model, tmp_path):
+    other = dataclasses.replace(model, weights={name: weight + 1 for name, weight in model.weights.items()})
+    save_model(other, epath.Path(tmp_path / "original"))
+    with pytest.raises(cfie_jax.CfieError, match="holds another model"):
+        nlp.to_disk(tmp_path / "saved")

@@ -41,6 +41,18 @@ def test_shapes_and_head_words_follow_the_tree():
             assert set(np.flatnonzero(placed.above[row, number])) == set(chain(head))
 
 
+def test_a_trigger_of_two_events_has_their_shared_argument_under_both():
+    links = [(((0, 1, event), (2, 3, "Protein")), "Theme") for event in ("Express", "Regulate")]
+    record = from_relations("1", list("abc"), links, [(0, 1, "Other")])
+    vocabulary = learn_vocabulary([record], span_config("events"))
+    assert vocabulary.labels == ["Express", "Other", "Regulate", "Protein"]
+    logits = Logits(np.float32([[[0, 4, 3, 2, -9], [0, -9, -9, -9, 5]]])), Logits(np.float32([[[0, 6]]]))
+    kept = np.array([[[0, 1], [2, 3]]]), np.array([[[0, 1]]])
+    _, linked = jax.device_get(jax.jit(partial(rank, ["plain"], vocabulary))(0, np.zeros(4, np.float32), logits, *kept))
+    assert linked.types[linked.margins > 0].tolist() == [[0, 3], [2, 3]]
+    assert linked.type_margins[linked.margins > 0][:, 0].tolist() == [4, 2]
+
+
 def test_ranking_keeps_to_the_types_and_the_overlaps_that_training_had():
     per, org, loc = (0, 1, "PER"), (2, 5, "ORG"), (4, 5, "LOC")
     links = [((per, org), "works_for"), ((per, org), "owns"), ((org, loc), "in")]

@@ -63,6 +63,8 @@ def test_leaks_and_labels_that_are_new_or_not_held_out(without_plots):
     assert "1,200 of train. The scores may be higher" in section(page, "leaks")
     assert "New in this run: Rare Not in dev: A" in section(page, "label-notes") and ">new</div>" in page
     assert "were removed" in section(run.page(overlap={"dropped": {"dev": 3}}), "leaks")
+    assert "were removed" in section(run.page(start={"texts_known": True, "left_out": {"test": 2}}), "leaks")
+    assert section(run.page(start={"texts_known": False, "left_out": {}}), "leaks").startswith("Cannot tell")
 
 
 def test_rare_labels_that_fail_need_examples_first():

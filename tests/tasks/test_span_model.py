@@ -7,13 +7,14 @@ import io
 import numpy as np
 import pytest
 
-from cfie_jax import CfieError, Relation
+from cfie_jax import CfieError, Relation, read
 from cfie_jax.batching.rows import rows_of
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import UNTYPED, from_relations, from_tokens
 from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.evaluation.scores import inner_scores, is_among
 from cfie_jax.reporting.spreadsheet import csv_lines
+from cfie_jax.syntax.segmenting import segment
 from cfie_jax.tasks import learn_vocabulary, task_of
 from tests.builders import random_records, relation_config, relation_records, tiny_config
 from tests.linked import labelled_links, linked_records, span_config
@@ -140,6 +141,30 @@ def test_a_span_within_a_word_holds_no_other():
     record = dataclasses.replace(record, spans=[dataclasses.replace(record.spans[0], end=1), record.spans[1]])
     task = task_for([record], tiny_config())
     assert "inner" not in task.report([record], task.scorer([record]), np.array([[2, 3, 0]]))
+
+
+def test_an_event_that_is_only_an_argument_stays_a_trigger(write):
+    write("brat/a.txt", "IL2 blocks growth and death")
+    lines = ["T1\tProtein 0 3\tIL2", "T2\tBlock 4 10\tblocks", "T3\tGrow 11 17\tgrowth", "T4\tGrow 22 27\tdeath"]
+    path = write("brat/a.ann", "\n".join([*lines, "E1\tGrow:T3", "E2\tBlock:T2 Theme:E1 Cause:T1", "E3\tGrow:T4"]))
+    records = segment(read(path, "events"), "blank:en", "brat", use_cache=False)
+    task = task_for(records, span_config("events"))
+    assert task.vocabulary.of_spans().labels == ["Block", "Grow"] and len(task.scorer(records).of_spans.gold) == 3
+
+
+def test_rows_that_repeat_a_text_for_each_pair_are_one_record(write):
+    rows = [
+        "Ada joined Acme in Paris,Ada,Acme,works",
+        "Bo left Acme,Bo,Acme,left",
+        "Ada joined Acme in Paris,Acme,Paris,in",
+    ]
+    path = write("pairs.csv", "\n".join(["text,head,tail,relation", *rows]))
+    first, second = read(path, "joint")
+    assert [(label, one[0], other[0]) for label, one, other in labelled_links(first)] == [
+        ("in", "Acme", "Paris"),
+        ("works", "Ada", "Acme"),
+    ]
+    assert (len(first.spans), len(second.relations), len(read(path, "re"))) == (3, 1, 3)
 
 
 def test_geneva_is_made_disjoint_although_it_is_a_pinned_source():

@@ -8,12 +8,13 @@ from cfie_jax.config.schema import EmptyTexts, TagMode, TaskName
 from cfie_jax.corpus import limits
 from cfie_jax.corpus.inputs.empty_texts import settled
 from cfie_jax.corpus.inputs.source import ReadOptions, Report
+from cfie_jax.corpus.pair_rows import with_rows_joined
 from cfie_jax.corpus.readers.formats import FORMATS
 from cfie_jax.corpus.readers.opening import STDIN, records_at
 from cfie_jax.corpus.records import Record
 from cfie_jax.corpus.tags import TagOptions
 from cfie_jax.support.files import PathLike, input_path
-from cfie_jax.support.messages import CfieError, suggest
+from cfie_jax.support.messages import CfieError, suggest, warn
 
 PART_SIZE = 500_000
 """About how many characters of text `read_in_parts` gives at once."""
@@ -67,7 +68,7 @@ def read_all(path: PathLike, options: ReadOptions) -> list[Record]:
         records.append(record)
         if (size := size + len(record.text)) > limits.MAX_FILE:
             raise limits.too_large(path)
-    return records
+    return with_rows_joined(records) if options.task in ("joint", "events") and not options.predicting else records
 
 
 def read_in_parts(path: PathLike, options: ReadOptions) -> Iterator[list[Record]]:
@@ -94,10 +95,7 @@ def stream(path: PathLike, options: ReadOptions) -> Iterator[Record]:
     if not count:
         raise CfieError(f"{given} holds no records.")
     if options.task == "events" and has_gold_spans and not (has_links or options.predicting):
-        raise CfieError(
-            f"{given} has spans, but no event has an argument, and the task events learns those. "
-            "For triggers alone, use the task ed."
-        )
+        warn(f"{given} has spans, but no event has an argument. For triggers alone, use the task ed.")
 
 
 def _check(options: ReadOptions) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from cfie_jax.corpus.inputs.fields import Fields
 from cfie_jax.corpus.inputs.source import Source
 from cfie_jax.corpus.readers.marks import Link, Mark, Marked
+from cfie_jax.corpus.records import NESTED_EVENTS
 from cfie_jax.corpus.text import existing
 from cfie_jax.support.messages import CfieError
 
@@ -51,7 +52,10 @@ def read(source: Source) -> Iterator[Marked]:
             source.note("there are no events (E lines), so every span was read as a trigger", "")
         if not spans and source.options.empty_texts == "ask" and not source.options.predicting:
             source.note("an .ann file has no spans", "")  # brat needs an .ann file before it shows a text.
-        yield Marked(Fields({}, str(source.path)), source.document, text_file.text(), marks, links, unsure=not spans)
+        marked = Marked(Fields({}, str(source.path)), source.document, text_file.text(), marks, links, unsure=not spans)
+        if source.reads_triggers and (nested := {events[link.second].label for link in links if link.second in events}):
+            marked.extra[NESTED_EVENTS] = sorted(nested)
+        yield marked
 
 
 def _has_events(source: Source) -> bool:
