@@ -44,18 +44,20 @@ def two_models(task: str, folder: Path, settings: Mapping[str, object], workdir:
     trained("ner", settings, workdir / "entities")
     trained("re", {**settings, "data.pairs": "all"}, workdir / "relations")
     models = ("--model", workdir / "relations", "--entities", workdir / "entities")
-    cfie("evaluate", *models, "--task", task, "--input", records / "test.jsonl", "--output", workdir / "scores.json")
-    return json.loads((workdir / "scores.json").read_bytes())
+    if not (scores := workdir / "scores.json").exists():
+        cfie("evaluate", *models, "--task", task, "--input", records / "test.jsonl", "--output", scores)
+    return json.loads(scores.read_bytes())
 
 
 def summarise(metrics: Mapping[str, Any]) -> dict[str, Any]:
     rule = metrics["rule"]
     test = metrics["test"][rule]
     figures = {name: figure_in(test, name) for name in FIGURES if name.partition(".")[0] in test}
+    few = [row["support"] for row in test["classes"].values() if row["support"] and row["group"] in ("few", "unseen")]
     return {
         "rule": {"name": rule, **metrics["rules"][rule]},
         "figures": {name: value and round(value, 2) for name, value in figures.items()},
-        "few": test["few"],
+        "few": {"macro_f1": test["few"]["macro_f1"], "types": len(few), "mentions": sum(few)},
         "plain_micro_f1": round(metrics["test"]["plain"]["micro_f1"], 2),
         **{key: test[key] for key in ("calibration_error", "lost") if key in test},
         "overlap": metrics.get("overlap"),
@@ -75,7 +77,6 @@ def main() -> None:
     try:
         if flags.only != "baseline":
             systems["span_model"] = summarise(trained(task, settings, workdir / "span_model"))
-            systems["span_model"]["timings"] = json.loads((workdir / "span_model/timings.json").read_bytes())
         if flags.only != "span_model" and task == "ner":
             systems["tagger"] = summarise(trained(task, settings | {"model.span_model": "never"}, workdir / "tagger"))
         elif flags.only != "span_model":
