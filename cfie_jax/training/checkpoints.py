@@ -10,7 +10,7 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 from cfie_jax.devices import timings
-from cfie_jax.support.files import check_format
+from cfie_jax.support.files import check_format, digest
 from cfie_jax.support.messages import CfieError
 
 FORMAT = 1
@@ -21,7 +21,11 @@ class Checkpoint:
 
     def __init__(self, folder: epath.Path) -> None:
         self._folder = folder
-        options = ocp.CheckpointManagerOptions(max_to_keep=2, cleanup_tmp_directories=True)
+        # A model's members save the same step at once, so each folder needs its own barriers between the hosts.
+        hosts = ocp.options.MultiprocessingOptions(barrier_sync_key_prefix=digest(folder.parts[-4:])[:16])
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=2, cleanup_tmp_directories=True, multiprocessing_options=hosts
+        )
         with self._reporting_errors():
             self._manager = ocp.CheckpointManager(folder, options=options)
         logging.getLogger("absl").addFilter(self._without_traceback)

@@ -139,6 +139,15 @@ def test_two_hosts_cross_fit_as_one_does(start, train, tmp_path):
     assert one == pytest.approx(two, abs=1e-3) and one["out_of_fold.x_only.micro_f1"] > 0
 
 
+def test_members_that_train_in_one_program_save_their_checkpoints_from_two_hosts(start, train, tmp_path):
+    settings = {"hardware": "accelerator", "train.cross_fit": 2, "train.epochs": 1, "model.edge": "mlp"}
+    settings |= {"mask.scope": "token", "rules.offsets": 0, "score.test": False}
+    finish(
+        start(*train, *(f"--config.{key}={value}" for key, value in settings.items()), "--workdir", tmp_path, hosts=2)
+    )
+    assert steps_in(tmp_path) and steps_in(tmp_path) == steps_in(tmp_path / "members/2")
+
+
 def test_every_host_keeps_the_same_compiled_programs(together):
     first, second = (
         {each.name.partition("-")[0] for each in (cache_folder() / "xla" / host).iterdir()}
