@@ -212,6 +212,11 @@ RULES = {
 """Every rule, from the simplest to the costliest. A tie on dev goes to the earlier one."""
 
 
+def names_of(rules: Iterable[Rule]) -> tuple[str, ...]:
+    """The distinct names of these rules, in the order of RULES."""
+    return tuple(sorted({rule.name for rule in rules}, key=list(RULES).index))
+
+
 def logits_read_by(rules: Iterable[Rule]) -> set[str]:
     """The fields of Logits that a forward pass must compute for these rules."""
     return {name for rule in rules for name in RULES[rule.name].reads}

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cfie_jax.batching.structure import flat_spans
 from cfie_jax.batching.vocabulary import MAX_CHARS, TagSet, Vocabulary, to_ids
 from cfie_jax.corpus.records import Record
 from cfie_jax.pretrained.encoders import Pretrained
@@ -141,6 +142,12 @@ def record_starts(records: Sequence[Record]) -> np.ndarray:
     return np.cumsum([0, *(len(record.tokens) for record in records)])
 
 
+def sentence_starts(records: Sequence[Record]) -> list[int]:
+    """Returns where each sentence's tokens begin in the flat arrays."""
+    offsets = zip(record_starts(records).tolist(), records, strict=False)
+    return [offset + start for offset, record in offsets for start, _ in record.sentences()]
+
+
 def gold_tags(records: Sequence[Record], tags: TagSet) -> np.ndarray:
     """Returns the gold tag of every token, for training.
 
@@ -153,12 +160,11 @@ def gold_tags(records: Sequence[Record], tags: TagSet) -> np.ndarray:
     unlearnable = []
     for record, offset in zip(records, starts, strict=False):
         spans = {(*span.token_range, span.label) for span in record.spans if span.label in numbers}
-        for start, end, label in sorted(spans, key=lambda span: (span[0] - span[1], span)):
-            span_tags = result[offset + start : offset + end]
-            if span_tags.any() or any(start < boundary < end for boundary in record.sentence_starts or ()):
-                unlearnable.append(record.id)
-            else:
-                span_tags[:] = tags.span_tags(numbers[label], end - start)
+        bounds = record.sentence_starts or ()
+        learnt = flat_spans(span for span in spans if not any(span[0] < bound < span[1] for bound in bounds))
+        for start, end, label in learnt:
+            result[offset + start : offset + end] = tags.span_tags(numbers[label], end - start)
+        unlearnable += [record.id] * (len(spans) - len(learnt))
     if unlearnable:
         warn(
             f"{len(unlearnable)} training span(s) overlap a longer one or cross sentences, and are not learnt: "

@@ -107,15 +107,14 @@ def argument_types_of(records: Sequence[Record], negative: str | None) -> list[s
     return sorted({second for _, second in ends} - {first for first, _ in ends} - nested)
 
 
-def hidden_from_tagger(record: Record) -> int:
-    """Counts the spans that a tagger cannot learn, since it keeps the longer of two that overlap."""
-    spans, taken, hidden = {(span.token_range, span.label) for span in record.spans}, set[int](), 0
-    for (start, end), _ in sorted(spans, key=lambda span: (span[0][0] - span[0][1], span)):
+def flat_spans(spans: Iterable[tuple[int, int, str]]) -> list[tuple[int, int, str]]:
+    """Returns the spans that a tagger can learn: of any two that overlap, the longer."""
+    kept, taken = [], set[int]()
+    for start, end, label in sorted(spans, key=lambda span: (span[0] - span[1], span)):
         if taken.isdisjoint(range(start, end)):
             taken.update(range(start, end))
-        else:
-            hidden += 1
-    return hidden
+            kept.append((start, end, label))
+    return kept
 
 
 def _distinct_links(record: Record, negative: str | None) -> set[tuple[str, Range, Range, str, str]]:

@@ -18,13 +18,17 @@ def text_key(text: str) -> str:
     return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def _texts(record: Record) -> Iterator[str]:
-    """Yields the keys of the record's text and of those that it was generated from."""
-    yield text_key(record.text)
+def source_texts(record: Record) -> Iterator[str]:
+    """Yields the texts that a record was generated from."""
     source: Any = record.extra["source"] if is_generated(record) else None
     while isinstance(source, Mapping):
-        yield text_key(str(source.get("text") or "".join(map(str, source.get("tokens", ())))))
+        yield str(source.get("text") or "".join(map(str, source.get("tokens", ()))))
         source = source.get("source")
+
+
+def _texts(record: Record) -> Iterator[str]:
+    """Yields the keys of the record's text and of those that it was generated from."""
+    return map(text_key, [record.text, *source_texts(record)])
 
 
 def without(records: Sequence[Record], others: Sequence[Record], beside: Sequence[Record] = ()) -> list[Record]:

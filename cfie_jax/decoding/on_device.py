@@ -20,7 +20,7 @@ from cfie_jax.devices import hosts
 from cfie_jax.devices.mesh import REPLICATED, SHARDED, local_rows, place
 from cfie_jax.devices.programs import Program, fetch
 from cfie_jax.devices.staging import Planned
-from cfie_jax.effects import RULES, Logits, Rule
+from cfie_jax.effects import RULES, Logits, Rule, names_of
 from cfie_jax.evaluation.decoding import NO_SPANS, Spans
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import families
@@ -36,8 +36,7 @@ class Capacity:
 
     @classmethod
     def of(cls, rules: Sequence[Rule], depth: int) -> "Capacity":
-        names = tuple(name for name in RULES if any(rule.name == name for rule in rules))
-        return cls(names, max(map(len, families(rules).values())), depth)
+        return cls(names_of(rules), max(map(len, families(rules).values())), depth)
 
     def covers(self, other: "Capacity") -> bool:
         return set(other.names) <= set(self.names) and other.offsets <= self.offsets and other.depth <= self.depth

@@ -19,7 +19,7 @@ from cfie_jax.decoding.ranking import Ranked, rank
 from cfie_jax.devices import hosts
 from cfie_jax.devices.mesh import REPLICATED, SHARDED, local_rows, place
 from cfie_jax.devices.programs import Program, fetch
-from cfie_jax.effects import RULES, Rule
+from cfie_jax.effects import Rule, names_of
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import families
 
@@ -68,7 +68,7 @@ class SpanDecoder:
         self, batches: Iterable[BatchLogits], rules: Sequence[Rule], confident: bool = False
     ) -> "SpanFindings":
         """Dispatches the work, and waits only if many results are unread."""
-        names, groups = tuple(name for name in RULES if any(rule.name == name for rule in rules)), families(rules)
+        names, groups = names_of(rules), families(rules)
         step, findings = self.programs.of(names), SpanFindings(self, groups, confident)
         values = [
             (
@@ -101,7 +101,7 @@ class SpanFindings:
 
     def spans(self, rule: Rule) -> Rows:
         """Returns the predictions as the decoder's scorer compares them."""
-        predicted, scorer = self.predictions(rule)[0], self._decoder.scorer
+        predicted, scorer = self._predicted(rule).rows, self._decoder.scorer
         return predicted if scorer is None else scorer.rows(predicted)
 
     def metric(self, rule: Rule, name: Metric) -> float:
@@ -114,11 +114,14 @@ class SpanFindings:
 
     def predictions(self, rule: Rule) -> tuple[Rows, np.ndarray]:
         """A link's confidence is its own probability times those of its spans."""
-        found, first = self._found[0][self._family[rule]], self._groups[self._family[rule]][0]
+        found, first = self._predicted(rule), self._groups[self._family[rule]][0]
+        return found.rows, np.exp(-np.logaddexp(0, -found.over(first)).sum(1))
+
+    def _predicted(self, rule: Rule) -> Found:
+        found = self._found[0][self._family[rule]]
         predicted = (found.over(rule) > 0).all(1)
-        found = Found(found.rows[predicted].astype(np.int64), found.margins[predicted])
         columns = rows.COLUMNS if self._decoder.programs.vocabulary.links else rows.TYPE
-        return found.rows[:, :columns], np.exp(-np.logaddexp(0, -found.over(first)).sum(1))
+        return Found(found.rows[predicted, :columns].astype(np.int64), found.margins[predicted])
 
     @property
     def considered(self) -> Rows:

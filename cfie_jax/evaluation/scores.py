@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cfie_jax.batching.encoding import record_starts
+from cfie_jax.batching.encoding import record_starts, sentence_starts
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Metric, ScoreConfig
 from cfie_jax.corpus.records import Record, fits_tokens
@@ -129,8 +129,7 @@ class Scorer:
             for record, places in zip(records, span_places(records), strict=True)
             for span, place in zip(record.spans, places, strict=True)
         }
-        offsets = zip(record_starts(records).tolist(), records, strict=False)
-        starts = [at + start for at, record in offsets for start, _ in record.sentences()]
+        starts = sentence_starts(records)
         return Gold(spans, starts, [record.extra.get("domain") for record in records for _ in record.sentences()])
 
     def concerns(self, predicted: Spans) -> np.ndarray:

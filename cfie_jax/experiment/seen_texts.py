@@ -3,11 +3,10 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from cfie_jax.corpus.overlap import text_key
+from cfie_jax.corpus.overlap import source_texts, text_key
 from cfie_jax.corpus.records import Record, is_generated
 
 TRAINED, DEV, TEST = 0, -1, -2
@@ -68,7 +67,7 @@ class SeenTexts:
         for record, fold in zip(train, folds or [TRAINED] * len(train), strict=True):
             add({self._key(record.text), *(set(map(self._key, _passages(record.text))) - whole)}, fold)
         annotated = {self._key(record.text) for record in train if not is_generated(record)}
-        add({self._key(text) for record in train for text in _sources(record)} - annotated, TRAINED)
+        add({self._key(text) for record in train for text in source_texts(record)} - annotated, TRAINED)
         return replace(self, roles=roles)
 
     def _key(self, text: str) -> str:
@@ -78,11 +77,3 @@ class SeenTexts:
 
 def _passages(text: str) -> list[str]:
     return [part for part in _PASSAGE_END.split(text) if part.strip()]
-
-
-def _sources(record: Record) -> Iterator[str]:
-    """Yields the texts that a record was generated from."""
-    source: Any = record.extra["source"] if is_generated(record) else None
-    while isinstance(source, Mapping):
-        yield str(source.get("text") or "".join(map(str, source.get("tokens", ()))))
-        source = source.get("source")

@@ -8,9 +8,9 @@ import numpy as np
 
 from cfie_jax.batching import rows
 from cfie_jax.batching.contexts import Range, excerpt_of
-from cfie_jax.batching.encoding import Sentences, record_starts
+from cfie_jax.batching.encoding import Sentences, sentence_starts
 from cfie_jax.batching.rows import Rows
-from cfie_jax.batching.structure import Links, SpanShapes, argument_types_of, hidden_from_tagger
+from cfie_jax.batching.structure import Links, SpanShapes, argument_types_of, flat_spans
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.pair_lists import negative_label
@@ -30,8 +30,8 @@ OVERLAP_THAT_MATTERS = 0.03
 
 def hidden_share(records: Sequence[Record]) -> float:
     """Returns the share of the spans that a tagger cannot learn, since they overlap others."""
-    spans = sum(len({(span.token_range, span.label) for span in record.spans}) for record in records)
-    return sum(map(hidden_from_tagger, records)) / max(1, spans)
+    by_record = [{(*span.token_range, span.label) for span in record.spans} for record in records]
+    return sum(len(spans) - len(flat_spans(spans)) for spans in by_record) / max(1, sum(map(len, by_record)))
 
 
 class OverlappingSpanTask(SpanTask):
@@ -96,11 +96,8 @@ class OverlappingSpanTask(SpanTask):
 
     def _lost(self, records: Sequence[Record], considered: Rows | None) -> dict[str, dict[str, int]]:
         """Counts the gold spans and links, and those that each bound puts out of reach."""
-        gold, offsets = rows.rows_of(records, self.vocabulary), record_starts(records)
-        starts = [
-            offset + start for offset, each in zip(offsets, records, strict=False) for start, _ in each.sentences()
-        ]
-        reasons = rows.beyond_bounds(gold, np.array(starts), self.width)
+        gold = rows.rows_of(records, self.vocabulary)
+        reasons = rows.beyond_bounds(gold, np.array(sentence_starts(records)), self.width)
         if considered is not None:
             reasons["not_in_top"] = ~is_among(gold[:, rows.BOUNDS], considered) & ~np.any([*reasons.values()], axis=0)
         kinds = {"spans": ~rows.is_link(gold)} | ({"links": rows.is_link(gold)} if self.vocabulary.links else {})
