@@ -38,13 +38,14 @@ def candidates(variant: str, copies: int, traced: bool) -> dict[str, Any]:
     config = resolve(f"semeval:palstm,{variant}")
     corpus = prepare(load_splits(config), config)
     records = [copy.copy(each) for _ in range(copies) for name in ("train", "dev") for each in corpus.splits[name]]
-    tools, count = Tools(config.coco, config.seed, corpus.vectors), 0
+    count = 0
     if traced:
         tracemalloc.start()
     started = time.perf_counter()
     examples, _ = examples_of(records, Pairing.learn(records, config.data), config.data.negatives)
+    tools = Tools(config.coco, config.seed, corpus.vectors, examples=examples)
     for name in config.coco.generators:
-        count += sum(bool(as_record(each, examples)) for each in propose(GENERATORS[name], examples, tools)[0])
+        count += sum(bool(as_record(each, examples)) for each in propose(GENERATORS[name], tools)[0])
     if traced:
         return {"peak_mb": round(tracemalloc.get_traced_memory()[1] / 1e6)}
     return {"sentences": len(records), "candidates": count, "seconds": round(time.perf_counter() - started, 1)}

@@ -7,12 +7,12 @@ docs/results.md quotes the figures.
 import argparse
 import json
 import subprocess
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from benchmarks.comparing import compare
 from benchmarks.measuring import machine
 from cfie_jax import read
 from cfie_jax.config.loading import resolve
@@ -62,15 +62,6 @@ def data_settings(benchmark: Benchmark, sentences: int, workdir: Path) -> dict[s
         write_records(workdir / "sample.jsonl", sample(records, sentences))
         files = {"train": workdir / "sample.jsonl", "test": files["test"]}
     return {f"data.{split}": path for split, path in files.items()}
-
-
-def compare(config: str, settings: Mapping[str, Any], systems: list[str], seeds: int, workdir: Path) -> dict[str, Any]:
-    settings = {**settings, "compare.systems": ",".join(systems), "compare.seeds": seeds}
-    command = [sys.executable, "-m", "cfie_jax.main", "compare", "--config", config, "--workdir", str(workdir)]
-    subprocess.run(
-        [*command, *(f"--config.{key}={value}" for key, value in settings.items())], check=True, stdout=sys.stderr
-    )
-    return json.loads((workdir / "comparison.json").read_bytes())
 
 
 def summarise(metrics: Mapping[str, Any]) -> dict[str, Any]:

@@ -56,6 +56,23 @@ def save_tiny_encoder(folder, kind, limit=LIMIT, shard_size="1GB", **settings):
     return folder
 
 
+def save_tiny_gpt2(folder, size=16, **settings):
+    """Its pieces are single bytes, and each filler word with the space before it."""
+    words = [f"Ġ{word}" for word in FILLERS[:-1]]
+    merges = list(dict.fromkeys((word[:at], word[at]) for word in words for at in range(1, len(word))))
+    pieces = [*sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()), *map("".join, merges), "<|endoftext|>"]
+    tokenizer = transformers.GPT2Tokenizer(vocab={piece: number for number, piece in enumerate(pieces)}, merges=merges)
+    sizes = {"n_embd": size, "n_layer": 2, "n_head": 2, "n_positions": LIMIT, "vocab_size": len(pieces)}
+    config = transformers.GPT2Config(bos_token_id=len(pieces) - 1, eos_token_id=len(pieces) - 1, **sizes | settings)
+    torch.manual_seed(0)
+    model = transformers.GPT2LMHeadModel(config)
+    for name, parameter in model.named_parameters():
+        torch.nn.init.normal_(parameter, float("ln_" in name and name.endswith("weight")), 0.2)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
 def unused_positions(kind):
     return 2 if kind in ("roberta", "xlm-roberta", "camembert") else 0
 

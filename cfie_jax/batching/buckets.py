@@ -1,6 +1,7 @@
 """Length buckets: a few fixed widths, so that there are few programs to compile and little padding."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -30,6 +31,19 @@ def group_by_width(lengths: np.ndarray, widths: Sequence[int]) -> dict[int, np.n
     ladder = np.array([*widths, *(1 << power for power in range(20) if 1 << power > widths[-1])])
     assigned = ladder[np.searchsorted(ladder, lengths)]
     return {int(width): np.flatnonzero(assigned == width) for width in np.unique(assigned)}
+
+
+def full_batches(
+    lengths: Sequence[int], budget: int, limit: int = sys.maxsize
+) -> Iterator[tuple[list[int], tuple[int, int]]]:
+    """Yields the sentences' indices batch by batch, each with a shape of about `budget` cells, at most `limit` wide.
+
+    All batches of a width have one shape, so the last may have spare rows.
+    """
+    for width, group in group_by_width(np.array(lengths, int), (16, 24, 32, 48, 64)).items():
+        count = max(1, budget // width)
+        for start in range(0, len(group), count):
+            yield group[start : start + count].tolist(), (count, min(width, limit))
 
 
 def coarser_widths(widths: Sequence[int]) -> tuple[int, ...]:

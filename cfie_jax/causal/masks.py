@@ -36,8 +36,11 @@ def scope_masks(scope: Scope, tree: Tree) -> Masks:
 
 
 def pair_mask(scope: Scope, tree: Tree) -> WordMask:
-    """Marks the words that a relation's counterfactual masks: the path, the arguments or the whole sentence."""
-    return path_words(tree) if scope == "path" else argument_words(tree).any(1) if scope == "token" else tree.real
+    """Marks the words that a relation's counterfactual masks: the path, the arguments, all other words, or all."""
+    if scope == "path":
+        return path_words(tree)
+    arguments = argument_words(tree).any(1)
+    return {"token": arguments, "context": tree.real & ~arguments, "null": tree.real}[scope]
 
 
 def first_with_same_mask(masks: Masks) -> Int[Array, "batch length"]:

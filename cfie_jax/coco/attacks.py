@@ -5,22 +5,20 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from cfie_jax.coco.edits import Candidate, Edit, Word, apply
+import numpy as np
+
+from cfie_jax.coco.edits import Candidate, Edit
 from cfie_jax.coco.examples import Example
 from cfie_jax.coco.mover import inverse_frequencies, mover_score
+from cfie_jax.coco.search import CORRECT, MAX_WORDS, UNKNOWN, Edits, free_words, goals_in_blocks, probabilities, swap
 from cfie_jax.coco.synco import cosine
 from cfie_jax.coco.tools import Generator, Job, Tools
 
 BLOCK = 500
 """How many examples are searched together."""
-MAX_WORDS = 48
-"""Each word costs a pass of the backbone, so only this many are tried: those nearest the arguments."""
 PROPOSALS = 48
 MIN_COSINE = 0.4
 MAX_CHANGED_SHARE = 0.4
-UNKNOWN = "\ufffd"
-
-Edits = tuple[Edit, ...]
 
 
 class Outcome(NamedTuple):
@@ -32,44 +30,25 @@ class Outcome(NamedTuple):
     margin: float
 
 
+def _outcome(example: Example, edits: Edits, row: np.ndarray, tools: Tools) -> Outcome:
+    assert tools.backbone is not None
+    gold = float(row[tools.backbone.labels.index(example.label)])
+    return Outcome(edits, str(tools.backbone.labels[row.argmax()]), gold, float(row.max()) - gold)
+
+
 def _outcomes(
     trials: Mapping[int, Sequence[Edits]], examples: Sequence[Example], tools: Tools
 ) -> dict[int, list[Outcome]]:
-    """Returns the outcome of each set of edits, by the example's index, from one call of the backbone."""
-    assert tools.backbone is not None
-    flat = [(index, edits) for index, edit_sets in trials.items() for edits in edit_sets]
-    labels, outcomes = tools.backbone.labels, {index: list[Outcome]() for index in trials}
-    rows = tools.backbone([apply(examples[index], edits, None) for index, edits in flat])
-    for (index, edits), row in zip(flat, rows, strict=True):
-        gold = float(row[labels.index(examples[index].label)])
-        outcomes[index].append(Outcome(edits, str(labels[row.argmax()]), gold, float(row.max()) - gold))
-    return outcomes
-
-
-def _correct_blocks(
-    jobs: Sequence[Job], tools: Tools, counts: Counter[str]
-) -> Iterator[tuple[list[Example], list[Outcome]]]:
-    """Yields blocks of the examples that the backbone gets right, with their outcomes. Only those can be flipped."""
-    for start in range(0, len(jobs), BLOCK):
-        examples = [job.source for job in jobs[start : start + BLOCK]]
-        unedited = _outcomes({index: [()] for index in range(len(examples))}, examples, tools)
-        correct = [index for index, [outcome] in unedited.items() if outcome.label == examples[index].label]
-        counts["predicted rightly"] += len(correct)
-        yield [examples[index] for index in correct], [unedited[index][0] for index in correct]
-
-
-def _swap(example: Example, word: int, text: str) -> Edit:
-    text = text.capitalize() if example.record.tokens[word].istitle() else text
-    return Edit(word, word + 1, (Word(text, example.pos[word]),))
+    """Returns the outcome of each set of edits, by the example's index."""
+    return {
+        index: [_outcome(examples[index], edits, row, tools) for edits, row in zip(trials[index], rows, strict=True)]
+        for index, rows in probabilities(trials, examples, tools).items()
+    }
 
 
 def _rank_words(examples: Sequence[Example], edit: Callable[[Example, int], Edit], tools: Tools) -> list[list[Outcome]]:
     """Applies `edit` to each word outside the arguments in turn. Returns the outcomes, the most harmful first."""
-    trials = {}
-    for index, example in enumerate(examples):
-        free = (word for word in range(len(example.heads)) if word not in example.fixed)
-        by_distance = sorted((min(abs(word - fixed) for fixed in example.fixed), word) for word in free)
-        trials[index] = [(edit(example, word),) for _, word in by_distance[:MAX_WORDS]]
+    trials = {index: [(edit(example, word),) for word in free_words(example)] for index, example in enumerate(examples)}
     outcomes = _outcomes(trials, examples, tools).values()
     return [sorted(tried, key=lambda outcome: outcome.gold - outcome.margin) for tried in outcomes]
 
@@ -84,8 +63,10 @@ def _sem_ba(jobs: Sequence[Job], tools: Tools, counts: Counter[str]) -> Iterator
 
     Where no substitute of a word flips it, the one that lowers P(gold label) most is kept.
     """
-    for examples, unedited in _correct_blocks(jobs, tools, counts):
-        options, best = _substitutes(examples, tools), dict(enumerate(unedited))
+    for goals in goals_in_blocks(jobs, tools, counts, BLOCK):
+        examples = [goal.example for goal in goals]
+        options = _substitutes(examples, tools)
+        best = {index: _outcome(goal.example, (), goal.probabilities, tools) for index, goal in enumerate(goals)}
         while trials := {
             index: [tuple(sorted([*so_far.edits, edit])) for edit in options[index].pop(0)]
             for index, so_far in best.items()
@@ -110,12 +91,12 @@ def _substitutes(examples: Sequence[Example], tools: Tools) -> list[list[list[Ed
         token = example.record.tokens[word]
         old, *others = vectors.lookup([token, *proposals])
         return [
-            _swap(example, word, text)
+            swap(example, word, text)
             for text, vector in zip(proposals, others, strict=True)
             if text.lower() != token.lower() and text.lower() not in STOP_WORDS and cosine(old, vector) >= MIN_COSINE
         ]
 
-    ranked = _rank_words(examples, lambda example, word: _swap(example, word, UNKNOWN), tools)
+    ranked = _rank_words(examples, lambda example, word: swap(example, word, UNKNOWN), tools)
     places = [
         [word for outcome in tried if example.record.tokens[word := outcome.edits[0].start].lower() not in STOP_WORDS]
         for example, tried in zip(examples, ranked, strict=True)
@@ -131,14 +112,15 @@ def _rm_rep_ct(jobs: Sequence[Job], tools: Tools, counts: Counter[str]) -> Itera
     """Yang et al., 2021: removes the most important word, or masks and refills it, if that flips the prediction."""
     model = tools.language_model
     assert model is not None
-    weights = inverse_frequencies([job.source.record.tokens for job in jobs])
-    for examples, _ in _correct_blocks(jobs, tools, counts):
+    weights = inverse_frequencies([example.record.tokens for example in tools.examples])
+    for goals in goals_in_blocks(jobs, tools, counts, BLOCK):
+        examples = [goal.example for goal in goals]
         removed = _rank_words(examples, lambda _, word: Edit(word, word + 1, ()), tools)
         places = [[outcome.edits[0].start for outcome in tried[:1]] for tried in removed]
         proposed = model.fill([example.record.tokens for example in examples], places, PROPOSALS, hide=True)
         trials = {
             index: [
-                (_swap(example, word, text),)
+                (swap(example, word, text),)
                 for word, texts in zip(places[index], proposed[index], strict=True)
                 for text in texts
                 if text.lower() != example.record.tokens[word].lower()
@@ -168,5 +150,5 @@ def _before_and_after(example: Example, edit: Edit) -> tuple[tuple[str, ...], tu
     return (*left, *tokens[edit.start : edit.end], *right), (*left, *(word.text for word in edit.words), *right)
 
 
-SEM_BA = Generator(_sem_ba, ("predicted rightly",), takes_donors=False, checked=False)
-RM_REP_CT = Generator(_rm_rep_ct, ("predicted rightly", "flips"), takes_donors=False, checked=False)
+SEM_BA = Generator(_sem_ba, (CORRECT,), takes_donors=False, checked=False)
+RM_REP_CT = Generator(_rm_rep_ct, (CORRECT, "flips"), takes_donors=False, checked=False)

@@ -35,6 +35,10 @@ class Candidate(NamedTuple):
     edits: tuple[Edit, ...]
     columns: dict[str, list[str]] | None = None
     """Columns that replace the edited record's."""
+    record: Record | None = None
+    """The finished record, if the generator builds it. The edits then only describe it, and may be insertions."""
+    copy: int = 0
+    """Which of its source's records this is a candidate for."""
 
 
 def transplant(source: Example, start: int, end: int, donor: Example, first: int, last: int) -> Edit:
@@ -59,8 +63,19 @@ def apply(example: Example, edits: Sequence[Edit], label: str | None) -> Record:
             raise ValueError("an edit touches an argument")
         record, kept = _edited(record, edit)
         args = tuple(kept.index(index) for index in args)
-    extra = {key: value for key, value in record.extra.items() if key != GRAPH}
-    return dataclasses.replace(record, relations=[Relation(args, label)], labelled=label is not None, extra=extra)
+    return with_pair(record, example, args, label)
+
+
+def with_pair(record: Record, source: Example, args: Sequence[int], label: str | None) -> Record:
+    """Returns a record that was made from `source`, with that one's id and document, and with one relation."""
+    return dataclasses.replace(
+        record,
+        id=source.record.id,
+        doc_id=source.record.doc_id,
+        relations=[Relation(tuple(args), label)],
+        labelled=label is not None,
+        extra={key: value for key, value in source.record.extra.items() if key != GRAPH},
+    )
 
 
 def _edited(record: Record, edit: Edit) -> tuple[Record, list[int]]:
@@ -102,13 +117,18 @@ def _edited(record: Record, edit: Edit) -> tuple[Record, list[int]]:
 
 
 def _spliced_text(record: Record, edit: Edit) -> str:
-    """Returns the edited text with its spacing kept. A space is added only where two words would run together."""
+    """Returns the edited text with its spacing kept."""
     offsets = token_offsets(record.text, record.tokens)
     assert offsets is not None
     text, after = record.text[: offsets[edit.start][0]], record.text[offsets[edit.end - 1][1] :]
     if not edit.words and not text[-1:].strip() and edit.end < len(offsets):
         after = record.text[offsets[edit.end][0] :]
-    for part in (" ".join(word.text for word in edit.words), after):
+    return joined(text, " ".join(word.text for word in edit.words), after)
+
+
+def joined(text: str, *parts: str) -> str:
+    """Joins texts, and adds a space only where two words would run together."""
+    for part in parts:
         text += f" {part}" if text[-1:].isalnum() and part[:1].isalnum() else part
     return text
 

@@ -34,6 +34,11 @@ class LanguageModel(Protocol):
         """Returns each word's contextual vector."""
 
 
+class Fluency(Protocol):
+    def losses(self, texts: Sequence[str]) -> list[Float[np.ndarray, " pieces"]]:
+        """Returns minus the log probability of each piece of each text."""
+
+
 @dataclass(frozen=True)
 class Tools:
     config: CocoConfig
@@ -41,6 +46,11 @@ class Tools:
     vectors: Vectors | None = None
     backbone: Backbone | None = None
     language_model: LanguageModel | None = None
+    gpt2: Fluency | None = None
+    judges: Sequence[Backbone] = ()
+    """Models that were each trained without one fold."""
+    examples: Sequence[Example] = ()
+    """All the training examples, by their numbers, whichever of them are edited."""
 
 
 class Job(NamedTuple):

@@ -85,4 +85,3 @@ NO_EARLY_STOP = Condition("train.patience=0", lambda c: not c.train.patience)
 OFFSET = Condition(tunes("offset").words, lambda c: tunes("offset").holds(c) or c.train.second_stage != "none")
 
 GENERATES = Condition("coco.generators", lambda c: c.coco.generators)
-DONORS = generator("synco", "semco", "syn_ted")

@@ -52,6 +52,7 @@ def must(expected: str, holds: Callable[[Any], object]) -> pydantic.AfterValidat
 Item = TypeVar("Item")
 Distinct = Annotated[tuple[Item, ...], must("list each item once", lambda items: len(set(items)) == len(items))]
 Share = Annotated[float, pydantic.Field(ge=0, lt=1)]
+Folds = Annotated[int, must("be 0, or from 2 to 20", lambda folds: folds == 0 or 2 <= folds <= 20)]
 
 
 def setting(default: Any, help: str, *matters_with: Condition, **options: Any) -> Any:

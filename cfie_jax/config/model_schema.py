@@ -12,7 +12,7 @@ from cfie_jax.config.conditions import BERT, RELATIONS, TAGGER, TRAINED, WORDS, 
 from cfie_jax.config.fields import Distinct, Share, must, setting
 
 Scheme = Literal["bio", "bioes"]
-Scope = Literal["none", "token", "parent", "one_hop", "token_and_one_hop", "two_hop", "path", "null"]
+Scope = Literal["none", "token", "parent", "one_hop", "token_and_one_hop", "two_hop", "path", "context", "null"]
 Arguments = Literal["plain", "typed", "marked"]
 PerWord = Annotated[float, Field(gt=0, le=16)]
 Heads = Annotated[Distinct[Literal["x", "s", "pos", "ner"]], must("include x", lambda heads: "x" in heads)]
@@ -155,8 +155,9 @@ class MaskConfig:
         "parent",
         "The words hidden for each token: `token`, `parent`, `one_hop` (parent and children), `token_and_one_hop`, "
         "`two_hop` (within two links, less the token), `null` (all). For relations: `token` (the arguments), "
-        "`path` (those and the shortest paths between) or `null`. `none` turns counterfactuals off",
-        choices_require={"path": [RELATIONS]}
+        "`path` (those and the shortest paths between), `context` (all but the arguments) or `null`. `none` turns "
+        "counterfactuals off",
+        choices_require={"path": [RELATIONS], "context": [RELATIONS]}
         | {scope: [has.FINDS_SPANS] for scope in ("parent", "one_hop", "token_and_one_hop", "two_hop")},
     )
     site: Literal["input", "edge"] = setting(

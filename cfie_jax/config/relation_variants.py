@@ -1,7 +1,10 @@
 """The model that every relation config starts from, and the standard variants of the task re."""
 
+from typing import get_args
+
 from ml_collections import ConfigDict
 
+from cfie_jax.config.coco_schema import GeneratorName
 from cfie_jax.config.variants import SYSTEMS, changing, comparing, rebalancing_variants, rule_variants
 
 
@@ -94,6 +97,10 @@ RELATION_SYSTEMS = {
     ),
     **rebalancing_variants(_cgcn),
     **{name: _BY_RULE[name] for name in ("tde", "x_only", "released", "cfie")},
+    "less_names": changing(
+        mask={"scope": "context", "site": "input"},
+        rules={"rule": "cfie", "alpha": 1.0, "alphas": (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.25, 0.0)},
+    ),
     "cfie_aggcn": changing(_BY_RULE["cfie"], _aggcn_edge),
     "cfie_bert": changing(_BY_RULE["cfie"], _tuned_bert),
     "frozen": SYSTEMS["frozen"],
@@ -110,10 +117,19 @@ _THRESHOLDS: dict[str, dict[str, tuple[float, ...]]] = {
     "semco": {"sst": (0.6, 0.4, 0.8)},
 }
 
-GENERATING = {name: changing(coco={"generators": (name,)}) for name in _GENERATORS} | {
+
+def _duplicates(config: ConfigDict) -> None:
+    """Makes the control for the generators that an earlier variant chose, or else for `coco`."""
+    if not config.coco.generators:
+        _coco(config)
+    config.coco.duplicate = True
+
+
+GENERATING = {name: changing(coco={"generators": (name,)}) for name in get_args(GeneratorName)} | {
+    "recombine": changing(coco={"generators": ("new_frame", "new_names")}),
     "coco": _coco,
     "coco_tail": changing(_coco, coco={"nearest": True, "rarity": 1.0, "check": "donor"}),
-    "duplicates": changing(_coco, coco={"duplicate": True}),
+    "duplicates": _duplicates,
     "coco_table": comparing(_BACKBONE, "coco", "duplicates", "coco_tail", seeds=3),
     "coco_ablations": comparing(_BACKBONE, "coco", "coco coco.check=donor", *_GENERATORS),
     "coco_thresholds": changing(

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from cfie_jax.config import conditions as has
+from cfie_jax.config.coco_schema import CocoConfig as CocoConfig
 from cfie_jax.config.combinations import check_combination
-from cfie_jax.config.conditions import BERT, RELATIONS, TAGGER, TRAINED, WORDS, generator, positive, when
-from cfie_jax.config.fields import Condition, Distinct, Setting, Share, must, setting, settings_of
+from cfie_jax.config.conditions import BERT, RELATIONS, TAGGER, TRAINED, WORDS, positive, when
+from cfie_jax.config.fields import Condition, Distinct, Folds, Setting, Share, must, setting, settings_of
 from cfie_jax.config.model_schema import Arguments as Arguments
 from cfie_jax.config.model_schema import MaskConfig, ModelConfig
 from cfie_jax.config.model_schema import Scheme as Scheme
@@ -28,8 +29,6 @@ Hardware = Literal["auto", "cpu", "accelerator"]
 TagMode = Literal["lenient", "strict"]
 EmptyTexts = Literal["ask", "labelled", "unlabelled"]
 Metric = Literal["macro_f1", "micro_f1", "mean_f1", "accuracy"]
-GeneratorName = Literal["synco", "semco", "syn_ted", "sem_ba", "cosy", "rm_rep_ct"]
-Folds = Annotated[int, must("be 0, or from 2 to 20", lambda folds: folds == 0 or 2 <= folds <= 20)]
 if TYPE_CHECKING:
     RuleName = str
     RuleOrAuto = str
@@ -243,44 +242,6 @@ class ScoreConfig:
 class CompareConfig:
     systems: Distinct[str] = setting((), "What [`compare`](systems.md#compare) runs", has.COMPARING, may_change=True)
     seeds: PositiveInt = setting(3, "Runs per system, counting up from `seed`", has.COMPARING, may_change=True)
-
-
-@dataclass(frozen=True)
-class CocoConfig:
-    generators: Distinct[GeneratorName] = setting(
-        (),
-        "Any [generators](coco.md#generators): `synco`, `semco`, `syn_ted`, `sem_ba`, `rm_rep_ct`, `cosy`",
-        requires=[RELATIONS],
-    )
-    donors: PositiveInt = setting(3, "The donors drawn per example", has.DONORS)
-    nearest: bool = setting(False, "Take the donor with the nearest argument vectors, of up to 2,048", has.DONORS)
-    rarity: NonNegativeFloat = setting(0.0, "Donor labels are drawn in proportion to `count^(1-rarity)`", has.DONORS)
-    tdt: PositiveFloat = setting(0.2, "The centrality threshold of `synco`", generator("synco"))
-    fst: float = setting(0.7, "The tag similarity threshold of `synco`", generator("synco"))
-    sst: float = setting(0.6, "The similarity threshold of `semco`", generator("semco"))
-    check: Literal["changed", "donor", "none"] = setting(
-        "changed", "Keep a candidate if its prediction `changed`. `donor`: to the new label. `none`: always", has.DONORS
-    )
-    graphs: str | None = setting(None, "A file of [semantic graphs](coco.md#the-semantic-graph)", generator("semco"))
-    duplicate: bool = setting(False, "Replace each kept record by a copy of its source", has.GENERATES)
-    masked_lm: str = setting(
-        "google-bert/bert-base-uncased", "The model that proposes new words", generator("sem_ba", "rm_rep_ct")
-    )
-    mover_score: float = setting(0.55, "The least similarity that `rm_rep_ct` accepts", generator("rm_rep_ct"))
-    workers: NonNegativeInt = setting(0, "Processes making candidates. 0: all cores", has.DONORS, may_change=True)
-
-    @property
-    def attacks(self) -> bool:
-        """Whether a generator searches with the backbone and a masked language model."""
-        return bool({"sem_ba", "rm_rep_ct"}.intersection(self.generators))
-
-    @property
-    def needs_backbone(self) -> bool:
-        return self.attacks or (self.check != "none" and self.generators != ("cosy",))
-
-    @property
-    def needs_vectors(self) -> bool:
-        return bool(self.generators) and (self.nearest or bool({"semco", "sem_ba"}.intersection(self.generators)))
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,16 @@ import numpy as np
 from cfie_jax.batching.pairing import Pairing
 from cfie_jax.coco.edits import Candidate
 from cfie_jax.coco.examples import Origin, examples_of
-from cfie_jax.coco.generation import as_record, generate
+from cfie_jax.coco.generation import GENERATORS, as_record, generate
 from cfie_jax.coco.tools import Tools
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.graphs import Graphs, with_graphs
 from cfie_jax.corpus.overlap import without
 from cfie_jax.corpus.records import GRAPH, Record
 from cfie_jax.devices import hosts
+from cfie_jax.devices.hardware import forms_for
+from cfie_jax.devices.mesh import make_mesh
+from cfie_jax.devices.programs import platform_of
 from cfie_jax.effects import RULES
 from cfie_jax.experiment.identity import GENERATED, data_hashes
 from cfie_jax.experiment.preparation import Corpus
@@ -29,12 +32,19 @@ from cfie_jax.experiment.run_folder import (
 )
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
+from cfie_jax.model.causal_lm import CausalLM
 from cfie_jax.model.masked_lm import MaskedLM
+from cfie_jax.model.members import split_members
 from cfie_jax.pretrained.encoders import open_pretrained
+from cfie_jax.pretrained.gpt2 import Gpt2Checkpoint
 from cfie_jax.pretrained.vectors import load_vectors
 from cfie_jax.reporting.counterfactuals import review_page
+from cfie_jax.rivals.gan import COUNTERFACTUAL_GAN
+from cfie_jax.rivals.gyc import GYC
 from cfie_jax.support.messages import CfieError, inform, some, warn
 from cfie_jax.syntax.annotate import annotate
+
+ALL_GENERATORS = GENERATORS | {"gyc": GYC, "counterfactual_gan": COUNTERFACTUAL_GAN}
 
 
 class Generation:
@@ -47,24 +57,32 @@ class Generation:
         self._pairing = Pairing.learn(records, config.data)
         records = _with_real_graphs(records, corpus.graphs, config)
         self._examples, self._origins = examples_of(records, self._pairing, config.data.negatives)
-        self._vectors = (corpus.vectors or load_vectors(config.data)) if coco.needs_vectors else None
-        self._language_model = MaskedLM(open_pretrained(coco.masked_lm)) if coco.attacks else None
+        half = forms_for(config.hardware, platform_of(make_mesh())).half
+        self._tools = Tools(
+            coco,
+            config.seed,
+            vectors=(corpus.vectors or load_vectors(config.data)) if coco.needs_vectors else None,
+            language_model=MaskedLM(open_pretrained(coco.masked_lm, key="coco.masked_lm"))
+            if coco.needs_masked_lm
+            else None,
+            gpt2=CausalLM(Gpt2Checkpoint(coco.language_model), half) if coco.needs_gpt2 else None,
+            examples=self._examples,
+        )
 
     def run(self, backbone: Model | None, folder: RunFolder) -> dict[str, Any]:
         """Writes the generated records, their review page and their counts. Returns the counts."""
         coco, examples = self._config.coco, self._examples
-        labels = {example.label for example in examples}
-        classifier = Classifier(backbone, self._pairing.arity, labels) if backbone else None
-        tools = Tools(coco, self._config.seed, self._vectors, classifier, self._language_model)
-        generated = []
+        tools, generated = self._with_backbone(backbone) if backbone else self._tools, []
         steps: dict[str, dict[str, int]] = {}
         for name in coco.generators:
             inform(f"Generating with {name}")
-            kept, steps[name] = generate(name, examples, tools, self._parse)
+            kept, steps[name] = generate(ALL_GENERATORS[name], tools, self._parse)
             generator = f"{name}_duplicate" if coco.duplicate else name
             for candidate, record in kept:
                 if coco.duplicate:
-                    candidate = Candidate(candidate.source, None, examples[candidate.source].label, ())
+                    candidate = Candidate(
+                        candidate.source, None, examples[candidate.source].label, (), copy=candidate.copy
+                    )
                     record = as_record(candidate, examples)
                 generated.append(_with_provenance(generator, self._origins, candidate, record))
         counts = {
@@ -78,6 +96,18 @@ class Generation:
         folder.write_json(GENERATION_COUNTS, counts)
         return counts
 
+    def _with_backbone(self, backbone: Model) -> Tools:
+        _check_backbone(backbone, self._pairing.arity, {example.label for example in self._examples})
+        predictor = Predictor(backbone)
+        members = split_members(backbone.weights)[1:] if self._config.coco.judges else []
+        if len(members) != self._config.coco.judges:
+            raise CfieError(
+                f"coco.judges is {self._config.coco.judges}, and the backbone has {len(members)} members that left out "
+                "a fold. It needs that train.cross_fit, and enough training records for so many folds."
+            )
+        judges = [Classifier(predictor.with_model(dataclasses.replace(backbone, weights=each))) for each in members]
+        return dataclasses.replace(self._tools, backbone=Classifier(predictor), judges=judges)
+
     def _parse(self, edited: Sequence[Record]) -> list[Record]:
         """A corpus with trees of its own keeps the grafted ones: spaCy's would be of another scheme."""
         if self._config.data.trees == "file":
@@ -88,15 +118,9 @@ class Generation:
 class Classifier:
     """A relation model as the generators use it: from records to each label's probability under the model's rule."""
 
-    def __init__(self, model: Model, arity: int, labels: Collection[str | None]) -> None:
-        pairing = model.vocabulary.pairing
-        if pairing is None or pairing.arity != arity:
-            raise CfieError(f"The backbone must be a model for relations of {arity} arguments.")
-        self.labels, self._predictor = [pairing.negative, *model.vocabulary.labels], Predictor(model)
-        if unknown := sorted(str(label) for label in labels if label not in self.labels):
-            raise CfieError(
-                f"The backbone does not know the label(s) {some(unknown)}. Give one trained on this corpus."
-            )
+    def __init__(self, predictor: Predictor) -> None:
+        vocabulary = predictor.model.vocabulary
+        self.labels, self._predictor = [vocabulary.negative, *vocabulary.labels], predictor
 
     def __call__(self, records: Sequence[Record]) -> np.ndarray:
         from scipy.special import softmax
@@ -109,6 +133,14 @@ class Classifier:
         if self.labels[0] is None:
             scores[:, 0] = -np.inf
         return softmax(scores, axis=1)
+
+
+def _check_backbone(model: Model, arity: int, labels: Collection[str]) -> None:
+    pairing = model.vocabulary.pairing
+    if pairing is None or pairing.arity != arity:
+        raise CfieError(f"The backbone must be a model for relations of {arity} arguments.")
+    if unknown := sorted(set(labels).difference([pairing.negative], model.vocabulary.labels)):
+        raise CfieError(f"The backbone does not know the label(s) {some(unknown)}. Give one trained on this corpus.")
 
 
 def with_generated(corpus: Corpus, config: Config, folder: RunFolder) -> Corpus:
@@ -148,6 +180,7 @@ def _with_provenance(generator: str, origins: Sequence[Origin], candidate: Candi
             "tokens": [word.text for word in edit.words],
         }
         for edit in candidate.edits
+        if edit.words or edit.start < edit.end
     ]
     extra = {
         "generator": generator,
@@ -156,4 +189,5 @@ def _with_provenance(generator: str, origins: Sequence[Origin], candidate: Candi
         "source_args": list(source.args),
         "edits": edits,
     }
-    return dataclasses.replace(record, id=f"{record.id}-{generator}-{candidate.source}", extra=record.extra | extra)
+    name = f"{record.id}-{generator}-{candidate.source}" + (f"-{candidate.copy}" if candidate.copy else "")
+    return dataclasses.replace(record, id=name, extra=record.extra | extra)

@@ -1,6 +1,7 @@
 """One run from start to end: prepare, augment, fit, tune and score."""
 
 import contextlib
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -145,6 +146,8 @@ def _backbone(corpus: Corpus, config: Config, folder: RunFolder, store: RunFolde
     """Returns the config's model as trained without generated records, training it unless the folder has it."""
     if not hosts.from_leader(folder.read_metrics):
         inform("Training the backbone, which will check the candidates")
+        if judges := config.coco.judges:
+            config = replace(config, train=replace(config.train, cross_fit=judges, cross_fit_up_to=sys.maxsize))
         runs = {replace(config, coco=CocoConfig(), score=replace(config.score, test=False)): folder}
         with timings.recording() as spent:
             _fit_and_score(replace(corpus, graphs={}), runs, store, {"overlap": corpus.overlap}, spent)

@@ -1,51 +1,17 @@
 """Reading the weights of `Bert` and of its masked-language-model head from a transformers checkpoint."""
 
-import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16, which some checkpoints use.
 import numpy as np
 
-from cfie_jax.pretrained.checkpoints import open_weights
 from cfie_jax.pretrained.encoders import Pretrained
+from cfie_jax.pretrained.tensors import Tensors
 from cfie_jax.support.messages import CfieError
-from cfie_jax.support.packing import read_tensor
 
 Arrays = dict[str, np.ndarray]
 
 
-class _Tensors:
-    """The tensors of all a checkpoint's shards. It notes each that is asked for and is missing or misshapen."""
-
-    def __init__(self, encoder: Pretrained) -> None:
-        self._folder, prefixes = encoder.folder, encoder.family.tensors.prefixes
-        self._stored = {
-            _standard_name(name, prefixes): (file, name)
-            for file in open_weights(encoder.folder)
-            for name in file.keys()  # noqa: SIM118  It is no dictionary.
-        }
-        self._unfilled: list[str] = []
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._stored
-
-    def read(self, name: str, *shape: int) -> np.ndarray:
-        """Returns a tensor in f32. A size of -1 stands for any."""
-        file, stored_name = self._stored.get(name, (None, ""))
-        array = None if file is None else read_tensor(file, stored_name)
-        if array is not None and array.ndim == len(shape) and all(map(_fits, array.shape, shape)):
-            return array.astype(np.float32)
-        self._unfilled.append(name if array is None else f"{name} (its shape is {array.shape})")
-        return np.zeros(np.abs(shape), np.float32)
-
-    def require_all(self, whose: str) -> None:
-        if unfilled := self._unfilled:
-            raise CfieError(
-                f"The checkpoint in {self._folder} leaves {len(unfilled)} of {whose} tensors unfilled: "
-                f"{', '.join(unfilled)}."
-            )
-
-
 def read_bert(encoder: Pretrained, depth: int) -> Arrays:
     """Returns the embeddings and the first `depth` layers under `Bert`'s names. An error lists any missing tensors."""
-    tensors = _Tensors(encoder)
+    tensors = Tensors(encoder.folder, encoder.family.tensors.prefixes)
     weights = _outer_weights(encoder, tensors)
     for layer in range(depth):
         for name, weight in _block_weights(encoder, tensors, layer).items():
@@ -61,8 +27,8 @@ def read_word_head(encoder: Pretrained) -> Arrays:
 
     It has a table of `pieces` only if that is not tied to the encoder's.
     """
-    spec, config, names, tensors = encoder.spec, encoder.config, encoder.family.head, _Tensors(encoder)
-    size = spec.embedding_size
+    spec, config, names = encoder.spec, encoder.config, encoder.family.head
+    tensors, size = Tensors(encoder.folder, encoder.family.tensors.prefixes), spec.embedding_size
     if f"{names.dense}.weight" not in tensors:
         raise CfieError(
             f"The checkpoint in {encoder.folder} has no masked-language-model head. "
@@ -92,7 +58,7 @@ def read_word_head(encoder: Pretrained) -> Arrays:
     return head
 
 
-def _outer_weights(encoder: Pretrained, tensors: _Tensors) -> Arrays:
+def _outer_weights(encoder: Pretrained, tensors: Tensors) -> Arrays:
     spec, names, size = encoder.spec, encoder.family.tensors.outer, encoder.spec.embedding_size
     weights = {
         "pieces": tensors.read(f"{names['pieces']}.weight", spec.pieces, size),
@@ -114,7 +80,7 @@ def _outer_weights(encoder: Pretrained, tensors: _Tensors) -> Arrays:
     return weights
 
 
-def _block_weights(encoder: Pretrained, tensors: _Tensors, layer: int) -> Arrays:
+def _block_weights(encoder: Pretrained, tensors: Tensors, layer: int) -> Arrays:
     spec, names = encoder.spec, encoder.family.tensors
     size, inner, has_bias = spec.size, spec.inner_size, not spec.is_modern
     shapes = {
@@ -144,13 +110,3 @@ def _block_weights(encoder: Pretrained, tensors: _Tensors, layer: int) -> Arrays
 def _sinusoids(positions: int, size: int) -> np.ndarray:
     angles = np.arange(positions)[:, None] / 10000 ** (np.arange(size) // 2 * 2 / size)
     return np.where(np.arange(size) % 2, np.cos(angles), np.sin(angles)).astype(np.float32)
-
-
-def _fits(size: int, wanted: int) -> bool:
-    return wanted in (size, -1)
-
-
-def _standard_name(name: str, prefixes: tuple[str, ...]) -> str:
-    """Drops the prefix of checkpoints with a head, and replaces TensorFlow's names for a layer norm in old ones."""
-    name = name.partition(".")[2] if name.startswith(prefixes) else name
-    return name.replace("LayerNorm.gamma", "LayerNorm.weight").replace("LayerNorm.beta", "LayerNorm.bias")

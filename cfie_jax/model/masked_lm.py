@@ -8,14 +8,13 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from cfie_jax.batching.buckets import group_by_width
+from cfie_jax.batching.buckets import full_batches
 from cfie_jax.layers.bert import NO_WORD, Bert
 from cfie_jax.layers.bert_weights import read_bert, read_word_head
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.model.weights import Weights, merge_weights
 from cfie_jax.pretrained.encoders import Pretrained
 
-WIDTHS = (16, 24, 32, 48, 64)
 PIECES_PER_BATCH = 1024
 HEAD_ROWS = 256
 """How many words the head takes at a time."""
@@ -74,13 +73,10 @@ class MaskedLM:
 
     def _encoded(self, sentences: Sequence[Sequence[Sequence[int]]]) -> Iterator[tuple[int, np.ndarray]]:
         """Yields each sentence's index and padded word states, bucket by bucket."""
-        sizes = np.array([sum(map(len, words)) for words in sentences], int)
-        for width, group in group_by_width(sizes, WIDTHS).items():
-            count = max(1, PIECES_PER_BATCH // width)
-            for start in range(0, len(group), count):
-                rows = group[start : start + count].tolist()
-                pieces, owners = np.zeros((count, width), np.int32), np.full((count, width), NO_WORD, np.int32)
-                for slot, row in enumerate(rows):
-                    pieces[slot, : sizes[row]] = [piece for word in sentences[row] for piece in word]
-                    owners[slot, : sizes[row]] = [place for place, word in enumerate(sentences[row]) for _ in word]
-                yield from zip(rows, np.asarray(self._encode(self._weights, pieces, owners)), strict=False)
+        sizes = [sum(map(len, words)) for words in sentences]
+        for rows, shape in full_batches(sizes, PIECES_PER_BATCH):
+            pieces, owners = np.zeros(shape, np.int32), np.full(shape, NO_WORD, np.int32)
+            for slot, row in enumerate(rows):
+                pieces[slot, : sizes[row]] = [piece for word in sentences[row] for piece in word]
+                owners[slot, : sizes[row]] = [place for place, word in enumerate(sentences[row]) for _ in word]
+            yield from zip(rows, np.asarray(self._encode(self._weights, pieces, owners)), strict=False)

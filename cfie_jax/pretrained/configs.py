@@ -13,7 +13,7 @@ CONFIG = "config.json"
 
 def read_config(folder: Path, name: str) -> Any:
     """Returns transformers' config, which has one spelling for old and new files. Errors call the model `name`."""
-    kind = _settings(folder).get("model_type")
+    kind = raw_settings(folder).get("model_type")
     if kind is None:
         raise CfieError(
             f'The {CONFIG} of {name} has no model_type. Add it in a local copy of the model: "model_type": "bert" '
@@ -32,7 +32,7 @@ def read_config(folder: Path, name: str) -> Any:
 
 
 def refuse_decoder(folder: Path, name: str) -> None:
-    if _settings(folder).get("is_decoder"):
+    if raw_settings(folder).get("is_decoder"):
         raise CfieError(
             f"The model {name} has is_decoder in its {CONFIG}, so it was made to read only the words before each "
             "word. Choose an encoder."
@@ -49,7 +49,8 @@ def open_with_transformers(loader: str, folder: Path) -> Any:
         raise CfieError(f"transformers cannot open {folder} ({type(error).__name__}: {error}).") from error
 
 
-def _settings(folder: Path) -> dict[str, Any]:
+def raw_settings(folder: Path) -> dict[str, Any]:
+    """Returns config.json as it is written."""
     try:
         return {**json.loads((folder / CONFIG).read_bytes())}
     except (ValueError, TypeError) as error:

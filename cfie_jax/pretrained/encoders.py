@@ -1,7 +1,7 @@
 """A pretrained encoder on disk: its files, its sizes and its tokenizer."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -172,7 +172,7 @@ class Pretrained:
         return tokenizer
 
 
-def open_pretrained(name: str, allow_decoder: bool = False) -> Pretrained:
+def open_pretrained(name: str, allow_decoder: bool = False, key: str = "model.bert") -> Pretrained:
     """Opens the encoder in the folder `name`, or else the one of that name on the Hugging Face hub.
 
     `allow_decoder` is for a stored model, which may have learnt to use a decoder's weights in both directions.
@@ -184,14 +184,19 @@ def open_pretrained(name: str, allow_decoder: bool = False) -> Pretrained:
         if not allow_decoder:
             refuse_decoder(folder, called)
 
+    return Pretrained(checkpoint_folder(name, key, check_config))
+
+
+def checkpoint_folder(name: str, key: str, check_config: Callable[[Path, str], None]) -> Path:
+    """Returns the folder of the model that the setting `key` names, once its files are all there."""
     folder = Path(name).expanduser()
     if not folder.is_dir():
         if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
-            raise CfieError(f"model.bert is {name!r}: neither a folder nor a name on the hub.")
+            raise CfieError(f"{key} is {name!r}: neither a folder nor a name on the hub.")
         folder = fetch_encoder(name, check_config)
     files = {file.name for file in folder.iterdir() if file.is_file()}
     require_config(files, str(folder))
     check_config(folder, str(folder))
     require_tokenizer_and_weights(files, str(folder), folder)
     open_weights(folder)
-    return Pretrained(folder)
+    return folder

@@ -26,7 +26,8 @@ def _row(record: Record) -> dict[str, Any]:
     for edit in record.extra["edits"]:
         start, end = edit["token_start"], edit["token_end"]
         words[start:end] = [[("del", token)] for token in source["tokens"][start:end]]
-        words[end - 1] += [("ins", token) for token in edit["tokens"]]
+        added = [("ins", token) for token in edit["tokens"]]
+        words[max(0, end - 1)] = words[end - 1] + added if end else added + words[0]
     near = {at + step for at, word in enumerate(words) if word[0][0] for step in range(-CONTEXT, CONTEXT + 1)}
     parts = []
     for at, word in enumerate(words):

@@ -15,10 +15,11 @@ from cfie_jax import Relation
 from cfie_jax.batching.pairing import Pairing
 from cfie_jax.coco import generation
 from cfie_jax.coco.centrality import centralities
+from cfie_jax.coco.closs import by_shapley_value
 from cfie_jax.coco.donors import NO_DONOR, choose_donors
 from cfie_jax.coco.edits import Edit, Word, apply
 from cfie_jax.coco.examples import examples_of
-from cfie_jax.coco.generation import GENERATORS, as_record, generate, propose
+from cfie_jax.coco.generation import GENERATORS, as_record, generate, propose, sources_of
 from cfie_jax.coco.mover import mover_score
 from cfie_jax.coco.tools import Job, Tools
 from cfie_jax.coco.tree_distance import tree_distance
@@ -28,46 +29,15 @@ from cfie_jax.corpus.records import GRAPH, from_relations, from_tokens, write_re
 from cfie_jax.pretrained.vectors import Vectors
 from cfie_jax.syntax.trees import repair_record
 from tests.builders import random_tree, random_vectors, relation_records
+from tests.coco.examples import BOTTLE, FLOOD, GRAPES, LETTER, WINE, Guesser, Keyword, documents, examples
 
 LOOSE = CocoConfig(tdt=9, fst=-1, sst=-1, workers=1)
-
-
-def sentence(columns, first, second, label, **others):
-    """From `word/POS/head/deprel ...`."""
-    tokens, pos, heads, deprels = zip(*(word.split("/") for word in columns.split()), strict=True)
-    args = [(tokens.index(word), tokens.index(word) + 1, "ENTITY") for word in (first, second)]
-    columns = {"pos": list(pos), "heads": [*map(int, heads)], "deprels": list(deprels)}
-    return from_relations(first, tokens, [(args, label)], **columns, **others)
-
-
-def examples(records):
-    return examples_of(records, Pairing.learn(records, DataConfig()), 4)[0]
 
 
 def texts(name, records, config=LOOSE, vectors=None):
     source, *donors = found = examples(records)
     tools = Tools(config, 0, vectors or random_vectors())
     return [as_record(each, found).text for each in GENERATORS[name].propose([Job(source, donors)], tools, Counter())]
-
-
-WINE = sentence(
-    "They/PRP/1/nsubj drank/VBD/1/ROOT wine/NN/1/dobj produced/VBN/2/acl by/IN/3/agent wineries/NNS/4/pobj",
-    *("wine", "wineries", "Product-Producer"),
-)
-GRAPES = sentence(
-    "They/PRP/1/nsubj bought/VBD/1/ROOT the/DT/3/det grapes/NNS/1/dobj from/IN/1/prep farms/NNS/4/pobj",
-    *("grapes", "farms", "Entity-Origin"),
-)
-BOTTLE = sentence(
-    "Wine/NN/1/nsubj is/VBZ/1/ROOT in/IN/1/prep the/DT/4/det bottle/NN/2/pobj", "Wine", "bottle", "Content-Container"
-)
-LETTER = sentence(
-    "Letter/NN/1/nsubj is/VBZ/1/ROOT from/IN/1/prep the/DT/4/det city/NN/2/pobj", "Letter", "city", "Entity-Origin"
-)
-FLOOD = sentence(
-    "Floods/NNS/2/nsubjpass were/VBD/2/auxpass caused/VBN/2/ROOT by/IN/2/agent rain/NN/3/pobj",
-    *("Floods", "rain", "Cause-Effect"),
-)
 
 
 def test_average_centralities_of_the_papers_sentences():
@@ -150,56 +120,22 @@ def test_an_edit_keeps_the_texts_spacing_and_drops_a_span_that_it_touches():
         apply(example, [Edit(0, 2, ())], "out")
 
 
-def documents(seed, arity):
-    """Records of up to three sentences, with arguments anywhere in them and some leaves outside the tree."""
-    rng, records = np.random.default_rng(seed), []
-    for record in relation_records(rng.integers(6, 15, 14).tolist(), seed, arity):
-        count = len(record.tokens)
-        starts = sorted({0, *rng.integers(count, size=rng.choice([0, 0, 0, 1, 2])).tolist()})
-        ends = [*starts[1:], count]
-        heads = [at + head for at, end in zip(starts, ends, strict=True) for head in random_tree(rng, end - at)]
-        heads = [-1 if word not in heads and rng.random() < 0.1 else head for word, head in enumerate(heads)]
-        rels = rng.choice(["nsubj", "aux", "case", "conj", "relcl", "xcomp", "prep", "punct", "cop"], count).tolist()
-        records.append(dataclasses.replace(record, sentence_starts=starts, heads=heads, deprels=rels))
-    return records
-
-
-class Keyword:
-    """A backbone that knows the arguments' labels, until a sentence has `near` or lacks `the`."""
-
-    labels = ("no_relation", "holds", "knows")
-
-    def __call__(self, records):
-        rows = []
-        for record in records:
-            first, second = (record.spans[index].label == "PER" for index in record.relations[0].args[:2])
-            moved = ("near" in record.tokens) + ("the" not in record.tokens)
-            rows.append(np.roll([0.6, 0.3, 0.1], (1 if not first else 0 if second else 2) + moved))
-        return np.array(rows).reshape(-1, 3)
-
-
-class Guesser:
-    def fill(self, sentences, places, count, hide):
-        return [[["near", "old"] for _ in own] for own in places]
-
-    def states(self, sentences):
-        return [random_vectors().lookup(words) for words in sentences]
-
-
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(
     st.integers(0, 10**6),
     st.sampled_from([2, 3]),
-    st.sampled_from(["synco", "semco", "syn_ted", "sem_ba", "rm_rep_ct"]),
+    st.sampled_from(["synco", "semco", "syn_ted", "sem_ba", "rm_rep_ct", "closs", "new_context"]),
 )
 def test_every_candidate_keeps_its_arguments_changes_its_label_and_is_a_valid_record(
     tmp_path_factory, seed, arity, name
 ):
     found = examples(documents(seed, arity))
     vectors = dataclasses.replace(random_vectors(), table=np.abs(random_vectors().table))
-    tools = Tools(dataclasses.replace(LOOSE, mover_score=-1, donors=12), seed, vectors, Keyword(), Guesser())
+    tools = Tools(
+        dataclasses.replace(LOOSE, mover_score=-1, donors=12), seed, vectors, Keyword(), Guesser(), examples=found
+    )
     records = []
-    for candidate in propose(GENERATORS[name], found, tools)[0]:
+    for candidate in propose(GENERATORS[name], tools)[0]:
         source, record = found[candidate.source], as_record(candidate, found)
         (relation,) = record.relations
         assert relation.label != source.label and record.tokens != source.record.tokens
@@ -217,12 +153,14 @@ def test_every_candidate_keeps_its_arguments_changes_its_label_and_is_a_valid_re
         ]
 
 
-@pytest.mark.parametrize("name", GENERATORS)
+@pytest.mark.parametrize("name", [name for name in GENERATORS if name not in ("new_frame", "new_names")])
 def test_every_generator_finds_something_in_those_records(name):
     found = examples([record for seed in range(8) for record in documents(seed, 2)])
     vectors = dataclasses.replace(random_vectors(), table=np.abs(random_vectors().table))
-    tools = Tools(dataclasses.replace(LOOSE, mover_score=-1, donors=12), 0, vectors, Keyword(), Guesser())
-    kept, counts = generate(name, found, tools, list)
+    tools = Tools(
+        dataclasses.replace(LOOSE, mover_score=-1, donors=12), 0, vectors, Keyword(), Guesser(), examples=found
+    )
+    kept, counts = generate(GENERATORS[name], tools, list)
     assert 0 < len(kept) == len({candidate.source for candidate, _ in kept}) == counts["kept"] <= counts["candidates"]
 
 
@@ -230,8 +168,8 @@ def test_the_checks_keep_what_they_say():
     found, backbone = examples(relation_records([9] * 150)), Keyword()
     passed = {}
     for check in ("none", "changed", "donor"):
-        tools = Tools(dataclasses.replace(LOOSE, check=check), 0, None, backbone)
-        kept, counts = generate("synco", found, tools, list)
+        tools = Tools(dataclasses.replace(LOOSE, check=check), 0, None, backbone, examples=found)
+        kept, counts = generate(GENERATORS["synco"], tools, list)
         passed[check] = counts["passed the check"]
         for candidate, record in kept if check != "none" else ():
             source = found[candidate.source]
@@ -244,8 +182,8 @@ def test_the_candidates_do_not_depend_on_the_workers_or_the_chunks(monkeypatch):
     found = examples([record for seed in range(4) for record in documents(seed, 2)])
 
     def run(workers, seed=0):
-        tools = Tools(dataclasses.replace(LOOSE, workers=workers, fst=0.3), seed, random_vectors())
-        return [propose(GENERATORS[name], found, tools) for name in ("synco", "semco")]
+        tools = Tools(dataclasses.replace(LOOSE, workers=workers, fst=0.3), seed, random_vectors(), examples=found)
+        return [propose(GENERATORS[name], tools) for name in ("synco", "semco")]
 
     alone = run(1)
     monkeypatch.setattr(generation, "JOBS_PER_CHUNK", 9)
@@ -277,3 +215,70 @@ def test_mover_score_is_one_less_the_cost_of_moving_the_weight():
     a, b = np.eye(2), np.array([[3.0, 0.0]])
     assert mover_score(a, np.ones(2), a[::-1], np.ones(2)) == pytest.approx(1)
     assert mover_score(a, np.array([3.0, 1.0]), b, np.ones(1)) == pytest.approx(1 - 0.25 * 2**0.5)
+
+
+def test_a_sample_is_the_same_sentences_for_every_generator_and_seed_and_donors_come_from_all():
+    found = examples(relation_records([9] * 60))
+    config = dataclasses.replace(LOOSE, sample=7, check="none")
+    sampled = {example.number for example in sources_of(Tools(config, 0, examples=found))}
+    assert len(sampled) == 7
+    for seed, name in enumerate(GENERATORS):
+        tools = Tools(config, seed, random_vectors(), Keyword(), Guesser(), examples=found)
+        candidates, counts = propose(GENERATORS[name], tools)
+        assert counts["examples"] == 7 and {candidate.source for candidate in candidates} <= sampled
+        assert name != "synco" or {candidate.donor for candidate in candidates} - sampled
+
+
+def test_every_judge_must_predict_the_new_label():
+    class Doubter(Keyword):
+        def __call__(self, records):
+            return np.array(
+                [
+                    [1, 0, 0] if "old" in r.tokens else row
+                    for r, row in zip(records, super().__call__(records), strict=True)
+                ]
+            )
+
+    found = examples(relation_records([9] * 150))
+    config, judges = dataclasses.replace(LOOSE, check="none", judges=2), [Keyword(), Doubter()]
+    kept, counts = generate(GENERATORS["synco"], Tools(config, 0, judges=judges, examples=found), list)
+    _, lenient = generate(GENERATORS["synco"], Tools(config, 0, judges=judges[:1], examples=found), list)
+    assert 0 < counts["agreed on"] < lenient["agreed on"] < counts["candidates"]
+    assert all(judge.labels[judge([record]).argmax()] == each.label for each, record in kept for judge in judges)
+
+
+def test_fluency_is_measured_against_the_source():
+    class DislikesFrom:
+        def losses(self, texts):
+            return [np.log([3.0 if "from" in text else 2.0]) for text in texts]
+
+    def kept(ratio):
+        config = dataclasses.replace(LOOSE, check="none", max_perplexity=ratio)
+        tools = Tools(config, 0, gpt2=DislikesFrom(), examples=examples([BOTTLE, LETTER]))
+        return [record.text for _, record in generate(GENERATORS["new_context"], tools, list)[0]]
+
+    assert kept(1.6) == ["Wine is from the bottle", "Letter is in the city"]
+    assert kept(1.4) == ["Letter is in the city"]
+
+
+def test_closs_ranks_by_shapley_value():
+    a, b, c = (Edit(at, at + 1, ()) for at in range(3))
+    assert by_shapley_value([(a, b), (a, c), (b, c)], [0.5, 0.1, 0.9]) == [b, c, a]
+
+
+def test_closs_combines_substitutions_where_one_is_not_enough():
+    class NeedsTwo:
+        labels = (None, "plain", "far", "close")
+
+        def __call__(self, records):
+            scores = [
+                0.1 + 0.2 * r.tokens.count("near") + 0.01 * (r.tokens[3] != "x") + 0.01 * (r.tokens[5] != "x")
+                for r in records
+            ]
+            return np.array([[0, 0.4, 0.01, score] for score in scores]).reshape(-1, 4)
+
+    tokens = ["Ada", *["x"] * 12, "Sorn"]
+    record = from_relations("s", tokens, [([(0, 1, "PER"), (13, 14, "LOC")], "plain")], pos=["X"] * 14, heads=[0] * 14)
+    tools = Tools(LOOSE, 0, None, NeedsTwo(), Guesser(), examples=examples([record]))
+    [(candidate, edited)], _ = generate(GENERATORS["closs"], tools, list)
+    assert candidate.label == "close" and len(candidate.edits) == edited.tokens.count("near") == 2
