@@ -43,18 +43,21 @@ class Setting:
     overrides: Mapping[str, str] = field(default_factory=dict)
     systems: Sequence[str] = SYSTEMS
     seeds: int = 3
+    tenth_scored_on: str | None = None
+    """If the corpus is a tenth of SemEval: `test`, or `unseen` training sentences, its stand-in while tuning."""
 
 
 SETTINGS = {
-    "tries": Setting("semeval:palstm", systems=TRIES, seeds=1),
-    "tenth": Setting("semeval:palstm"),
+    "tries": Setting("semeval:palstm", systems=TRIES, seeds=1, tenth_scored_on="unseen"),
+    "tenth": Setting("semeval:palstm", tenth_scored_on="test"),
     "webnlg": Setting("webnlg:palstm"),
     "crossre": Setting("crossre:palstm,out_of_domain", {"data.pairs": "listed"}),
+    "best": Setting("re", {"data.negative_label": "Other", "model.bert_precision": "bf16"}, SYSTEMS[1:], 2, "test"),
 }
 
 
-def tenth_of_semeval(workdir: Path, scores_test: bool) -> dict[str, str]:
-    """Writes the splits. Unless it `scores_test`, training sentences outside the tenth stand in for the test file."""
+def tenth_of_semeval(workdir: Path, scored_on: str) -> dict[str, str]:
+    """Writes the splits, and returns the settings that read them."""
     splits = load_splits(resolve("semeval"))
     train = sample(splits["train"], TENTH)
     taken = {record.id for record in train}
@@ -62,7 +65,7 @@ def tenth_of_semeval(workdir: Path, scores_test: bool) -> dict[str, str]:
     for name, records in (
         ("train", train),
         ("dev", splits["dev"]),
-        ("test", splits["test"] if scores_test else unseen),
+        ("test", splits["test"] if scored_on == "test" else unseen),
     ):
         write_records(workdir / "data" / f"{name}.jsonl", records)
     return {"data.dir": str(workdir / "data"), "data.benchmark": "true"}
@@ -106,8 +109,8 @@ def main() -> None:
     flags = parser.parse_args()
     setting, workdir = SETTINGS[flags.setting], flags.workdir / flags.setting
     overrides = dict(setting.overrides)
-    if setting.config.startswith("semeval"):
-        overrides |= tenth_of_semeval(workdir, scores_test=flags.setting != "tries")
+    if setting.tenth_scored_on:
+        overrides |= tenth_of_semeval(workdir, setting.tenth_scored_on)
     try:
         comparison = compare(setting.config, overrides, list(setting.systems), setting.seeds, workdir)
     except subprocess.CalledProcessError as error:

@@ -54,7 +54,8 @@ class SlowRelations(SlowModel):
         }
         features = [self.embed(f"inputs/features/{name}", *columns[name]) for name in self.model.input_features]
         inputs = np.hstack([self.inputs(record.tokens), *features])
-        hidden = {"path": path_words(record.heads, own), "token": own, "null": range(len(tags))}[self.mask.scope]
+        hidden = {"path": path_words(record.heads, own), "token": own, "null": range(len(tags))}
+        hidden = (hidden | {"context": set(range(len(tags))) - set(own)})[self.mask.scope]
         visible = np.array([[word not in hidden] for word in range(len(tags))])
 
         s = self.encode(inputs)

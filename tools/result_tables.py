@@ -15,8 +15,9 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # So that it runs as a script too.
 
+from tools.coco_tables import COCO_TABLES
 from tools.speed_tables import SPEED_TABLES
-from tools.table_parts import RESULTS, ROOT, Row, hardware, markdown, read
+from tools.table_parts import RESULTS, ROOT, Row, gain_and_interval, hardware, markdown, mean_and_deviation, read
 
 MARKED = re.compile(r"<!--table:(?P<name>[\w-]+)-->\n.*?<!--/table-->", re.DOTALL)
 
@@ -34,18 +35,6 @@ TITLES = {
 MAIN_FIGURES = ("few.macro_f1", "mean_recall", "macro_f1", "micro_f1")
 ON_XEON = {"maven-subset", "maven-subset-table", "atis-authors-rebalancing"}
 """The corpus tables mark these files' rows with a dagger. `cfie compare` does not store the processor."""
-
-
-def mean_and_deviation(figure: Mapping[str, Any] | None) -> str:
-    if figure is None:
-        return ""
-    return f"{figure['mean']:.1f}" + ("" if figure["spread"] is None else f"±{figure['spread']:.1f}")
-
-
-def gain_and_interval(gain: Mapping[str, float] | None) -> str:
-    if gain is None:
-        return ""
-    return f"{gain['mean']:+z.1f} [{gain['low']:z.1f},{gain['high']:z.1f}]"
 
 
 # Accuracy
@@ -287,48 +276,6 @@ def ablation(variant: str) -> str:
     return markdown(["System", "MAVEN Few", "MF1", "Gain", "ATIS Few", "MF1", "Gain"], rows)
 
 
-# CoCo's generated examples
-
-
-def coco_thresholds() -> str:
-    files = ("semeval-coco-thresholds", "semeval-coco-dev")
-    rows = []
-    for name, system in {system["name"]: system for file in files for system in read(file)["systems"]}.items():
-        generators = system["generated"][0].values() if "generated" in system else ()
-        counts = [sum(steps[key] for steps in generators) for key in ("candidates", "kept")]
-        official = mean_and_deviation(system["figures"]["official.macro_f1"])
-        rows.append([f"`{name}`", *(f"{count:,}" for count in counts), official])
-    return markdown(["System", "Candidates", "Kept", "Official MF1"], rows)
-
-
-def coco_quality() -> str:
-    reading = read("coco-reading")
-    rows = []
-    for generator, steps in reading["steps"].items():
-        sample = [record for record in reading["records"] if f"-{generator}-" in record["id"]]
-        counts = [steps["candidates"], steps["passed the check"], steps["kept"], len(sample)]
-        counts += [sum(record[verdict] for record in sample) for verdict in ("grammatical", "carries_label")]
-        rows.append([f"`{generator}`", *(f"{count:,}" for count in counts)])
-    return markdown(["Generator", "Candidates", "Passed", "Kept", "Read", "Grammatical", "Right label"], rows)
-
-
-def coco_speed() -> str:
-    results = read("coco")
-    rows = [
-        [
-            f"`{variant}`",
-            f"{run['sentences']:,}",
-            f"{run['candidates']:,}",
-            f"{run['seconds']:.0f}",
-            f"{run['peak_mb']}",
-        ]
-        for variant in ("coco", "coco_tail")
-        for run in results[variant]
-    ]
-    table = markdown(["Variant", "Sentences", "Candidates", "Seconds", "Peak MB"], rows)
-    return f"{table}\n\nOne run each, with seed 0, on {hardware(results)}."
-
-
 def end_to_end() -> str:
     corpora = {"genia": "GENIA", "scierc": "SciERC", "geneva": "GENEVA", "phee": "PHEE"}
     systems = {"span_model": "span model", "tagger": "tagger", "two_models": "two models"}
@@ -374,9 +321,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "crossre": crossre,
     "pubmed": pubmed,
     **{name: partial(ablation, name) for name in ("syntax", "scopes", "interventions", "heads", "alphas")},
-    "coco-thresholds": coco_thresholds,
-    "coco-quality": coco_quality,
-    "coco-speed": coco_speed,
+    **COCO_TABLES,
     **SPEED_TABLES,
 }
 

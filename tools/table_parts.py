@@ -22,8 +22,21 @@ def markdown(header: Row, rows: Iterable[Row]) -> str:
     return "\n".join("|" + "|".join([*line, *[""] * (len(header) - len(line))]) + "|" for line in lines)
 
 
+def mean_and_deviation(figure: Mapping[str, Any] | None) -> str:
+    if figure is None:
+        return ""
+    return f"{figure['mean']:.1f}" + ("" if figure["spread"] is None else f"±{figure['spread']:.1f}")
+
+
+def gain_and_interval(gain: Mapping[str, float] | None) -> str:
+    if gain is None:
+        return ""
+    return f"{gain['mean']:+z.1f} [{gain['low']:z.1f},{gain['high']:z.1f}]"
+
+
 def hardware(results: Mapping[str, Any]) -> str:
     machine = results["machine"]
     processor = re.sub(r"\(R\)| Processor| CPU| @.*", "", machine["cpu"])
     instructions = {"avx512f": "AVX-512", "avx2": "AVX2"}[machine["vector_instructions"]]
-    return f"{machine['cores']} cores of an {processor} ({instructions})"
+    cores = "one core" if machine["cores"] == 1 else f"{machine['cores']} cores"
+    return f"{cores} of an {processor} ({instructions})"

@@ -10,7 +10,7 @@ from cfie_jax.inference.model import Model
 def reads_parses(model: Model, rules: Iterable[str]) -> bool:
     """Returns whether any of these rules' predictions depend on a tree, POS tags or entity tags."""
     config = model.config.model
-    masks_by_tree = model.config.mask.scope not in ("none", "token", "null")
+    masks_by_tree = model.config.mask.scope not in ("none", "token", "context", "null")
     return (
         model.vocabulary.shapes is not None
         or config.edge not in ("none", "lstm", "mlp")

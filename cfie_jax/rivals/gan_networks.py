@@ -69,22 +69,18 @@ class Discriminator(nnx.Module):
 
 
 class DecoderLayer(nnx.Module):
-    """A transformer decoder's layer without the causal mask: attention to itself, then to the memory.
-
-    It starts as the identity, so that a short training need not first learn to copy a sentence.
-    """
+    """A transformer decoder's layer without the causal mask: attention to itself, then to the memory."""
 
     def __init__(self, rngs: nnx.Rngs) -> None:
         self.to_self, self.to_memory = (nnx.MultiHeadAttention(HEADS, SIZE, decode=False, rngs=rngs) for _ in range(2))
         self.feed_forward = _two_layers(2 * SIZE, SIZE, rngs)
         self.norms = nnx.List([nnx.LayerNorm(SIZE, rngs=rngs) for _ in range(3)])
-        self.gates = nnx.Param(jnp.zeros((3, SIZE)))
 
     def __call__(self, x: Latent, memory: Latent, real: Bool[Array, "batch width"]) -> Latent:
-        visible, gates = jnp.pad(real, ((0, 0), (1, 0)), constant_values=True)[:, None, None], self.gates[...]
-        x += gates[0] * self.to_self(self.norms[0](x), mask=visible[..., 1:])
-        x += gates[1] * self.to_memory(self.norms[1](x), memory, mask=visible)
-        return x + gates[2] * self.feed_forward(self.norms[2](x))
+        visible = jnp.pad(real, ((0, 0), (1, 0)), constant_values=True)[:, None, None]
+        x = self.norms[0](x + self.to_self(x, mask=visible[..., 1:]))
+        x = self.norms[1](x + self.to_memory(x, memory, mask=visible))
+        return self.norms[2](x + self.feed_forward(x))
 
 
 class Translator(nnx.Module):

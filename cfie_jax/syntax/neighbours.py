@@ -27,6 +27,8 @@ def masked_words(scope: Scope, heads: Sequence[int], focus: Collection[int]) -> 
             return _with_neighbours(heads, _with_neighbours(heads, focus)) - focus
         case "path":
             return _dependency_path(heads, focus)
+        case "context":
+            return set(range(len(heads))) - focus
     return set(range(len(heads)))
 
 

@@ -134,13 +134,19 @@ def test_explain_shows_that_the_word_itself_decides(run, browser, tmp_path, caps
     assert main([*command[:-1], "Bo"]) == 2
 
 
-@pytest.mark.parametrize("scope", ["token", "parent", "one_hop", "token_and_one_hop", "two_hop", "null", "path"])
+@pytest.mark.parametrize(
+    "scope", ["token", "parent", "one_hop", "token_and_one_hop", "two_hop", "null", "path", "context"]
+)
 def test_the_marked_words_are_those_that_the_step_masks(scope):
     rng = np.random.default_rng(0)
     heads = [[*random_tree(rng, 8), 8] for _ in range(9)]
     tree = Tree(jnp.full(9, 9), jnp.array(heads), None, jnp.array([[[1, 3], [at, at + 1]] for at in range(9)]))
     masks = np.asarray(
-        pair_mask(scope, tree) if scope == "path" else scope_masks(scope, tree)[jnp.arange(9), jnp.arange(9)]
+        pair_mask(scope, tree)
+        if scope in ("path", "context")
+        else scope_masks(scope, tree)[jnp.arange(9), jnp.arange(9)]
     )
     for at, own in enumerate(heads):
-        assert masked_words(scope, own, {1, 2, at} if scope == "path" else {at}) == set(np.flatnonzero(masks[at]))
+        assert masked_words(scope, own, {1, 2, at} if scope in ("path", "context") else {at}) == set(
+            np.flatnonzero(masks[at])
+        )

@@ -82,7 +82,7 @@ def test_overrides_get_a_workdir_of_their_own():
         ("ner:bilstm_crf", {"rules.rule": "x_only"}, "read Y alone"),
         ("ner", {"mask.scope": "path"}, "needs the task re"),
         ("ner", {"model.prune": "1"}, "needs the task re"),
-        ("re", {"mask.scope": "parent"}, "other than re. Otherwise choose from: none, token, path, null"),
+        ("re", {"mask.scope": "parent"}, "other than re. Otherwise choose from: none, token, path, context, null"),
         ("re", {"model.readout": "means"}, "model.arguments=marked"),
         ("re:aggcn", {"model.aggcn_heads": "7"}, "must divide"),
         ("ner", {"model.heads": "x,poss"}, "Did you mean pos"),

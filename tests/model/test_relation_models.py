@@ -58,6 +58,7 @@ def test_paths_and_pruning_equal_a_search_on_random_trees_chains_and_forests(pru
         ),
         (3, {"model__readout": "between", "mask__site": "edge"}, []),
         (3, PALSTM | {"model__encoder_layers": 2, "mask__scope": "token"}, []),
+        (2, PALSTM | {"mask__scope": "context"}, []),
     ],
 )
 def test_every_backbone_and_its_counterfactual_equal_their_equations(arity, changes, more):

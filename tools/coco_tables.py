@@ -1,0 +1,152 @@
+"""The tables about generated examples, and about reliance on the arguments' names."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tools.table_parts import Row, gain_and_interval, hardware, markdown, mean_and_deviation, read
+
+
+def coco_thresholds() -> str:
+    files = ("semeval-coco-thresholds", "semeval-coco-dev")
+    rows = []
+    for name, system in {system["name"]: system for file in files for system in read(file)["systems"]}.items():
+        generators = system["generated"][0].values() if "generated" in system else ()
+        counts = [sum(steps[key] for steps in generators) for key in ("candidates", "kept")]
+        official = mean_and_deviation(system["figures"]["official.macro_f1"])
+        rows.append([f"`{name}`", *(f"{count:,}" for count in counts), official])
+    return markdown(["System", "Candidates", "Kept", "Official MF1"], rows)
+
+
+def coco_quality() -> str:
+    reading = read("coco-reading")
+    rows = []
+    for generator, steps in reading["steps"].items():
+        sample = [record for record in reading["records"] if f"-{generator}-" in record["id"]]
+        counts = [steps["candidates"], steps["passed the check"], steps["kept"], len(sample)]
+        counts += [sum(record[verdict] for record in sample) for verdict in ("grammatical", "carries_label")]
+        rows.append([f"`{generator}`", *(f"{count:,}" for count in counts)])
+    return markdown(["Generator", "Candidates", "Passed", "Kept", "Read", "Grammatical", "Right label"], rows)
+
+
+def coco_speed() -> str:
+    results = read("coco")
+    rows = [
+        [
+            f"`{variant}`",
+            f"{run['sentences']:,}",
+            f"{run['candidates']:,}",
+            f"{run['seconds']:.0f}",
+            f"{run['peak_mb']}",
+        ]
+        for variant in ("coco", "coco_tail")
+        for run in results[variant]
+    ]
+    table = markdown(["Variant", "Sentences", "Candidates", "Seconds", "Peak MB"], rows)
+    return f"{table}\n\nOne run each, with seed 0, on {hardware(results)}."
+
+
+def _by_name(systems: Sequence[Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
+    return {system["name"]: system for system in systems}
+
+
+def _macro_f1(system: Mapping[str, Any] | None) -> str:
+    return mean_and_deviation(system and system["figures"]["macro_f1"])
+
+
+def augmentation() -> str:
+    tenth, webnlg = read("augmentation-tenth"), read("augmentation-webnlg")
+    settings = {
+        "A tenth of SemEval": tenth,
+        "WebNLG, for rare labels": webnlg,
+        "WebNLG, with swapped names": webnlg["swapped_names"],
+        "CrossRE, out of domain": read("augmentation-crossre"),
+    }
+    rows = []
+    for title, results in settings.items():
+        systems = _by_name(results["systems"])
+        scores = [_macro_f1(systems[name]) for name in ("backbone", "duplicates", "recombine")]
+        micro = (
+            f"{systems[name]['figures']['micro_f1']['mean']:.1f}" for name in ("backbone", "duplicates", "recombine")
+        )
+        rows.append([title, *scores, gain_and_interval(systems["recombine"]["gain"]["macro_f1"]), ", ".join(micro)])
+    table = markdown(
+        ["Macro-F1", "Alone", "`duplicates`", "`recombine`", "Gain over `duplicates`", "Their micro-F1"], rows
+    )
+    return f"{table}\n\nThese are PA-LSTM's test scores with seeds 0, 1 and 2, on {hardware(tenth)}."
+
+
+def augmentation_best() -> str:
+    systems = _by_name(read("augmentation-best")["systems"])
+    rows = [
+        [title, *(mean_and_deviation(systems[name]["figures"][figure]) for figure in ("macro_f1", "micro_f1"))]
+        for name, title in (("backbone", "Alone"), ("recombine", "`recombine`"))
+    ]
+    return markdown(["`best` on the tenth, two seeds", "MF1", "Micro-F1"], rows)
+
+
+def _verdicts(group: Sequence[Sequence[Any]]) -> list[str]:
+    """The number of records that were read, and the percentages that were grammatical, rightly labelled, and both."""
+    passed = zip(*((grammatical, right, grammatical and right) for _, grammatical, right in group), strict=True)
+    return [str(len(group)), *(f"{100 * sum(column) / len(group):.0f}" for column in passed)]
+
+
+def reading() -> str:
+    groups = read("reading")["groups"]
+    rows = [
+        [f"{title}, {shown}", *_verdicts(groups[f"{setting}: {name}"])]
+        for setting, title in (("tenth", "SemEval"), ("webnlg", "WebNLG"))
+        for name, shown in (("recombine", "`recombine`"), ("originals", "original sentences"))
+    ]
+    return markdown(["Records", "Read", "Grammatical, %", "Right label, %", "Both, %"], rows)
+
+
+def tries() -> str:
+    groups, rows = read("reading")["groups"], list[Row]()
+    for name, system in _by_name(read("augmentation-tries")["systems"]).items():
+        kept = sum(steps["kept"] for steps in system.get("generated", [{}])[0].values())
+        both = _verdicts(groups[f"tries: {name}"])[-1:] if f"tries: {name}" in groups else []
+        rows.append(
+            [
+                f"`{name}`",
+                f"{kept:,}",
+                _macro_f1(system),
+                gain_and_interval(system.get("gain", {}).get("macro_f1")),
+                *both,
+            ]
+        )
+    return markdown(["System", "Records", "MF1", "Gain", "Grammatical and right, %"], rows)
+
+
+def generators() -> str:
+    results, rows = read("generators"), list[Row]()
+    for name, own in results["generators"].items():
+        share = f"{100 * own['steps']['kept'] / own['steps']['examples']:.0f}"
+        quality = [f"{own[key]:.0f}" if key in own else "" for key in ("changed", "perplexity", "source_perplexity")]
+        rows.append([f"`{name}`", share, *quality, f"{own['seconds']:.0f}"])
+    table = markdown(["Generator", "Success, %", "Words changed, %", "Perplexity", "Its sources'", "Seconds"], rows)
+    return f"{table}\n\nOne run each, with seed 0, on {hardware(results)}."
+
+
+def name_bias() -> str:
+    corpora = [read(f"name-bias-{corpus}") for corpus in ("webnlg", "nyt24")]
+    rows = []
+    for same in zip(*(results["rows"] for results in corpora), strict=True):
+        variant, tuned_on = same[0]["variant"], same[0]["tuned_on"].replace("_", " ")
+        alphas = ", ".join(f"{row['values']['alpha']:g}" for row in same if "alpha" in row["values"])
+        scores = [f"{row['scores'][split]['macro_f1']:.1f}" for row in same for split in ("test", "swapped_test")]
+        rows.append([f"`{variant}`, tuned on {tuned_on}", *scores, alphas])
+    table = markdown(["Macro-F1", "WebNLG", "Swapped", "NYT24", "Swapped", "Their alphas"], rows)
+    return f"{table}\n\nThese are test scores with seed 0, on {hardware(corpora[0])}."
+
+
+COCO_TABLES: dict[str, Callable[[], str]] = {
+    "coco-thresholds": coco_thresholds,
+    "coco-quality": coco_quality,
+    "coco-speed": coco_speed,
+    "augmentation": augmentation,
+    "augmentation-best": augmentation_best,
+    "reading": reading,
+    "tries": tries,
+    "generators": generators,
+    "name-bias": name_bias,
+}
