@@ -21,6 +21,8 @@ class Example:
     args: Pair
     label: str
     labels: frozenset[str]
+    whole_length: int
+    """How many tokens the record has that it was cut from."""
 
     @cached_property
     def ranges(self) -> list[tuple[int, int]]:
@@ -61,16 +63,19 @@ class Origin:
 def examples_of(records: Sequence[Record], pairing: Pairing, negatives: float) -> tuple[list[Example], list[Origin]]:
     """Returns an example and its origin for each pair that training sees, apart from generated ones."""
     examples: list[Example] = []
-    origins = []
+    origins, excerpts, listed = [], {}, {id(record): pairing.listed(record) for record in records}
     for record, relation in pairing.examples(list(filterfalse(is_generated, records)), negatives):
         label = relation.label or pairing.negative
         assert label is not None
         ranges = [record.spans[index].token_range for index in relation.args]
         first, last = min(start for start, _ in ranges), max(end for _, end in ranges)
         sentences = [(start, end) for start, end in record.sentences() if start < last and first < end]
-        context, new_index = _excerpt(record, sentences)
-        labels = frozenset([label, *pairing.listed(record).get(relation.args, ())])
-        examples.append(Example(len(examples), context, tuple(new_index[i] for i in relation.args), label, labels))
+        if (key := (id(record), *sentences)) not in excerpts:
+            excerpts[key] = _excerpt(record, sentences)
+        context, new_index = excerpts[key]
+        args = tuple(new_index[index] for index in relation.args)
+        labels = frozenset([label, *listed[id(record)].get(relation.args, ())])
+        examples.append(Example(len(examples), context, args, label, labels, len(record.tokens)))
         origins.append(Origin(record, relation.args, sentences[0][0]))
     return examples, origins
 

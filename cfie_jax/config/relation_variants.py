@@ -130,7 +130,7 @@ GENERATING = {name: changing(coco={"generators": (name,)}) for name in get_args(
     "coco": _coco,
     "coco_tail": changing(_coco, coco={"nearest": True, "rarity": 1.0, "check": "donor"}),
     "duplicates": _duplicates,
-    "coco_table": comparing(_BACKBONE, "coco", "duplicates", "coco_tail", seeds=3),
+    "coco_table": comparing(_BACKBONE, "coco", "duplicates: coco duplicates", "coco_tail", seeds=3),
     "coco_ablations": comparing(_BACKBONE, "coco", "coco coco.check=donor", *_GENERATORS),
     "coco_thresholds": changing(
         comparing(

@@ -115,6 +115,8 @@ def test_quotas_follow_copies_balance_and_the_limit():
 
     assert counts(balance=0) == {"a": 1800, "b": 200, "c": 2}
     assert counts(balance=1, limit=900) == pytest.approx({"a": 300, "b": 300, "c": MAX_COPIES}, abs=30)
+    found = [dataclasses.replace(example, whole_length=5000) for example in found]
+    assert counts().total() == pytest.approx(200, abs=40)
 
 
 @pytest.mark.parametrize("arity", [2, 3])

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import transformers
 
 import cfie_jax
 from cfie_jax import CfieError, Relation
+from cfie_jax.config.loading import resolve
 from cfie_jax.config.schema import DataConfig
 from cfie_jax.corpus.records import write_records
 from cfie_jax.main import main
@@ -18,7 +20,7 @@ from cfie_jax.model.masked_lm import MaskedLM
 from cfie_jax.pretrained.encoders import open_pretrained
 from cfie_jax.tasks import learn_vocabulary
 from tests.builders import FILLERS, TINY, relation_config, relation_records, write_relation_corpus
-from tests.encoders import save_tiny_encoder
+from tests.encoders import save_tiny_encoder, save_tiny_gpt2
 
 pytestmark = pytest.mark.xdist_group("coco")
 
@@ -125,16 +127,67 @@ def test_compare_scores_each_domain_that_training_lacks(flags, tmp_path):
     )
 
 
-def test_the_rivals_run_on_our_masked_language_model(stage, flags, tiny_bert, tmp_path):
+def test_the_rivals_run_on_our_language_models(stage, flags, tiny_bert, tmp_path, tmp_path_factory):
     command = ["augment", "--config", "re:cgcn", "--workdir", str(tmp_path), "--model", str(stage / "backbone")]
     command += without_thresholds(flags)
-    settings = {"generators": "sem_ba,rm_rep_ct,cosy", "masked_lm": tiny_bert, "mover_score": 0}
+    settings = {"generators": "sem_ba,rm_rep_ct,cosy,closs,gyc", "masked_lm": tiny_bert, "mover_score": 0}
+    settings |= {"language_model": save_tiny_gpt2(tmp_path_factory.mktemp("gpt2")), "sample": 16, "max_perplexity": 99}
     assert main([*command, *(f"--config.coco.{key}={value}" for key, value in settings.items())]) == 0
     records = lines(tmp_path)
-    assert {each["generator"] for each in records} >= {"rm_rep_ct", "cosy"}
+    assert {each["generator"] for each in records} >= {"rm_rep_ct", "cosy", "closs", "gyc"}
+    assert len({each["source"]["text"] for each in records}) == 16
     for each in records:
         same = [each[key] == each["source"][key] for key in ("tokens", "relations")]
         assert same == [each["generator"] == "cosy"] * 2
+
+
+def test_re_trains_on_recombined_records_by_default_without_spacy_and_can_go_on(flags, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "spacy", None)
+    command = [
+        "--config",
+        "re:light",
+        *without_thresholds(flags),
+        "--config.train.cross_fit=2",
+        "--config.mask.scope=none",
+    ]
+    assert main([*command, "--workdir", str(first := tmp_path / "first")]) == 0
+    records = lines(first)
+    assert {each["generator"] for each in records} >= {"new_frame"} and not (first / "backbone").exists()
+    assert len({each["id"] for each in records}) == len(records)
+    assert all(each["relations"][0]["label"] == each["source"]["relations"][0]["label"] for each in records)
+    assert (first / "counterfactuals.html").read_text().count("<ins>") == len(records) + 1 + sum(
+        len(edit["tokens"]) for each in records for edit in each["edits"]
+    )
+    assert len(cfie_jax.read(first / "predictions/out_of_fold.jsonl", "re")) == 64
+    assert main([*command, "--workdir", str(tmp_path / "next"), f"--config.train.start_from={first}"]) == 0
+    assert {each["source"]["id"] for each in lines(tmp_path / "next")} <= {f"s{number}" for number in range(64)}
+
+    judged = ["augment", *command, "--config.coco.judges=2", "--workdir"]
+    assert main([*judged, str(tmp_path / "judged"), "--model", str(first)]) == 0
+    steps = json.loads((tmp_path / "judged/counterfactuals.json").read_text())["steps"]["new_frame"]
+    assert 0 < steps["agreed on"] < steps["candidates"]
+
+
+def test_judges_need_a_cross_fitted_backbone(stage, flags, tmp_path, capsys):
+    command = ["augment", "--config", "re:cgcn,coco", *flags, "--config.coco.judges=2", "--workdir", str(tmp_path)]
+    assert main([*command, "--model", str(stage / "backbone")]) == 2
+    assert "has 0 members that left out a fold" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "generators"),
+    [
+        ("re", ("new_frame", "new_names")),
+        ("re:duplicates", ("new_frame", "new_names")),
+        ("re:coco", ("synco", "semco")),
+        ("re:cgcn", ()),
+        ("semeval:best", ()),
+        ("semeval:duplicates", ("synco", "semco")),
+        ("semeval:closs,duplicates", ("closs",)),
+    ],
+)
+def test_which_generators_a_config_has(name, generators):
+    assert resolve(name).coco.generators == generators
 
 
 def test_semco_parses_again_and_the_page_escapes_the_text(english, write, tmp_path):

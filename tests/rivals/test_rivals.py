@@ -9,7 +9,7 @@ from cfie_jax.config.schema import CocoConfig
 from cfie_jax.corpus.records import from_relations
 from cfie_jax.model.causal_lm import CausalLM
 from cfie_jax.pretrained.gpt2 import Gpt2Checkpoint
-from cfie_jax.rivals import gan_networks
+from cfie_jax.rivals import gan, gan_networks
 from cfie_jax.rivals.gan import COUNTERFACTUAL_GAN
 from cfie_jax.rivals.gyc import GYC
 from tests.coco.examples import Guesser, examples
@@ -55,5 +55,6 @@ def test_gyc_finds_flips_with_few_edits(tmp_path):
 
 def test_the_gan_learns_to_write_the_word_of_the_target(monkeypatch):
     monkeypatch.setattr(gan_networks, "SIZE", 16)
-    config = CocoConfig(gan_epochs=20, sample=20)
-    check_flips(COUNTERFACTUAL_GAN, Tools(config, 0, None, NearOrNot(), Guesser(), examples=corpus(512)))
+    monkeypatch.setattr(gan, "BATCH_SIZE", 8)
+    config = CocoConfig(gan_epochs=12, sample=20)
+    check_flips(COUNTERFACTUAL_GAN, Tools(config, 0, None, NearOrNot(), Guesser(), examples=corpus(160)))
