@@ -51,7 +51,9 @@ def without_paths(config: Config) -> Config:
         data=data,
         model=dataclasses.replace(config.model, bert=names.get(ENCODER, bert)),
         train=dataclasses.replace(config.train, start_from=None),
-        coco=dataclasses.replace(config.coco, graphs=None, masked_lm=CocoConfig.masked_lm),
+        coco=dataclasses.replace(
+            config.coco, graphs=None, masked_lm=CocoConfig.masked_lm, language_model=CocoConfig.language_model
+        ),
         compare=CompareConfig(),
     )
 

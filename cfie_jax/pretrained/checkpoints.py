@@ -93,7 +93,7 @@ def _needs_converting(files: Collection[str], pickles: list[str], name: str, fol
     afterwards = (
         f"That adds {WEIGHTS} to the folder, so the settings can stay as they are."
         if folder
-        else f"Then set model.bert, or coco.masked_lm if that named it, to {shlex.quote(str(target))}"
+        else f"Then point the setting that named it, such as model.bert, to {shlex.quote(str(target))}"
     )
     return CfieError(
         f"The encoder {name} has its weights only as {pickles[0]}, which takes PyTorch to read. "

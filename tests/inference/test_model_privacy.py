@@ -12,8 +12,10 @@ from etils import epath
 
 from cfie_jax import CfieError
 from cfie_jax.batching.vocabulary import to_ids
+from cfie_jax.config.loading import resolve
 from cfie_jax.inference.exporting import export
 from cfie_jax.inference.model_folder import load_model, save_model
+from cfie_jax.inference.model_sources import without_paths
 from cfie_jax.pretrained.bundling import copy_encoder
 from cfie_jax.pretrained.encoders import Pretrained
 from tests.builders import unpacked
@@ -49,6 +51,12 @@ def test_neither_a_model_nor_its_export_has_a_path_or_a_word(old, tmp_path):
         rows = to_ids(keys, model.vocabulary.keys(words))
         np.testing.assert_array_equal(model.weights["inputs/tuned"][rows], old.weights["inputs/tuned"][1:])
         assert model.integer_labels == ["O", "Cause(e1,e2)"]
+
+
+def test_a_stored_config_does_not_say_where_the_generators_files_were():
+    files = {f"coco.{key}": f"/private/{key}" for key in ("graphs", "masked_lm", "language_model")}
+    config = resolve("semeval:palstm", {"coco.generators": "semco,closs,gyc", **files})
+    assert "/private" not in str(without_paths(config))
 
 
 def test_on_another_machine_local_sources_are_asked_for_by_name(old, tmp_path, monkeypatch):
