@@ -20,8 +20,10 @@ def get_config() -> ConfigDict:
     return config
 
 
-VARIANTS = {
-    "best": changing(RELATION_SYSTEMS["best"], GENERATING["recombine"]),
-    "light": changing(LIGHT, GENERATING["recombine"]),
-}
+def _generating(config: ConfigDict) -> None:
+    if not config.coco.generators:
+        GENERATING["recombine"](config)
+
+
+VARIANTS = {"best": changing(RELATION_SYSTEMS["best"], _generating), "light": changing(LIGHT, _generating)}
 RECIPES = ("best", "light", *RELATION_SYSTEMS)

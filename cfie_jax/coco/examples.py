@@ -64,6 +64,7 @@ def examples_of(records: Sequence[Record], pairing: Pairing, negatives: float) -
     """Returns an example and its origin for each pair that training sees, apart from generated ones."""
     examples: list[Example] = []
     origins, excerpts, listed = [], {}, {id(record): pairing.listed(record) for record in records}
+    offsets = {id(record): token_offsets(record.text, record.tokens) for record in records if record.sentences()[1:]}
     for record, relation in pairing.examples(list(filterfalse(is_generated, records)), negatives):
         label = relation.label or pairing.negative
         assert label is not None
@@ -71,7 +72,7 @@ def examples_of(records: Sequence[Record], pairing: Pairing, negatives: float) -
         first, last = min(start for start, _ in ranges), max(end for _, end in ranges)
         sentences = [(start, end) for start, end in record.sentences() if start < last and first < end]
         if (key := (id(record), *sentences)) not in excerpts:
-            excerpts[key] = _excerpt(record, sentences)
+            excerpts[key] = _excerpt(record, sentences, offsets.get(id(record)))
         context, new_index = excerpts[key]
         args = tuple(new_index[index] for index in relation.args)
         labels = frozenset([label, *listed[id(record)].get(relation.args, ())])
@@ -80,14 +81,15 @@ def examples_of(records: Sequence[Record], pairing: Pairing, negatives: float) -
     return examples, origins
 
 
-def _excerpt(record: Record, sentences: Sequence[tuple[int, int]]) -> tuple[Record, dict[int, int]]:
+def _excerpt(
+    record: Record, sentences: Sequence[tuple[int, int]], offsets: Sequence[tuple[int, int]] | None
+) -> tuple[Record, dict[int, int]]:
     """Returns adjacent sentences as a record, and a map from the old to the new index of each span in them."""
     start, end = sentences[0][0], sentences[-1][1]
     inside = [i for i, span in enumerate(record.spans) if start <= span.token_range[0] and span.token_range[1] <= end]
     new_index = {old: new for new, old in enumerate(inside)}
     if end - start == len(record.tokens):
         return record, new_index
-    offsets = token_offsets(record.text, record.tokens)
     assert offsets is not None
     first_char = offsets[start][0]
     spans = [

@@ -2,10 +2,13 @@
 
 The words that state it are its core: the arguments, the dependency path between them, and what those words need to be
 a whole phrase. The rest is the frame. A core replaces only a core of the same shape, so that the result is grammatical.
+
+A negative example may owe its label to its frame, as in "The court denied that Ada founded Acme". So a positive core
+never takes a negative example's frame, and a negative core stays where it is if it reads like a positive one.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +28,8 @@ _COMPLEMENTS = ("dobj", "obj", "iobj", "dative", "attr", "acomp", "ccomp", "xcom
 _BEFORE_NOUN = ("det", "predet", "poss", "amod", "compound", "nummod", "nmod", "flat")
 _AFTER_NOUN = ("prep", "acl", "relcl", "nmod")
 _OF_VERB = ("nsubj", "nsubjpass", "nsubj:pass", "csubj", "expl", "aux", "auxpass", "aux:pass")
-_NEGATIONS = ("not", "n't", "never", "no", "without")
+_NEGATING = ("neg", "ng")
+_NEGATIONS = ("not", "n't", "never", "no", "without", "neither", "nor", "if", "whether", "unless")
 _BRACKETS = (("(", ")"), ("[", "]"), ("“", "”"), ("``", "''"))
 
 
@@ -35,12 +39,14 @@ class Parts(NamedTuple):
     """What another core replaces: this one, with the phrases that restrict its nouns or are conjoined within it."""
     shape: Hashable
     """What the frame expects of a core: its top's tag, and where that word's subject and auxiliaries are."""
+    verbs: frozenset[str]
+    """The verbs on the path, in lower case."""
 
 
 def parts_of(example: Example) -> Parts | None:
     """Returns the example's parts, or None if its core is negated from outside or is no whole piece of one sentence."""
     heads, deprels, tokens = example.heads, example.deprels, example.record.tokens
-    if len(example.record.sentences()) > 1 or not (path := _path(example)):
+    if example.record.pos is None or len(example.record.sentences()) > 1 or not (path := _path(example)):
         return None
     words = _with_dependents(example, path, path, _COMPLEMENTS + _BEFORE_NOUN)
     core = Stretch(example.record, min(words), max(words) + 1)
@@ -49,11 +55,14 @@ def parts_of(example: Example) -> Parts | None:
     restricted = _with_dependents(example, words, nouns, _AFTER_NOUN)
     conjoined = _with_dependents(example, words, words - (nouns & {top}), ("cc", "conj"))
     hole = core._replace(end=max(conjoined | restricted if core.end in restricted else conjoined) + 1)
-    outside = [word for word, head in enumerate(heads) if head in inside and word not in inside]
-    if any(tokens[word].lower() in _NEGATIONS for word in outside) or not (_is_closed(core) and _is_closed(hole)):
+    governors = {*inside, *_lineage(top, heads)}
+    outside = [word for word, head in enumerate(heads) if head in governors and word not in inside]
+    is_negated = any(tokens[word].lower() in _NEGATIONS or deprels[word] in _NEGATING for word in outside)
+    if is_negated or not (_is_closed(core) and _is_closed(hole)):
         return None
+    verbs = frozenset(tokens[word].lower() for word in path - example.fixed if example.pos[word].startswith("V"))
     helpers = {(deprels[at], at in inside) for at, head in enumerate(heads) if head == top and deprels[at] in _OF_VERB}
-    return Parts(core, hole, (example.pos[top], frozenset(helpers), deprels[top] in _BEFORE_NOUN))
+    return Parts(core, hole, (example.pos[top], frozenset(helpers), deprels[top] in _BEFORE_NOUN), verbs)
 
 
 def _path(example: Example) -> set[int]:
@@ -86,19 +95,29 @@ def _around(stretch: Stretch) -> tuple[Sequence[str], Sequence[str]]:
     return stretch.record.tokens[: stretch.start], stretch.record.tokens[stretch.end :]
 
 
-def _new_frame(jobs: Sequence[Job], tools: Tools, counts: Counter[str]) -> Iterator[Candidate]:
-    rng, by_shape = np.random.default_rng([tools.seed, 6]), defaultdict(list)
-    parts = {example.number: found for example in tools.examples if (found := parts_of(example))}
+def _donors(parts: Mapping[int, Parts], tools: Tools) -> dict[int, Sequence[int]]:
+    """Returns the examples whose frames each core may take, for the cores that can move. All go by their numbers."""
+    positive = {number for number in parts if tools.examples[number].label != tools.negative}
+    stating = {parts[number].verbs for number in positive} - {frozenset()}
+    alike = defaultdict(list)
     for number, own in parts.items():
-        by_shape[own.shape].append(number)
-    sources = [job.source for job in jobs if (found := parts.get(job.source.number)) and by_shape[found.shape][1:]]
+        if number in positive or own.verbs not in stating:
+            alike[own.shape, number in positive].append(number)
+    return {number: group for group in alike.values() if len(group) > 1 for number in group}
+
+
+def _new_frame(jobs: Sequence[Job], tools: Tools, counts: Counter[str]) -> Iterator[Candidate]:
+    rng = np.random.default_rng([tools.seed, 6])
+    parts = {example.number: found for example in tools.examples if (found := parts_of(example))}
+    in_use, donors = {word for example in tools.examples for word in example.record.tokens}, _donors(parts, tools)
+    sources = [job.source for job in jobs if job.source.number in donors]
     counts[FITS] += len(sources)
     for source, copy in draws(sources, tools, rng):
-        core, _, shape = parts[source.number]
-        for donor in (by_shape[shape][at] for at in rng.integers(len(by_shape[shape]), size=tools.config.donors)):
+        core, alike = parts[source.number].core, donors[source.number]
+        for donor in (alike[at] for at in rng.integers(len(alike), size=tools.config.donors)):
             hole = parts[donor].hole
             if hole.record.text != core.record.text and _around(hole) != _around(core):
-                record, _, spans = graft(hole, core)
+                record, _, spans = graft(hole, core, in_use)
                 before, after = _around(hole)
                 edits = (as_edit(0, core.start, before), as_edit(core.end, len(source.heads), after))
                 record = with_pair(record, source, [spans[index] for index in source.args], source.label)

@@ -1,12 +1,17 @@
 """Putting a stretch of one parsed record into another, with its spacing, tags, spans and tree."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from cfie_jax.coco.edits import Edit, Word, joined
 from cfie_jax.corpus.records import COLUMNS, Record, Span, token_offsets
 from cfie_jax.syntax.trees import OUTSIDE, repair_record
+
+
+def is_name(tag: str) -> bool:
+    """Returns whether the POS tag is a proper noun's, in the Penn, universal, German or Chinese tag set."""
+    return tag.startswith(("NNP", "PROPN")) or tag in ("NE", "NR")
 
 
 class Stretch(NamedTuple):
@@ -42,10 +47,13 @@ class Graft(NamedTuple):
     guest_spans: dict[int, int]
 
 
-def graft(host: Stretch, guest: Stretch) -> Graft:
-    """Returns the host's record with the guest in place of the host's stretch, and of any span that touches it."""
+def graft(host: Stretch, guest: Stretch, in_use: Collection[str] = ()) -> Graft:
+    """Returns the host's record with the guest in place of the host's stretch, and of any span that touches it.
+
+    A word that began a sentence loses its capital only if it is `in_use` without one, and is not tagged as a name.
+    """
     old, count = host.record, guest.end - guest.start
-    shift, words = count - (host.end - host.start), _with_fitting_capital(host, guest)
+    shift, words = count - (host.end - host.start), _with_fitting_capital(host, guest, in_use)
     text, tokens = _text(host, guest, words[0]), [*old.tokens[: host.start], *words, *old.tokens[host.end :]]
     offsets = token_offsets(text, tokens)
     assert offsets is not None
@@ -83,10 +91,10 @@ def as_edit(start: int, end: int, tokens: Sequence[str]) -> Edit:
     return Edit(start, end, tuple(Word(token, "") for token in tokens))
 
 
-def _with_fitting_capital(host: Stretch, guest: Stretch) -> list[str]:
+def _with_fitting_capital(host: Stretch, guest: Stretch, in_use: Collection[str]) -> list[str]:
     """Returns the guest's words. A common word gains a capital at a sentence's start, and loses it elsewhere."""
     (first, *others), tag = guest.tokens, (guest.record.pos or {guest.start: ""})[guest.start]
-    if _begins_sentence(guest) and first.istitle() and first != "I" and not tag.startswith(("NNP", "PROPN")):
+    if _begins_sentence(guest) and first.istitle() and first != "I" and first.lower() in in_use and not is_name(tag):
         first = first.lower()
     if _begins_sentence(host) and host.tokens[0][:1].isupper() and first.islower():
         first = first[:1].upper() + first[1:]

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from cfie_jax.coco.edits import Candidate, with_pair
-from cfie_jax.coco.grafting import Stretch, as_edit, graft
+from cfie_jax.coco.grafting import Stretch, as_edit, graft, is_name
 from cfie_jax.coco.quotas import draws
 from cfie_jax.coco.tools import Generator, Job, Tools
 from cfie_jax.corpus.records import UNTYPED, Record
@@ -25,16 +25,19 @@ WITH_A_NAME = "with a name"
 def type_of(record: Record, index: int) -> str | None:
     """Returns the type of a span that is a name or a number: its label, or else the parser's entity type.
 
-    It is None for any other span, and for one that overlaps another span or leaves its sentence.
+    It is None for any other span, and for one that overlaps another, leaves its sentence or shares its words with a
+    span of another type.
     """
     span = record.spans[index]
     name = Stretch(record, *span.token_range)
     is_apart = sum(map(name.touches, record.spans)) == 1
     if not is_apart or any(name.start < start < name.end for start, _ in record.sentences()):
         return None
-    is_name = record.pos is not None and record.pos[name.top].startswith(("NNP", "PROPN", "CD", "NUM"))
+    if any(other.text == span.text and other.label != span.label for other in record.spans):
+        return None
+    tag = record.pos[name.top] if record.pos else ""
     kind = record.entity_tags[name.top] if span.label == UNTYPED and record.entity_tags else span.label
-    return kind if is_name and kind not in (UNTYPED, "O") else None
+    return kind if (is_name(tag) or tag in ("CD", "NUM", "CARD")) and kind not in (UNTYPED, "O") else None
 
 
 def names_by_type(pairs: Iterable[tuple[Record, Sequence[int]]]) -> dict[str, list[Stretch]]:

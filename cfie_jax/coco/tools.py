@@ -51,6 +51,8 @@ class Tools:
     """Models that were each trained without one fold."""
     examples: Sequence[Example] = ()
     """All the training examples, by their numbers, whichever of them are edited."""
+    negative: str | None = None
+    """The label of a pair that has no relation."""
 
 
 class Job(NamedTuple):

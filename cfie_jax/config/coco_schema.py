@@ -25,9 +25,9 @@ GeneratorName = Literal[
     "counterfactual_gan",
 ]
 _WITH_DONORS = ("synco", "semco", "syn_ted", "new_context")
-_KEEPING_LABELS = ("new_frame", "new_names")
+RECOMBINING = ("new_frame", "new_names")
 _WITH_MASKED_LM = ("sem_ba", "rm_rep_ct", "closs", "counterfactual_gan")
-_DONORS, _COPIES = generator(*_WITH_DONORS), generator(*_KEEPING_LABELS)
+_DONORS, _COPIES = generator(*_WITH_DONORS), generator(*RECOMBINING)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import get_args
 
 from ml_collections import ConfigDict
 
-from cfie_jax.config.coco_schema import GeneratorName
+from cfie_jax.config.coco_schema import RECOMBINING, GeneratorName
 from cfie_jax.config.variants import SYSTEMS, changing, comparing, rebalancing_variants, rule_variants
 
 
@@ -126,7 +126,7 @@ def _duplicates(config: ConfigDict) -> None:
 
 
 GENERATING = {name: changing(coco={"generators": (name,)}) for name in get_args(GeneratorName)} | {
-    "recombine": changing(coco={"generators": ("new_frame", "new_names")}),
+    "recombine": changing(coco={"generators": RECOMBINING}),
     "coco": _coco,
     "coco_tail": changing(_coco, coco={"nearest": True, "rarity": 1.0, "check": "donor"}),
     "duplicates": _duplicates,

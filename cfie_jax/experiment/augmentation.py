@@ -12,10 +12,11 @@ from cfie_jax.coco.edits import Candidate
 from cfie_jax.coco.examples import Origin, examples_of
 from cfie_jax.coco.generation import GENERATORS, as_record, generate
 from cfie_jax.coco.tools import Tools
+from cfie_jax.config.coco_schema import RECOMBINING
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.graphs import Graphs, with_graphs
 from cfie_jax.corpus.overlap import without
-from cfie_jax.corpus.records import GRAPH, Record
+from cfie_jax.corpus.records import GRAPH, Record, is_generated
 from cfie_jax.devices import hosts
 from cfie_jax.devices.hardware import forms_for
 from cfie_jax.devices.mesh import make_mesh
@@ -30,6 +31,7 @@ from cfie_jax.experiment.run_folder import (
     REVIEW_PAGE,
     RunFolder,
 )
+from cfie_jax.experiment.starting import as_decided
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.model.causal_lm import CausalLM
@@ -52,9 +54,11 @@ class Generation:
 
     def __init__(self, corpus: Corpus, config: Config) -> None:
         self._config, coco, records = config, config.coco, corpus.splits["train"]
-        if any(record.pos is None for record in records):
+        can_go_without_tags = config.data.trees == "file" and set(coco.generators) <= set(RECOMBINING)
+        if any(record.pos is None for record in records) and not can_go_without_tags:
             records = annotate(records, config, "train", every_tag=True)
-        self._pairing = Pairing.learn(records, config.data)
+        self._pairing = Pairing.learn(records, as_decided(config, corpus).data)
+        self._given = {record.extra["generator"] for record in filter(is_generated, records)}
         records = _with_real_graphs(records, corpus.graphs, config)
         self._examples, self._origins = examples_of(records, self._pairing, config.data.negatives)
         half = forms_for(config.hardware, platform_of(make_mesh())).half
@@ -67,6 +71,7 @@ class Generation:
             else None,
             gpt2=CausalLM(Gpt2Checkpoint(coco.language_model), half) if coco.needs_gpt2 else None,
             examples=self._examples,
+            negative=self._pairing.negative,
         )
 
     def run(self, backbone: Model | None, folder: RunFolder) -> dict[str, Any]:
@@ -75,9 +80,12 @@ class Generation:
         tools, generated = self._with_backbone(backbone) if backbone else self._tools, []
         steps: dict[str, dict[str, int]] = {}
         for name in coco.generators:
+            generator = f"{name}_duplicate" if coco.duplicate else name
+            if generator in self._given:  # Or the records that a reviewer struck out would come back.
+                inform(f"The training data already has records from {generator}, so it makes no more.")
+                continue
             inform(f"Generating with {name}")
             kept, steps[name] = generate(ALL_GENERATORS[name], tools, self._parse)
-            generator = f"{name}_duplicate" if coco.duplicate else name
             for candidate, record in kept:
                 if coco.duplicate:
                     candidate = Candidate(

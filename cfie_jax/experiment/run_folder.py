@@ -19,7 +19,7 @@ from cfie_jax.corpus.records import Record, write_records
 from cfie_jax.corpus.splits import SplitCorpus, split_corpus
 from cfie_jax.devices import hosts, timings
 from cfie_jax.evaluation import metrics
-from cfie_jax.experiment.identity import DATA_FILES, data_hashes, differences
+from cfie_jax.experiment.identity import DATA_FILES, GENERATED, data_hashes, differences
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import save_model
 from cfie_jax.support.files import absolute, is_remote, read_versioned, write_bytes, write_json, writing
@@ -34,6 +34,7 @@ SPLITTER = 2
 CONFIG, METRICS, REPORT = "config.json", "metrics.json", "report.html"
 GENERATED_RECORDS, GENERATION_COUNTS, REVIEW_PAGE = (f"counterfactuals.{end}" for end in ("jsonl", "json", "html"))
 _BOOKKEEPING = (CONFIG, ".lock", "tensorboard")
+_AFTER_GENERATING = ("model.", "mask.", "train.", "rules.", "score.", f"the {GENERATED} data")
 _RESULTS = sorted({"model.json", *(name.partition("/")[0].rstrip("*") for name in RUN_FILES)} - {*_BOOKKEEPING})
 
 P = ParamSpec("P")
@@ -74,7 +75,7 @@ class RunFolder:
                 raise CfieError(f"{self} has {some(taken)} but no {CONFIG}. Choose another --workdir.")
         elif "config" not in stored or "data" not in stored:
             raise CfieError(f"{self.path / CONFIG} is not that of a run. Choose another --workdir.")
-        elif (unlike := differences(stored, config, hashes)) and not _left_nothing(self.path):
+        elif (unlike := self._differences(stored, config, hashes)) and not _left_nothing(self.path):
             raise CfieError(
                 f"{self} holds another config's run: {some(unlike)}. Nothing was changed. Choose another --workdir, "
                 f"or go on with that run's settings: --config {self.path / CONFIG}"
@@ -154,6 +155,13 @@ class RunFolder:
     def _read(self, name: str, newest_format: int) -> dict[str, Any] | None:
         return read_versioned(self.path / name, newest_format) if (self.path / name).exists() else None
 
+    def _differences(self, stored: Mapping[str, Any], config: Config, hashes: Mapping[str, str]) -> list[str]:
+        """A run that has only generated its records may still be trained in any way, and on any part of them."""
+        unlike = differences(stored, config, hashes)
+        if unlike and _left_nothing(self.path, but=(GENERATED_RECORDS, GENERATION_COUNTS, REVIEW_PAGE)):
+            return [each for each in unlike if not each.startswith(_AFTER_GENERATING)]
+        return unlike
+
     def _earlier_run(self) -> dict[str, Any]:
         """Returns the config.json of a run that has left work here, or an empty dictionary."""
         stored = self._read(CONFIG, RUN_FORMAT) or {}
@@ -196,10 +204,10 @@ class RunFolder:
                 raise CfieError(f"{key} is {path}, which this run would write over. Choose another --workdir.")
 
 
-def _left_nothing(folder: epath.Path) -> bool:
+def _left_nothing(folder: epath.Path, but: Sequence[str] = ()) -> bool:
     """Whether a run ended before it logged or saved anything. A bucket has no lock, so there it may still be going."""
     return not is_remote(folder) and all(
-        each.name in _BOOKKEEPING or (each.is_dir() and _left_nothing(each)) for each in folder.iterdir()
+        each.name in (*_BOOKKEEPING, *but) or (each.is_dir() and _left_nothing(each)) for each in folder.iterdir()
     )
 
 

@@ -12,14 +12,20 @@ from cfie_jax.batching.contexts import contexts_of, excerpt_of
 from cfie_jax.batching.encoding import Sentences, encode
 from cfie_jax.batching.pairing import Pair, Pairing, originals
 from cfie_jax.batching.vocabulary import Vocabulary
+from cfie_jax.config.coco_schema import RECOMBINING
 from cfie_jax.config.schema import Config, Scope
-from cfie_jax.corpus.records import UNTYPED, Record, Relation
+from cfie_jax.corpus.records import UNTYPED, Record, Relation, is_generated
 from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.relation_scores import RelationScorer
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.support.messages import CfieError, some, warn
 from cfie_jax.syntax.mentions import with_mentions
 from cfie_jax.tasks.protocol import Excerpt, FindSpans, Parse, Place, Subject, Task
+
+
+def _repeats_words(record: Record) -> bool:
+    """Whether the record is recombined from others. Counting its words would make every rare word seem frequent."""
+    return is_generated(record) and str(record.extra["generator"]).startswith(RECOMBINING)
 
 
 class RelationTask(Task):
@@ -36,7 +42,7 @@ class RelationTask(Task):
     def learn_vocabulary(records: Sequence[Record], config: Config) -> Vocabulary:
         pairing = Pairing.learn(records, config.data)
         examples = pairing.examples(records, config.data.negatives)
-        pairs = ((record, relation.args) for record, relation in examples)
+        pairs = ((record, relation.args) for record, relation in examples if not _repeats_words(record))
         trained = Counter(relation.label for _, relation in examples if relation.label)
         annotated = Counter(relation.label for _, relation in pairing.examples(originals(records), 0))
         labels = sorted(trained)

@@ -30,7 +30,7 @@ SMOKE = sentence(
 
 
 def generated(name, records, seed=0, **settings):
-    tools = Tools(CocoConfig(check="none", workers=1, **settings), seed, examples=examples(records))
+    tools = Tools(CocoConfig(check="none", workers=1, **settings), seed, examples=examples(records), negative="none")
     return tools.examples, generate(GENERATORS[name], tools, list)[0]
 
 
@@ -49,6 +49,40 @@ def test_a_core_takes_the_frame_of_a_core_of_its_shape():
 def test_a_core_that_is_negated_from_outside_neither_moves_nor_gives_its_frame():
     negated = dataclasses.replace(SMOKE, text=SMOKE.text.replace("Sadly", "Never"), tokens=["Never", *SMOKE.tokens[1:]])
     assert parts_of(examples([negated])[0]) is None and parts_of(examples([SMOKE])[0])
+
+
+def founding(before, first, verb, second, label):
+    """`before` is a main clause of two words, from which the rest hangs."""
+    subject, main = before.split()
+    words = f"{subject}/PRP/1/nsubj {main}/VBD/1/ROOT {first}/NE/3/nsubj {verb}/VBD/1/ccomp {second}/NE/3/dobj"
+    return sentence(words, first, second, label)
+
+
+def test_a_frame_that_may_be_why_a_pair_is_negative_never_meets_a_positive_core():
+    records = [
+        founding("We know", "Ada", "founded", "Acme", "founder"),
+        founding("She said", "Bo", "founded", "Globex", "founder"),
+        founding("Courts denied", "Cy", "founded", "Initech", "none"),
+        founding("They heard", "Di", "visited", "Umbra", "none"),
+        founding("He wrote", "Ed", "sued", "Vale", "none"),
+    ]
+    assert {(record.text, record.relations[0].label) for _, record in generated("new_frame", records, donors=9)[1]} == {
+        ("She said Ada founded Acme", "founder"),
+        ("We know Bo founded Globex", "founder"),
+        ("He wrote Di visited Umbra", "none"),
+        ("They heard Ed sued Vale", "none"),
+    }
+    assert parts_of(examples([founding("Neither said", "Cy", "founded", "Initech", "founder")])[0]) is None
+
+
+@pytest.mark.parametrize(
+    ("tag", "in_use", "text"),
+    [("NN", ["hunde"], "Aber hunde"), ("NN", [], "Aber Hunde"), ("NE", ["hunde"], "Aber Hunde")],
+)
+def test_a_word_loses_its_capital_only_if_the_corpus_has_it_without(tag, in_use, text):
+    host = from_tokens("h", ["Aber", "sie"], [], heads=[1, 1], pos=["KON", "PPER"])
+    guest = from_tokens("g", ["Hunde"], [], heads=[0], pos=[tag])
+    assert graft(Stretch(host, 1, 2), Stretch(guest, 0, 1), in_use).record.text == text
 
 
 def test_a_graft_keeps_both_texts_spacing_and_the_spans_beside_it():
@@ -90,6 +124,8 @@ def test_an_untyped_name_takes_the_parsers_type_and_a_nested_one_has_none():
     record = named("Ada left Upper Vale", (0, 1, "ENTITY"), (2, 4, "LOC"), (3, 4, "LOC"))
     record = dataclasses.replace(record, entity_tags=["PERSON", "O", "GPE", "GPE"])
     assert [type_of(record, index) for index in range(3)] == ["PERSON", None, None]
+    record = named("Vale visited Vale", (0, 1, "PER"), (2, 3, "LOC"))
+    assert [type_of(record, index) for index in range(2)] == [None, None]
 
 
 def test_renaming_keeps_every_relation_and_leaves_a_longer_name_whole():

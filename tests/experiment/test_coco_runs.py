@@ -141,30 +141,64 @@ def test_the_rivals_run_on_our_language_models(stage, flags, tiny_bert, tmp_path
         assert same == [each["generator"] == "cosy"] * 2
 
 
-def test_re_trains_on_recombined_records_by_default_without_spacy_and_can_go_on(flags, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "spacy", None)
-    command = [
+def light(flags):
+    return [
         "--config",
         "re:light",
         *without_thresholds(flags),
         "--config.train.cross_fit=2",
         "--config.mask.scope=none",
     ]
-    assert main([*command, "--workdir", str(first := tmp_path / "first")]) == 0
-    records = lines(first)
-    assert {each["generator"] for each in records} >= {"new_frame"} and not (first / "backbone").exists()
+
+
+@pytest.fixture(scope="module")
+def recombined(flags, tmp_path_factory):
+    """A run of `re:light` without spaCy. It was first stopped after generating, under another batch size."""
+    folder = tmp_path_factory.mktemp("recombined")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "spacy", None)
+        assert main(["augment", *light(flags), "--config.train.batch_size=512", "--workdir", str(folder)]) == 0
+        assert main([*light(flags), "--workdir", str(folder)]) == 0
+    return folder
+
+
+def test_re_trains_on_recombined_records_by_default(recombined):
+    records = lines(recombined)
+    assert {each["generator"] for each in records} >= {"new_frame"} and not (recombined / "backbone").exists()
     assert len({each["id"] for each in records}) == len(records)
     assert all(each["relations"][0]["label"] == each["source"]["relations"][0]["label"] for each in records)
-    assert (first / "counterfactuals.html").read_text().count("<ins>") == len(records) + 1 + sum(
-        len(edit["tokens"]) for each in records for edit in each["edits"]
-    )
-    assert len(cfie_jax.read(first / "predictions/out_of_fold.jsonl", "re")) == 64
-    assert main([*command, "--workdir", str(tmp_path / "next"), f"--config.train.start_from={first}"]) == 0
-    assert {each["source"]["id"] for each in lines(tmp_path / "next")} <= {f"s{number}" for number in range(64)}
+    assert len(cfie_jax.read(recombined / "predictions/out_of_fold.jsonl", "re")) == 64
 
-    judged = ["augment", *command, "--config.coco.judges=2", "--workdir"]
-    assert main([*judged, str(tmp_path / "judged"), "--model", str(first)]) == 0
-    steps = json.loads((tmp_path / "judged/counterfactuals.json").read_text())["steps"]["new_frame"]
+
+def test_recombined_records_make_no_word_frequent(recombined):
+    records = cfie_jax.read(recombined / "counterfactuals.jsonl", "re")
+    config, source = relation_config(), relation_records([5] * 3)
+    assert learn_vocabulary(source + records, config).words == learn_vocabulary(source, config).words
+
+
+def test_reviewed_records_in_another_run_are_not_generated_again(recombined, flags, tmp_path):
+    kept = {each["generator"]: each for each in lines(recombined)}.values()
+    (tmp_path / "reviewed.jsonl").write_text("".join(json.dumps(each) + "\n" for each in kept))
+    reviewed = f"--config.data.augment={tmp_path / 'reviewed.jsonl'}"
+    assert main(["augment", *light(flags), reviewed, "--workdir", str(tmp_path / "run")]) == 0
+    assert lines(tmp_path / "run") == []
+
+
+def test_a_run_that_goes_on_generates_only_from_the_pairs_that_it_trains_on(recombined, flags, tmp_path):
+    related = [each for each in relation_records([8] * 40, seed=5) if each.relations[0].label != "no_relation"]
+    assert any(len(each.spans) > 2 for each in related)
+    write_records(tmp_path / "new.jsonl", [dataclasses.replace(each, id=f"new-{each.id}") for each in related])
+    settings = {"data.train": tmp_path / "new.jsonl", "train.start_from": recombined, "train.replay": "false"}
+    command = ["augment", *(word for word in light(flags) if not word.startswith("--config.data.dir"))]
+    command += [f"--config.{key}={value}" for key, value in settings.items()]
+    assert main([*command, "--workdir", str(tmp_path / "run")]) == 0
+    assert {each["relations"][0]["label"] for each in lines(tmp_path / "run")} == {"holds", "knows"}
+
+
+def test_the_members_of_a_cross_fitted_model_are_the_judges(recombined, flags, tmp_path):
+    command = ["augment", *light(flags), "--config.coco.judges=2", "--model", str(recombined)]
+    assert main([*command, "--workdir", str(tmp_path)]) == 0
+    steps = json.loads((tmp_path / "counterfactuals.json").read_text())["steps"]["new_frame"]
     assert 0 < steps["agreed on"] < steps["candidates"]
 
 
@@ -180,6 +214,7 @@ def test_judges_need_a_cross_fitted_backbone(stage, flags, tmp_path, capsys):
         ("re", ("new_frame", "new_names")),
         ("re:duplicates", ("new_frame", "new_names")),
         ("re:coco", ("synco", "semco")),
+        ("re:coco,light", ("synco", "semco")),
         ("re:cgcn", ()),
         ("semeval:best", ()),
         ("semeval:duplicates", ("synco", "semco")),
