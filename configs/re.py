@@ -2,15 +2,13 @@
 
 cfie --config re --config.data.train=export.json          the recipe best, on a frozen BERT
 cfie --config re:light --config.data.train=export.json    CFIE's own classifier, which needs no encoder
-
-Both also train on generated examples. `--config.coco.generators=` turns that off.
 """
 
 from ml_collections import ConfigDict
 
 from cfie_jax import load_config
-from cfie_jax.config.relation_variants import GENERATING, RELATION_SYSTEMS, for_relations
-from cfie_jax.config.variants import LIGHT, changing, for_own_files
+from cfie_jax.config.relation_variants import RELATION_SYSTEMS, for_relations
+from cfie_jax.config.variants import LIGHT, for_own_files
 
 
 def get_config() -> ConfigDict:
@@ -20,10 +18,5 @@ def get_config() -> ConfigDict:
     return config
 
 
-def _generating(config: ConfigDict) -> None:
-    if not config.coco.generators:
-        GENERATING["recombine"](config)
-
-
-VARIANTS = {"best": changing(RELATION_SYSTEMS["best"], _generating), "light": changing(LIGHT, _generating)}
+VARIANTS = {"light": LIGHT}
 RECIPES = ("best", "light", *RELATION_SYSTEMS)

@@ -43,7 +43,7 @@ from cfie_jax.pretrained.vectors import load_vectors
 from cfie_jax.reporting.counterfactuals import review_page
 from cfie_jax.rivals.gan import COUNTERFACTUAL_GAN
 from cfie_jax.rivals.gyc import GYC
-from cfie_jax.support.messages import CfieError, inform, some
+from cfie_jax.support.messages import CfieError, inform, some, warn
 from cfie_jax.syntax.annotate import annotate
 
 ALL_GENERATORS = GENERATORS | {"gyc": GYC, "counterfactual_gan": COUNTERFACTUAL_GAN}
@@ -157,7 +157,7 @@ def with_generated(corpus: Corpus, config: Config, folder: RunFolder) -> Corpus:
     An edit may make a text that dev or test has, and such a record is left out. A benchmark's own overlap is kept.
     """
     if not (records := folder.read_generated()):
-        inform(f"{folder}/{GENERATED_RECORDS} is empty, so the model is trained on the original data alone.")
+        warn(f"{folder}/{GENERATED_RECORDS} is empty, so the model is trained on the original data alone.")
     records = hosts.from_leader(partial(annotate, records, config, GENERATED_RECORDS))
     train, held = corpus.splits["train"], corpus.splits["dev"] + corpus.splits.get("test", [])
     kept = without(records, without(held, train) if config.data.is_benchmark else held, train)

@@ -144,7 +144,7 @@ def test_the_rivals_run_on_our_language_models(stage, flags, tiny_bert, tmp_path
 def light(flags):
     return [
         "--config",
-        "re:light",
+        "re:light,recombine",
         *without_thresholds(flags),
         "--config.train.cross_fit=2",
         "--config.mask.scope=none",
@@ -153,7 +153,7 @@ def light(flags):
 
 @pytest.fixture(scope="module")
 def recombined(flags, tmp_path_factory):
-    """A run of `re:light` without spaCy. It was first stopped after generating, under another batch size."""
+    """A run with `recombine`, without spaCy. It was first stopped after generating, under another batch size."""
     folder = tmp_path_factory.mktemp("recombined")
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "spacy", None)
@@ -162,7 +162,7 @@ def recombined(flags, tmp_path_factory):
     return folder
 
 
-def test_re_trains_on_recombined_records_by_default(recombined):
+def test_recombining_needs_no_backbone_and_keeps_the_labels(recombined):
     records = lines(recombined)
     assert {each["generator"] for each in records} >= {"new_frame"} and not (recombined / "backbone").exists()
     assert len({each["id"] for each in records}) == len(records)
@@ -211,12 +211,9 @@ def test_judges_need_a_cross_fitted_backbone(stage, flags, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("name", "generators"),
     [
-        ("re", ("new_frame", "new_names")),
-        ("re:duplicates", ("new_frame", "new_names")),
-        ("re:coco", ("synco", "semco")),
+        ("re", ()),
+        ("re:recombine,duplicates", ("new_frame", "new_names")),
         ("re:coco,light", ("synco", "semco")),
-        ("re:cgcn", ()),
-        ("semeval:best", ()),
         ("semeval:duplicates", ("synco", "semco")),
         ("semeval:closs,duplicates", ("closs",)),
     ],
