@@ -52,7 +52,6 @@ SETTINGS = {
     "tenth": Setting("semeval:palstm", tenth_scored_on="test"),
     "webnlg": Setting("webnlg:palstm"),
     "crossre": Setting("crossre:palstm,out_of_domain", {"data.pairs": "listed"}),
-    "best": Setting("re", {"data.negative_label": "Other", "model.bert_precision": "bf16"}, SYSTEMS[1:], 2, "test"),
 }
 
 

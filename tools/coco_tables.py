@@ -75,15 +75,6 @@ def augmentation() -> str:
     return f"{table}\n\nThese are PA-LSTM's test scores with seeds 0, 1 and 2, on {hardware(tenth)}."
 
 
-def augmentation_best() -> str:
-    systems = _by_name(read("augmentation-best")["systems"])
-    rows = [
-        [title, *(mean_and_deviation(systems[name]["figures"][figure]) for figure in ("macro_f1", "micro_f1"))]
-        for name, title in (("backbone", "Alone"), ("recombine", "`recombine`"))
-    ]
-    return markdown(["`best` on the tenth, two seeds", "MF1", "Micro-F1"], rows)
-
-
 def _verdicts(group: Sequence[Sequence[Any]]) -> list[str]:
     """The number of records that were read, and the percentages that were grammatical, rightly labelled, and both."""
     passed = zip(*((grammatical, right, grammatical and right) for _, grammatical, right in group), strict=True)
@@ -134,7 +125,8 @@ def name_bias() -> str:
         variant, tuned_on = same[0]["variant"], same[0]["tuned_on"].replace("_", " ")
         alphas = ", ".join(f"{row['values']['alpha']:g}" for row in same if "alpha" in row["values"])
         scores = [f"{row['scores'][split]['macro_f1']:.1f}" for row in same for split in ("test", "swapped_test")]
-        rows.append([f"`{variant}`, tuned on {tuned_on}", *scores, alphas])
+        if alphas or tuned_on == "dev":  # The other rules have nothing to tune where there is no negative label.
+            rows.append([f"`{variant}`" + f", tuned on {tuned_on}" * bool(alphas), *scores, alphas])
     table = markdown(["Macro-F1", "WebNLG", "Swapped", "NYT24", "Swapped", "Their alphas"], rows)
     return f"{table}\n\nThese are test scores with seed 0, on {hardware(corpora[0])}."
 
@@ -144,7 +136,6 @@ COCO_TABLES: dict[str, Callable[[], str]] = {
     "coco-quality": coco_quality,
     "coco-speed": coco_speed,
     "augmentation": augmentation,
-    "augmentation-best": augmentation_best,
     "reading": reading,
     "tries": tries,
     "generators": generators,

@@ -210,6 +210,7 @@ def semeval() -> str:
             *(replace(score, note=" on MiniLM") for score in with_backbone("rbert", "semeval-coco-rbert")),
         ],
         "Each generator, one seed": generators,
+        "Two rivals, one seed": with_backbone("palstm", "semeval-coco-closs", "semeval-coco-gan"),
     }
     figures = ("few.macro_f1", "macro_f1", "micro_f1", "official.macro_f1")
     return corpus_table(groups, figures, "official.macro_f1", "semeval")
