@@ -74,7 +74,7 @@ def on_swapped_names(setting: Setting, workdir: Path) -> dict[str, Any]:
     """Scores the trained systems on the test split with swapped names, in the layout of comparison.json."""
     config = resolve(setting.config, setting.overrides)
     records, share = with_swapped_names(load_splits(config)["test"], config)
-    rows, draws = [], []
+    rows, draws = list[dict[str, Any]](), []
     for system in (parse_system(text, setting.config, setting.overrides) for text in setting.systems):
         summaries, resampled = [], []
         for seed in range(setting.seeds):

@@ -70,8 +70,8 @@ def main() -> None:
         compare(name, {"score.test": "false"}, ["x_only"], 1, workdir)
     except subprocess.CalledProcessError as error:
         parser.exit(error.returncode)
-    figures = {"format": 1, "command": f"python -m benchmarks.name_bias {flags.corpus}", "machine": machine("spacy")}
-    figures |= measure(name, load_model(workdir / "systems/x_only/seed0"))
+    header = {"format": 1, "command": f"python -m benchmarks.name_bias {flags.corpus}", "machine": machine("spacy")}
+    figures: dict[str, Any] = header | measure(name, load_model(workdir / "systems/x_only/seed0"))
     if flags.json:
         write_json(flags.json, figures, indent=None)
     print(*figures["rows"], sep="\n")

@@ -28,7 +28,7 @@ Member-Collection, Message-Topic and Product-Producer.
 class Group(NamedTuple):
     run: str
     """A run's folder within the workdir."""
-    count: int
+    size: int
 
 
 GROUPS = {
@@ -50,7 +50,7 @@ def shuffled(workdir: Path) -> list[tuple[str, Record]]:
     rng, lines = random.Random(0), []
     for name, group in GROUPS.items():
         records = RunFolder(absolute(workdir / group.run)).read_generated()
-        lines += [(name, record) for record in rng.sample(records, min(group.count, len(records)))]
+        lines += [(name, record) for record in rng.sample(records, min(group.size, len(records)))]
     return rng.sample(lines, len(lines))
 
 

@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
 def _outcome(example: Example, edits: Edits, row: np.ndarray, tools: Tools) -> Outcome:
     assert tools.backbone is not None
     gold = float(row[tools.backbone.labels.index(example.label)])
-    return Outcome(edits, str(tools.backbone.labels[row.argmax()]), gold, float(row.max()) - gold)
+    return Outcome(edits, str(tools.backbone.labels[int(row.argmax())]), gold, float(row.max()) - gold)
 
 
 def _outcomes(

@@ -73,6 +73,7 @@ def graft(host: Stretch, guest: Stretch, in_use: Collection[str] = ()) -> Graft:
         columns[name] = ours and theirs and [*ours[: host.start], *theirs[guest.start : guest.end], *ours[host.end :]]
     if columns["deprels"] and old.deprels:
         columns["deprels"][guest.top - guest.start + host.start] = old.deprels[host.top]
+    columns["heads"] = _heads(host, guest)
     record = dataclasses.replace(
         old,
         text=text,
@@ -80,7 +81,7 @@ def graft(host: Stretch, guest: Stretch, in_use: Collection[str] = ()) -> Graft:
         spans=spans,
         relations=(),
         sentence_starts=old.sentence_starts and [at + shift * (at >= host.end) for at in old.sentence_starts],
-        **columns | {"heads": _heads(host, guest)},
+        **columns,
     )
     host_spans, guest_spans = ({old: new for new, old in enumerate(*each)} for each in ((kept,), (brought, len(kept))))
     return Graft(repair_record(record), host_spans, guest_spans)

@@ -142,7 +142,7 @@ class Gyc:
 
     def _encoded(self, example: Example) -> list[tuple[int, int]]:
         """Returns each piece with its entry of `Batch.words`. A long text is cut around its first argument."""
-        encoded, first_argument = [], 0
+        encoded, first_argument = list[tuple[int, int]](), 0
         for word, text in enumerate(_spaced_words(example)):
             first_argument = len(encoded) if word == min(example.fixed) else first_argument
             is_free = word not in example.fixed and _is_word(text)
