@@ -138,6 +138,5 @@ COCO_TABLES: dict[str, Callable[[], str]] = {
     "augmentation": augmentation,
     "reading": reading,
     "tries": tries,
-    "generators": generators,
     "name-bias": name_bias,
 }

@@ -3,7 +3,7 @@
 # ruff: noqa: RUF009  # `setting` returns a dataclass field.
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -32,7 +32,11 @@ _DONORS, _COPIES = generator(*_WITH_DONORS), generator(*RECOMBINING)
 
 @dataclass(frozen=True)
 class CocoConfig:
-    generators: Distinct[GeneratorName] = setting((), "Any [generators](coco.md#generators)", requires=[RELATIONS])
+    generators: Distinct[GeneratorName] = setting(
+        (),
+        "Any [generators](coco.md#generators): " + ", ".join(f"`{name}`" for name in get_args(GeneratorName)),
+        requires=[RELATIONS],
+    )
     sample: NonNegativeInt = setting(0, "Edit only this many sentences. Donors still come from all. 0: all", GENERATES)
     donors: PositiveInt = setting(3, "The donors drawn per record", generator(*_WITH_DONORS, "new_frame"))
     nearest: bool = setting(False, "Take the donor with the nearest argument vectors, of up to 2,048", _DONORS)

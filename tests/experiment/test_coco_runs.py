@@ -131,11 +131,11 @@ def test_the_rivals_run_on_our_language_models(stage, flags, tiny_bert, tmp_path
     command = ["augment", "--config", "re:cgcn", "--workdir", str(tmp_path), "--model", str(stage / "backbone")]
     command += without_thresholds(flags)
     settings = {"generators": "sem_ba,rm_rep_ct,cosy,closs,gyc", "masked_lm": tiny_bert, "mover_score": 0}
-    settings |= {"language_model": save_tiny_gpt2(tmp_path_factory.mktemp("gpt2")), "sample": 16, "max_perplexity": 99}
+    settings |= {"language_model": save_tiny_gpt2(tmp_path_factory.mktemp("gpt2")), "sample": 56, "max_perplexity": 99}
     assert main([*command, *(f"--config.coco.{key}={value}" for key, value in settings.items())]) == 0
     records = lines(tmp_path)
     assert {each["generator"] for each in records} >= {"rm_rep_ct", "cosy", "closs", "gyc"}
-    assert len({each["source"]["text"] for each in records}) == 16
+    assert len({each["source"]["text"] for each in records}) == 56
     for each in records:
         same = [each[key] == each["source"][key] for key in ("tokens", "relations")]
         assert same == [each["generator"] == "cosy"] * 2
