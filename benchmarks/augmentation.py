@@ -4,7 +4,6 @@ The runs are those of `cfie compare`, so an interrupted measurement carries on. 
 """
 
 import argparse
-import statistics
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +18,7 @@ from benchmarks.swapped_names import with_swapped_names
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import write_records
 from cfie_jax.corpus.splits import load_splits, sample
-from cfie_jax.experiment.comparison import DRAWS, parse_system
+from cfie_jax.experiment.comparison import DRAWS, over_seeds, parse_system
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.support.files import absolute, write_json
@@ -84,18 +83,13 @@ def on_swapped_names(setting: Setting, workdir: Path) -> dict[str, Any]:
             summaries.append(scorer.summary(predicted))
             resampled.append(scorer.resampled(predicted, DRAWS)["macro_f1"])
         draws.append(np.mean(resampled, axis=0))
-        figures = {name: _over_seeds([each[name] for each in summaries]) for name in ("macro_f1", "micro_f1")}
+        figures = {name: over_seeds([each[name] for each in summaries]) for name in ("macro_f1", "micro_f1")}
         rows.append({"name": system.name, "figures": figures})
         if len(rows) > 1:
             low, high = np.percentile(draws[-1] - draws[0], [2.5, 97.5]).round(2).tolist()
             gain = round(figures["macro_f1"]["mean"] - rows[0]["figures"]["macro_f1"]["mean"], 2)
             rows[-1]["gain"] = {"macro_f1": {"mean": gain, "low": low, "high": high}}
     return {"arguments_swapped": share, "systems": rows}
-
-
-def _over_seeds(values: Sequence[float]) -> dict[str, Any]:
-    mean, spread = statistics.mean(values), statistics.stdev(values)
-    return {"mean": round(mean, 2), "spread": round(spread, 2), "seeds": [round(value, 2) for value in values]}
 
 
 def main() -> None:

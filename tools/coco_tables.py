@@ -9,7 +9,7 @@ from tools.table_parts import Row, gain_and_interval, hardware, markdown, mean_a
 def coco_thresholds() -> str:
     files = ("semeval-coco-thresholds", "semeval-coco-dev")
     rows = []
-    for name, system in {system["name"]: system for file in files for system in read(file)["systems"]}.items():
+    for name, system in _by_name([system for file in files for system in read(file)["systems"]]).items():
         generators = system["generated"][0].values() if "generated" in system else ()
         counts = [sum(steps[key] for steps in generators) for key in ("candidates", "kept")]
         official = mean_and_deviation(system["figures"]["official.macro_f1"])
@@ -49,8 +49,8 @@ def _by_name(systems: Sequence[Mapping[str, Any]]) -> dict[str, Mapping[str, Any
     return {system["name"]: system for system in systems}
 
 
-def _macro_f1(system: Mapping[str, Any] | None) -> str:
-    return mean_and_deviation(system and system["figures"]["macro_f1"])
+def _macro_f1(system: Mapping[str, Any]) -> str:
+    return mean_and_deviation(system["figures"]["macro_f1"])
 
 
 def augmentation() -> str:

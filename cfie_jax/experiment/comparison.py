@@ -183,16 +183,20 @@ def _unfinished(runs: Sequence[Run], split: str) -> list[Run]:
     return [(config, folder) for config, folder in runs if split not in folder.read_metrics()]
 
 
+def over_seeds(values: Sequence[Any]) -> dict[str, Any]:
+    """Returns a figure as comparison.json has it. If any seed's value is None, so are the mean and the spread."""
+    if None in values:
+        return {"mean": None, "spread": None, "seeds": values}
+    return {
+        "mean": round(statistics.mean(values), 2),
+        "spread": round(statistics.stdev(values), 2) if len(values) > 1 else None,
+        "seeds": [round(each, 2) for each in values],
+    }
+
+
 def _row(system: System, runs: Sequence[Mapping[str, Any]], split: str) -> dict[str, Any]:
     def figure(name: str) -> dict[str, Any]:
-        values = [figure_in(run[split][run["rule"]], name) for run in runs]
-        if None in values:
-            return {"mean": None, "spread": None, "seeds": values}
-        return {
-            "mean": round(statistics.mean(values), 2),
-            "spread": round(statistics.stdev(values), 2) if len(values) > 1 else None,
-            "seeds": [round(each, 2) for each in values],
-        }
+        return over_seeds([figure_in(run[split][run["rule"]], name) for run in runs])
 
     report = runs[0][split][runs[0]["rule"]]
     of_pairs = "accuracy" in report
