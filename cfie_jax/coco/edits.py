@@ -1,7 +1,7 @@
 """Edits that replace tokens of an example. Applying them moves the spans and repairs the tree."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from cfie_jax.coco.examples import Example
@@ -41,15 +41,25 @@ class Candidate(NamedTuple):
     """Which of its source's records this is a candidate for."""
 
 
+def is_name(tag: str) -> bool:
+    """Returns whether the POS tag is a proper noun's, in the Penn, universal, German or Chinese tag set."""
+    return tag.startswith(("NNP", "PROPN")) or tag in ("NE", "NR")
+
+
+def in_mid_sentence(word: str, tag: str, in_use: Collection[str]) -> str:
+    """Returns a sentence's first word in lower case, if that form is `in_use` and the word is not tagged as a name."""
+    return word.lower() if word.istitle() and word != "I" and word.lower() in in_use and not is_name(tag) else word
+
+
 def transplant(source: Example, start: int, end: int, donor: Example, first: int, last: int) -> Edit:
     """Returns the edit that puts the donor's tokens [first, last) in place of [start, end), with fitting capitals."""
     words = []
     for at, head in enumerate(donor.heads[first:last], first):
         inner_head = head - first if first <= head < last and head != at else None
         words.append(Word(donor.record.tokens[at], donor.pos[at], donor.deprels[at], inner_head))
-    text, is_name = words[0].text, words[0].pos.startswith(("NNP", "PROPN"))
-    if first == donor.sentence_of(first)[0] and text.istitle() and text != "I" and not is_name:
-        text = text.lower()
+    text = words[0].text
+    if first == donor.sentence_of(first)[0]:
+        text = in_mid_sentence(text, words[0].pos, donor.lowered)
     if start == source.sentence_of(start)[0] and source.record.tokens[start][:1].isupper():
         text = text[:1].upper() + text[1:]
     return Edit(start, end, (words[0]._replace(text=text), *words[1:]))

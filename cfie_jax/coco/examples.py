@@ -23,6 +23,8 @@ class Example:
     labels: frozenset[str]
     whole_length: int
     """How many tokens the record has that it was cut from."""
+    lowered: frozenset[str]
+    """The lower-case forms of its sentences' first words, where the corpus has them too."""
 
     @cached_property
     def ranges(self) -> list[tuple[int, int]]:
@@ -65,7 +67,9 @@ def examples_of(records: Sequence[Record], pairing: Pairing, negatives: float) -
     examples: list[Example] = []
     origins, excerpts, listed = [], {}, {id(record): pairing.listed(record) for record in records}
     offsets = {id(record): token_offsets(record.text, record.tokens) for record in records if record.sentences()[1:]}
-    for record, relation in pairing.examples(list(filterfalse(is_generated, records)), negatives):
+    originals = list(filterfalse(is_generated, records))
+    in_use = {word for record in originals for word in record.tokens}
+    for record, relation in pairing.examples(originals, negatives):
         label = relation.label or pairing.negative
         assert label is not None
         ranges = [record.spans[index].token_range for index in relation.args]
@@ -76,7 +80,8 @@ def examples_of(records: Sequence[Record], pairing: Pairing, negatives: float) -
         context, new_index = excerpts[key]
         args = tuple(new_index[index] for index in relation.args)
         labels = frozenset([label, *listed[id(record)].get(relation.args, ())])
-        examples.append(Example(len(examples), context, args, label, labels, len(record.tokens)))
+        lowered = frozenset(record.tokens[start].lower() for start, _ in sentences) & in_use
+        examples.append(Example(len(examples), context, args, label, labels, len(record.tokens), lowered))
         origins.append(Origin(record, relation.args, sentences[0][0]))
     return examples, origins
 

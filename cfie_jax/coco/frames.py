@@ -109,7 +109,7 @@ def _donors(parts: Mapping[int, Parts], tools: Tools) -> dict[int, Sequence[int]
 def _new_frame(jobs: Sequence[Job], tools: Tools, counts: Counter[str]) -> Iterator[Candidate]:
     rng = np.random.default_rng([tools.seed, 6])
     parts = {example.number: found for example in tools.examples if (found := parts_of(example))}
-    in_use, donors = {word for example in tools.examples for word in example.record.tokens}, _donors(parts, tools)
+    donors = _donors(parts, tools)
     sources = [job.source for job in jobs if job.source.number in donors]
     counts[FITS] += len(sources)
     for source, copy in draws(sources, tools, rng):
@@ -117,7 +117,7 @@ def _new_frame(jobs: Sequence[Job], tools: Tools, counts: Counter[str]) -> Itera
         for donor in (alike[at] for at in rng.integers(len(alike), size=tools.config.donors)):
             hole = parts[donor].hole
             if hole.record.text != core.record.text and _around(hole) != _around(core):
-                record, _, spans = graft(hole, core, in_use)
+                record, _, spans = graft(hole, core, source.lowered)
                 before, after = _around(hole)
                 edits = (as_edit(0, core.start, before), as_edit(core.end, len(source.heads), after))
                 record = with_pair(record, source, [spans[index] for index in source.args], source.label)

@@ -4,14 +4,9 @@ import dataclasses
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from cfie_jax.coco.edits import Edit, Word, joined
+from cfie_jax.coco.edits import Edit, Word, in_mid_sentence, joined
 from cfie_jax.corpus.records import COLUMNS, Record, Span, token_offsets
 from cfie_jax.syntax.trees import OUTSIDE, repair_record
-
-
-def is_name(tag: str) -> bool:
-    """Returns whether the POS tag is a proper noun's, in the Penn, universal, German or Chinese tag set."""
-    return tag.startswith(("NNP", "PROPN")) or tag in ("NE", "NR")
 
 
 class Stretch(NamedTuple):
@@ -95,8 +90,8 @@ def as_edit(start: int, end: int, tokens: Sequence[str]) -> Edit:
 def _with_fitting_capital(host: Stretch, guest: Stretch, in_use: Collection[str]) -> list[str]:
     """Returns the guest's words. A common word gains a capital at a sentence's start, and loses it elsewhere."""
     (first, *others), tag = guest.tokens, (guest.record.pos or {guest.start: ""})[guest.start]
-    if _begins_sentence(guest) and first.istitle() and first != "I" and first.lower() in in_use and not is_name(tag):
-        first = first.lower()
+    if _begins_sentence(guest):
+        first = in_mid_sentence(first, tag, in_use)
     if _begins_sentence(host) and host.tokens[0][:1].isupper() and first.islower():
         first = first[:1].upper() + first[1:]
     return [first, *others]

@@ -12,8 +12,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from cfie_jax.coco.edits import Candidate, with_pair
-from cfie_jax.coco.grafting import Stretch, as_edit, graft, is_name
+from cfie_jax.coco.edits import Candidate, is_name, with_pair
+from cfie_jax.coco.grafting import Stretch, as_edit, graft
 from cfie_jax.coco.quotas import draws
 from cfie_jax.coco.tools import Generator, Job, Tools
 from cfie_jax.corpus.records import UNTYPED, Record

@@ -17,7 +17,7 @@ from cfie_jax.coco import generation
 from cfie_jax.coco.centrality import centralities
 from cfie_jax.coco.closs import by_shapley_value
 from cfie_jax.coco.donors import NO_DONOR, choose_donors
-from cfie_jax.coco.edits import Edit, Word, apply
+from cfie_jax.coco.edits import Edit, Word, apply, transplant
 from cfie_jax.coco.examples import examples_of
 from cfie_jax.coco.generation import GENERATORS, as_record, generate, propose, sources_of
 from cfie_jax.coco.mover import mover_score
@@ -29,7 +29,7 @@ from cfie_jax.corpus.records import GRAPH, from_relations, from_tokens, write_re
 from cfie_jax.pretrained.vectors import Vectors
 from cfie_jax.syntax.trees import repair_record
 from tests.builders import random_tree, random_vectors, relation_records
-from tests.coco.examples import BOTTLE, FLOOD, GRAPES, LETTER, WINE, Guesser, Keyword, documents, examples
+from tests.coco.examples import BOTTLE, FLOOD, GRAPES, LETTER, WINE, Guesser, Keyword, documents, examples, sentence
 
 LOOSE = CocoConfig(tdt=9, fst=-1, sst=-1, workers=1)
 
@@ -82,6 +82,19 @@ def test_synco_makes_the_papers_decisions():
         "They drank wine produced from wineries",
     ]
     assert not texts("synco", [WINE, GRAPES], dataclasses.replace(config, fst=0.99))
+
+
+@pytest.mark.parametrize(
+    ("first", "moved"), [("Dort/ADV", "dort"), ("Hunde/NN", "Hunde"), ("Klein/NE", "Klein"), ("Klein/ADJD", "klein")]
+)
+def test_a_donors_first_word_keeps_its_capital_if_it_is_a_name_or_always_has_one(first, moved):
+    source, donor = examples(
+        [
+            sentence("Ada/NE/1/sb wirkt/VVFIN/1/ROOT dort/ADV/1/mo klein/ADJD/1/pd", "Ada", "klein", "wirkt"),
+            sentence(f"{first}/1/mo sieht/VVFIN/1/ROOT Bo/NE/1/sb Cy/NE/1/oa", "Bo", "Cy", "sieht"),
+        ]
+    )
+    assert transplant(source, 2, 3, donor, 0, 1).words[0].text == moved
 
 
 def test_semco_replaces_the_path_whatever_its_length():
