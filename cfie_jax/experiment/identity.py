@@ -52,8 +52,8 @@ def training_config(config: Config) -> Config:
     )
 
 
-def differences(stored: Mapping[str, Any], config: Config, hashes: Mapping[str, str]) -> list[str]:
-    """Returns how the run of a `stored` config.json differs from this one, in words.
+def differences(stored: Mapping[str, Any], config: Config, hashes: Mapping[str, str]) -> dict[str, str]:
+    """Returns how the run of a `stored` config.json differs from this one, in words, for each key or hash that does.
 
     Until the corpus is prepared, `hashes` lacks those of the pretrained parts, and only the given ones are compared.
     """
@@ -63,9 +63,10 @@ def differences(stored: Mapping[str, Any], config: Config, hashes: Mapping[str, 
     keys = [key for key in ours if theirs[key] != ours[key] and not lacking(key, config)]
     names = sorted(hashes.keys() | stored["data"].keys()) if "vectors" in hashes else list(hashes)
     names = [name for name in names if name != GENERATED or name in hashes.keys() & stored["data"].keys()]
-    return [f"{key} is {theirs[key]} there and {ours[key]} here" for key in keys] + [
-        _DIFFERS.get(name, f"the {name} data differs") for name in names if hashes.get(name) != stored["data"].get(name)
-    ]
+    names = [name for name in names if hashes.get(name) != stored["data"].get(name)]
+    return {key: f"{key} is {theirs[key]} there and {ours[key]} here" for key in keys} | {
+        name: _DIFFERS.get(name, f"the {name} data differs") for name in names
+    }
 
 
 def _fixed_settings(config: Config) -> dict[str, Any]:

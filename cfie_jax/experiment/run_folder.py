@@ -19,7 +19,7 @@ from cfie_jax.corpus.records import Record, write_records
 from cfie_jax.corpus.splits import SplitCorpus, split_corpus
 from cfie_jax.devices import hosts, timings
 from cfie_jax.evaluation import metrics
-from cfie_jax.experiment.identity import DATA_FILES, GENERATED, data_hashes, differences
+from cfie_jax.experiment.identity import DATA_FILES, GENERATED, START, data_hashes, differences
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import save_model
 from cfie_jax.support.files import absolute, is_remote, read_versioned, write_bytes, write_json, writing
@@ -34,7 +34,7 @@ SPLITTER = 2
 CONFIG, METRICS, REPORT = "config.json", "metrics.json", "report.html"
 GENERATED_RECORDS, GENERATION_COUNTS, REVIEW_PAGE = (f"counterfactuals.{end}" for end in ("jsonl", "json", "html"))
 _BOOKKEEPING = (CONFIG, ".lock", "tensorboard")
-_AFTER_GENERATING = ("model.", "mask.", "train.", "rules.", "score.", f"the {GENERATED} data")
+_AFTER_GENERATING = ("model.", "mask.", "train.", "rules.", "score.", GENERATED, START)
 _RESULTS = sorted({"model.json", *(name.partition("/")[0].rstrip("*") for name in RUN_FILES)} - {*_BOOKKEEPING})
 
 P = ParamSpec("P")
@@ -159,8 +159,8 @@ class RunFolder:
         """A run that has only generated its records may still be trained in any way, and on any part of them."""
         unlike = differences(stored, config, hashes)
         if unlike and _left_nothing(self.path, but=(GENERATED_RECORDS, GENERATION_COUNTS, REVIEW_PAGE)):
-            return [each for each in unlike if not each.startswith(_AFTER_GENERATING)]
-        return unlike
+            return [words for key, words in unlike.items() if not key.startswith(_AFTER_GENERATING)]
+        return list(unlike.values())
 
     def _earlier_run(self) -> dict[str, Any]:
         """Returns the config.json of a run that has left work here, or an empty dictionary."""
