@@ -138,5 +138,6 @@ COCO_TABLES: dict[str, Callable[[], str]] = {
     "augmentation": augmentation,
     "reading": reading,
     "tries": tries,
+    "generators": generators,
     "name-bias": name_bias,
 }
