@@ -54,12 +54,12 @@ def _macro_f1(system: Mapping[str, Any]) -> str:
 
 
 def augmentation() -> str:
-    tenth, webnlg = read("augmentation-tenth"), read("augmentation-webnlg")
+    tenth, webnlg, crossre = (read(f"augmentation-{name}") for name in ("tenth", "webnlg", "crossre"))
     settings = {
         "A tenth of SemEval": tenth,
         "WebNLG, for rare labels": webnlg,
         "WebNLG, with swapped names": webnlg["swapped_names"],
-        "CrossRE, out of domain": read("augmentation-crossre"),
+        "CrossRE, out of domain": crossre,
     }
     rows = []
     for title, results in settings.items():
@@ -72,7 +72,8 @@ def augmentation() -> str:
     table = markdown(
         ["Macro-F1", "Alone", "`duplicates`", "`recombine`", "Gain over `duplicates`", "Their micro-F1"], rows
     )
-    return f"{table}\n\nThese are PA-LSTM's test scores with seeds 0, 1 and 2, on {hardware(tenth)}."
+    machines = f"on {hardware(tenth)}, and for CrossRE on {hardware(crossre)}"
+    return f"{table}\n\nThese are PA-LSTM's test scores with seeds 0, 1 and 2, {machines}."
 
 
 def _verdicts(group: Sequence[Sequence[Any]]) -> list[str]:
