@@ -15,12 +15,9 @@ from pathlib import Path
 import cfie_jax
 from cfie_jax.corpus.records import Record
 from cfie_jax.inference.exporting import export
-from cfie_jax.inference.extractor import SMALL_REQUEST
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
-from cfie_jax.inference.predictor import Predictor
 from cfie_jax.support.environment import cache_folder
-from cfie_jax.syntax.annotate import annotate
 from cfie_jax.syntax.pipelines import locate
 
 
@@ -42,9 +39,7 @@ def measure(run: Path, count: int) -> str:
     texts = [Record(each.id, each.text, labelled=False) for each in tested]
     if model.config.task == "re":
         texts = [dataclasses.replace(each, labelled=False) for each in tested]
-    parsed = annotate(texts, model.config, "test", use_cache=False, scored=True)
-    # In the batch shapes that an Extractor takes, since others round differently.
-    expected = Predictor(model).predict(parsed, model.rules[model.rule], use_cache=False, ladder_up_to=SMALL_REQUEST)
+    expected = cfie_jax.load(run)(texts)
     with tempfile.TemporaryDirectory() as scratch:
         size, whole = export(run, scratch), whole_size(run, model)
         found = cfie_jax.load(scratch)(texts)

@@ -25,6 +25,7 @@ from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.support.files import write_json
 from cfie_jax.syntax.annotate import annotate
+from cfie_jax.syntax.needs import EVERYTHING
 
 CORPORA = {"webnlg": "webnlg", "nyt24": "nyt24:subset"}
 
@@ -47,7 +48,7 @@ def measure(name: str, model: Model) -> dict[str, Any]:
     config = resolve(name)
     given, splits, shares = load_splits(config), dict[str, Sequence[Record]](), {}
     for split in ("dev", "test"):
-        splits[split] = annotate(given[split], config, split)
+        splits[split] = annotate(given[split], config, split, EVERYTHING)
         splits[f"swapped_{split}"], shares[split] = with_swapped_names(given[split], config)
     rows = []
     for variant in ("x_only", "cfie", "less_names"):

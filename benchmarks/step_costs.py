@@ -49,7 +49,8 @@ def traced_steps(
         else ("counterfactual inference", Rule("cfie"))
     )
     runner = Runner(architecture, config.mask, model.widths, train.eval_batch_size, mesh)
-    batches = into_rows(np.resize(rows[rows >= 0], runner.batch_size), runner.batch_size, mesh.size)
+    count = runner.most_rows(shape.width) * mesh.size
+    batches = into_rows(np.resize(rows[rows >= 0], count), count, mesh.size)
     planned = (batches[0], shape_for(sentences, batches, schedule.rows(widest)[0], mesh.size))
     size, feed = (len(batches[0]), planned[1].width), Feed(sentences, mesh, forms)
     yield name, size, runner.step(RULES[rule.name].reads).trace(*runner.abstract_arguments(feed, planned))

@@ -40,7 +40,7 @@ PLOTTED = {"rare_macro_f1": "macro-F1, labels rare at the start", "macro_f1": "m
 def rare(run: Path, split: str) -> dict[str, Any]:
     """Chooses as the command does, but with cached parses and encoder states. The model reads no label."""
     model = load_model(run)
-    gold = annotate(load_splits(model.config)[split], model.config, split, scored=True)
+    gold = annotate(load_splits(model.config)[split], model.config, split, model.task.needs(), scored=True)
     predicted = Predictor(model).predict(gold, model.rules[model.rule], threshold=THRESHOLD)
     counts, limit, _ = model.vocabulary.groups(model.config.score)
     few = {label for label, count in zip(model.vocabulary.labels, counts, strict=True) if count <= limit}

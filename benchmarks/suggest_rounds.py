@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import entr
 
 from benchmarks.measuring import say
-from cfie_jax.batching.encoding import Sentences, record_starts
+from cfie_jax.batching.encoding import Sentences
 from cfie_jax.batching.label_names import label_features
 from cfie_jax.batching.schedule import Schedule
 from cfie_jax.config.schema import Config
@@ -30,6 +30,7 @@ from cfie_jax.model.weights import NAMES
 from cfie_jax.suggesting.copies import Texts
 from cfie_jax.suggesting.labels import Labels
 from cfie_jax.suggesting.pool import THRESHOLD, Shortlist
+from cfie_jax.syntax.tokens import record_starts
 from cfie_jax.training.trainer import Trainer
 
 START, STEP, ROUNDS = 200, 100, 3

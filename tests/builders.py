@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cfie_jax.batching.encoding import as_sentences, with_features
 from cfie_jax.config.schema import freeze
 from cfie_jax.corpus.records import Relation, from_tokens, write_records
 from cfie_jax.model.weights import Architecture
@@ -140,6 +141,10 @@ def random_model(config, records):
     shapes = architecture.shapes()
     weights = {name: rng.normal(0, 0.4, each.shape).astype(np.float32) for name, each in shapes.items()}
     return architecture, weights, task_of(config, vocabulary, vectors, encoder).encode(records)
+
+
+def encoded(records, vocabulary, encoder=None):
+    return with_features(as_sentences(records, vocabulary), vocabulary, None, encoder, reads_chars=True)
 
 
 def in_corpus_order(blocks, names):

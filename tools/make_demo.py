@@ -15,6 +15,7 @@ from cfie_jax.corpus.downloads import DEMO_FOLDER
 from cfie_jax.corpus.records import Record, from_tokens, json_lines
 from cfie_jax.support.files import write_bytes
 from cfie_jax.syntax.annotate import annotate
+from cfie_jax.syntax.needs import EVERYTHING
 
 FILLERS = {
     "force": "the rebels|the army|the raiders|enemy troops|the militia|a patrol|the pirates",
@@ -87,7 +88,7 @@ def main() -> None:
             if record.text not in seen:
                 seen.add(record.text)
                 records.append(dataclasses.replace(record, id=f"{split}-{len(records) + 1}"))
-        lines = b"".join(json_lines(annotate(records, config, split)))
+        lines = b"".join(json_lines(annotate(records, config, split, EVERYTHING)))
         write_bytes(DEMO_FOLDER / f"{split}.jsonl.gz", gzip.compress(lines, mtime=0))
 
 

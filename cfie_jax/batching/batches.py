@@ -43,6 +43,8 @@ class Batch(NamedTuple):
     """[batch, length, size]: a frozen BERT's output, if it was computed beforehand."""
     arguments: Any = None
     """[batch, arity, 2]: the token range of each argument, for relations."""
+    spellings: Any = None
+    """[words, size]: the character CNN's output, in place of `chars`, if it was computed beforehand."""
 
 
 PER_WORD = ("words", "tuned", "chars", "char_words")

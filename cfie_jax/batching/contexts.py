@@ -1,5 +1,6 @@
 """A pair's context, which is what the model reads: the sentences that hold its arguments, joined under one tree."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -33,12 +34,16 @@ def contexts_of(pairs: Iterable[tuple[Record, Sequence[int]]], form: Arguments, 
     """Returns each pair's context, with the arguments left as they are, `typed` or `marked`, as `form` says."""
     records: list[Record] = []
     owners, arguments, known = [], [], {}
+    tags: dict[int, list[str]] = {}
     for record, pair in pairs:
         ranges = [record.spans[index].token_range for index in pair]
         start, end = _window(record, ranges)
         ranges = [(first - start, last - start) for first, last in ranges]
         if (key := (id(record), start, end)) not in known:
-            known[key] = (len(records), _excerpt(record, start, end), record)  # Kept, so its id is not reused.
+            if id(record) not in tags:
+                tags[id(record)] = _entity_tags(record)
+            excerpt = _excerpt(record, start, end, tags[id(record)])
+            known[key] = (len(records), excerpt, record)  # The record is kept, so that its id is not reused.
         owner, context, _ = known[key]
         if form == "typed":
             owner, context = len(records), _typed(context, ranges, [record.spans[index].label for index in pair])
@@ -59,7 +64,7 @@ def words_in(ranges: Iterable[Range]) -> set[int]:
 def excerpt_of(record: Record, ranges: Sequence[Range]) -> tuple[Record, list[Range]]:
     """Returns the sentences that hold some token ranges as one record, and the ranges relative to it."""
     start, end = _window(record, ranges)
-    return _excerpt(record, start, end), [(first - start, last - start) for first, last in ranges]
+    return _excerpt(record, start, end, _entity_tags(record)), [(first - start, last - start) for first, last in ranges]
 
 
 def _window(record: Record, ranges: Sequence[Range]) -> Range:
@@ -67,22 +72,27 @@ def _window(record: Record, ranges: Sequence[Range]) -> Range:
     first, last = min(start for start, _ in ranges), max(end for _, end in ranges)
     if last - first > MAX_SENTENCE:
         raise CfieError(f"In record {record.id}, a relation's arguments are over {MAX_SENTENCE} tokens apart.")
-    overlapping = [(start, end) for start, end in record.sentences() if start < last and first < end]
-    start = max(overlapping[0][0], last - MAX_SENTENCE)
-    return start, min(overlapping[-1][1], start + MAX_SENTENCE)
+    starts = record.sentence_starts or [0]
+    start, after = max(starts[bisect_right(starts, first) - 1], last - MAX_SENTENCE), bisect_left(starts, last)
+    return start, min(starts[after] if after < len(starts) else len(record.tokens), start + MAX_SENTENCE)
 
 
-def _excerpt(record: Record, start: int, end: int) -> Record:
-    """Cuts out one tree: later roots hang from the first, and a span's label replaces the parser's entity tag."""
-    assert record.heads is not None
-    heads = [head - start if start <= head < end else OUTSIDE for head in record.heads[start:end]]
-    roots = [word for word, head in enumerate(heads) if head == word]
-    for root in roots:
-        heads[root] = roots[0]
+def _entity_tags(record: Record) -> list[str]:
+    """Returns the parser's entity tags, with a span's label in their place where it has one."""
     tags = list(record.entity_tags or ["O"] * len(record.tokens))
     for span in sorted(record.spans, key=lambda span: span.start - span.end):
         if span.label != UNTYPED:
             tags[slice(*span.token_range)] = [span.label] * len(range(*span.token_range))
+    return tags
+
+
+def _excerpt(record: Record, start: int, end: int, tags: Sequence[str]) -> Record:
+    """Cuts out one tree, in which later roots hang from the first. Without a tree, all words hang from the first."""
+    given = [start] * (end - start) if record.heads is None else record.heads[start:end]
+    heads = [head - start if start <= head < end else OUTSIDE for head in given]
+    roots = [word for word, head in enumerate(heads) if head == word]
+    for root in roots:
+        heads[root] = roots[0]
     pos, deprels = (column and column[start:end] for column in (record.pos, record.deprels))
     return Record(
         record.id, "", record.tokens[start:end], pos=pos, entity_tags=tags[start:end], heads=heads, deprels=deprels

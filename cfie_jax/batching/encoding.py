@@ -1,6 +1,8 @@
 """Parsed records as flat arrays of ids. Inputs and gold tags are encoded separately, so that no label can leak."""
 
-from collections.abc import Sequence
+import itertools
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from cfie_jax.batching.structure import flat_spans
-from cfie_jax.batching.vocabulary import MAX_CHARS, TagSet, Vocabulary, to_ids
+from cfie_jax.batching.vocabulary import MAX_CHARS, TagSet, Vocabulary
 from cfie_jax.corpus.records import Record
 from cfie_jax.pretrained.encoders import Pretrained
 from cfie_jax.pretrained.vectors import Vectors
 from cfie_jax.support.messages import some, warn
+from cfie_jax.syntax.tokens import Tokens, record_starts
 
 MIN_TABLE_ROWS = 2048
+_NO_TREE = -2
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,9 @@ class Lexicon:
     """Each word's length in `chars`, including its closing 0."""
 
 
+NO_LEXICON = Lexicon(np.zeros((0, 0), np.float32), *np.zeros((4, 0), np.int32))
+
+
 @dataclass(frozen=True)
 class Pieces:
     """The word pieces of a corpus's distinct words, concatenated."""
@@ -39,6 +46,12 @@ class Pieces:
     ids: np.ndarray
     starts: np.ndarray
     counts: np.ndarray
+
+    @classmethod
+    def of(cls, words: Sequence[str], encoder: Pretrained) -> "Pieces":
+        split = encoder.split(words)
+        counts = np.fromiter(map(len, split), np.int32, len(split))
+        return cls(np.fromiter(itertools.chain.from_iterable(split), np.int32), np.cumsum(counts) - counts, counts)
 
 
 @dataclass(frozen=True)
@@ -57,13 +70,13 @@ class Sentences:
     pieces: Pieces | None = None
     """The word pieces, if BERT has to run on this corpus."""
     states: Any = None
-    """[tokens or more, size]: a frozen BERT's output, if it is computed. It may be on the devices or on disk."""
+    """[tokens or more, size]: a frozen BERT's output, if it is computed. It may be on disk."""
     arguments: np.ndarray | None = None
     """[sentences, arity, 2], for relations. Each sentence is then a pair, and several may share their tokens."""
     folds: np.ndarray | None = None
     """[sentences], for out-of-fold predictions: the one member of the model that predicts each sentence."""
-    on_ladder: bool = False
-    """Whether its batches take the fixed shapes of `batching.ladder`, in place of shapes that are fitted to it."""
+    spellings: Sequence[str] = ()
+    """The distinct words, until `with_features` has made the lexicon of them."""
 
     def without_unused_pieces(self) -> "Sentences":
         """Drops the word pieces if BERT's states are already computed, so that batches are bucketed by words."""
@@ -86,66 +99,69 @@ class Sentences:
         return before[self.starts + self.lengths] - before[self.starts]
 
 
-def encode(
-    records: Sequence[Record], vocabulary: Vocabulary, vectors: Vectors | None, encoder: Pretrained | None = None
+def as_sentences(records: Sequence[Record], vocabulary: Vocabulary, tokens: Tokens | None = None) -> Sentences:
+    """Returns records as a corpus of ids, without its words' features. `tokens` are for records that have none.
+
+    A record without a tree gets one in which every word hangs from its sentence's first.
+    """
+    tokens = tokens or Tokens.of(records)
+    lengths, count = tokens.sentence_lengths.astype(np.int32), len(tokens.ids)
+
+    def column(name: str, absent: Any) -> Iterable | None:
+        if not any(getattr(record, name) for record in records):
+            return None
+        return itertools.chain.from_iterable(getattr(each, name) or [absent] * len(each.tokens) for each in records)
+
+    def tags(name: str) -> np.ndarray:
+        values = column(name, "")
+        return np.zeros(count, np.int32) if values is None else vocabulary.ids(name, values)
+
+    heads = np.zeros(count, np.int32)
+    if (values := column("heads", _NO_TREE)) is not None:
+        given, firsts = np.fromiter(values, np.int32, count), np.repeat(tokens.sentence_starts, lengths)
+        in_corpus = given + np.repeat(tokens.text_starts[:-1], np.diff(tokens.text_starts))
+        heads[:] = np.select([given == _NO_TREE, given < 0], [firsts, np.arange(count)], in_corpus) - firsts
+    columns = (tokens.ids, tags("pos"), tags("entity_tags"), tags("deprels"), heads)
+    return Sentences(NO_LEXICON, tokens.sentence_starts, lengths, *columns, spellings=tokens.words)
+
+
+def with_features(
+    corpus: Sentences, vocabulary: Vocabulary, vectors: Vectors | None, encoder: Pretrained | None, reads_chars: bool
 ) -> Sentences:
-    """Returns parsed records as a corpus of ids. With an `encoder`, it also has their word pieces."""
-
-    def column(name: str) -> np.ndarray:
-        values = (value for record in records for value in getattr(record, name) or [""] * len(record.tokens))
-        return to_ids(getattr(vocabulary, name), values)
-
-    rows: dict[str, int] = {}
-    words = [rows.setdefault(word, len(rows)) for record in records for word in record.tokens]
-    ranges = [(record, start, end) for record in records for start, end in record.sentences()]
-    lengths = np.array([end - start for _, start, end in ranges], np.int32)
-    heads = [
-        position if head < 0 else head - start
-        for record, start, end in ranges
-        for position, head in enumerate((record.heads or ())[start:end])
-    ]
-    if len(heads) != len(words):
-        raise ValueError("every record needs a tree before it is encoded")
-    return Sentences(
-        lexicon=_lexicon(list(rows), vocabulary, vectors),
-        starts=np.cumsum(lengths) - lengths,
-        lengths=lengths,
-        words=np.array(words, np.int32),
-        pos=column("pos"),
-        entity_tags=column("entity_tags"),
-        deprels=column("deprels"),
-        heads=np.array(heads, np.int32),
-        pieces=None if encoder is None else _pieces(encoder.split(list(rows))),
-    )
-
-
-def _pieces(split: list[list[int]]) -> Pieces:
-    counts = np.array([len(word) for word in split], np.int32)
-    return Pieces(np.array([piece for word in split for piece in word], np.int32), np.cumsum(counts) - counts, counts)
-
-
-def _lexicon(words: list[str], vocabulary: Vocabulary, vectors: Vectors | None) -> Lexicon:
-    table = np.zeros((0, 0), np.float32)
+    """Returns the corpus with the lexicon of its words, and with an `encoder` their pieces."""
+    words = corpus.spellings
+    lexicon = lexicon_of(words, vocabulary, vectors, reads_chars)
     if vectors is not None:
-        table = np.zeros((max(MIN_TABLE_ROWS, 1 << len(words).bit_length()), vectors.size), np.float32)
-        table[: len(words)] = vectors.lookup(words)
-    spellings = [word[:MAX_CHARS] or " " for word in words]
-    counts = np.array([len(spelling) + 1 for spelling in spellings], np.int32)
-    chars = 1 + to_ids(vocabulary.chars, " ".join([*spellings, ""]))
-    chars[np.cumsum(counts) - 1] = 0
-    tuned = to_ids(vocabulary.words, vocabulary.keys(words))
+        spare = max(MIN_TABLE_ROWS, 1 << len(words).bit_length()) - len(words)
+        lexicon = replace(lexicon, vectors=np.pad(lexicon.vectors, ((0, spare), (0, 0))))
+    return replace(corpus, lexicon=lexicon, pieces=Pieces.of(words, encoder) if encoder else None, spellings=())
+
+
+def lexicon_of(words: Sequence[str], vocabulary: Vocabulary, vectors: Vectors | None, reads_chars: bool) -> Lexicon:
+    """Returns those features of the words that a model reads. The table of vectors is not padded."""
+    table = NO_LEXICON.vectors if vectors is None else vectors.lookup(words)
+    tuned = vocabulary.ids("words", vocabulary.keys(words)) if vocabulary.words else np.zeros(len(words), np.int32)
+    chars, counts = NO_LEXICON.chars, np.zeros(len(words), np.int32)
+    if reads_chars:
+        spellings = [word[:MAX_CHARS] or " " for word in words]
+        counts = np.array([len(spelling) + 1 for spelling in spellings], np.int32)
+        chars = 1 + vocabulary.ids("chars", " ".join([*spellings, ""]))
+        chars[np.cumsum(counts) - 1] = 0
     return Lexicon(table, tuned, chars, np.cumsum(counts) - counts, counts)
 
 
-def record_starts(records: Sequence[Record]) -> np.ndarray:
-    """Returns where each record's tokens begin in the flat arrays, followed by the total number of tokens."""
-    return np.cumsum([0, *(len(record.tokens) for record in records)])
-
-
-def sentence_starts(records: Sequence[Record]) -> list[int]:
-    """Returns where each sentence's tokens begin in the flat arrays."""
-    offsets = zip(record_starts(records).tolist(), records, strict=False)
-    return [offset + start for offset, record in offsets for start, _ in record.sentences()]
+def in_parts(corpus: Sentences, most_tokens: int) -> Iterator[tuple[np.ndarray, int, Sentences]]:
+    """Yields parts of the corpus with at most so many tokens: the sentences' indices, the first token, and the part."""
+    order = np.argsort(corpus.starts, kind="stable")
+    ends, first = (corpus.starts + corpus.lengths)[order], 0
+    while first < len(order):
+        start = int(corpus.starts[order[first]])
+        last = int(np.searchsorted(ends, start + most_tokens, side="right"))
+        chosen, tokens, first = order[first:last], slice(start, ends[last - 1]), last
+        columns = {name: getattr(corpus, name)[tokens] for name in ("words", "pos", "entity_tags", "deprels", "heads")}
+        arguments = None if corpus.arguments is None else corpus.arguments[chosen]
+        own = {"starts": corpus.starts[chosen] - start, "lengths": corpus.lengths[chosen], "arguments": arguments}
+        yield chosen, start, replace(corpus, **columns, **own)
 
 
 def gold_tags(records: Sequence[Record], tags: TagSet) -> np.ndarray:
@@ -161,7 +177,9 @@ def gold_tags(records: Sequence[Record], tags: TagSet) -> np.ndarray:
     for record, offset in zip(records, starts, strict=False):
         spans = {(*span.token_range, span.label) for span in record.spans if span.label in numbers}
         bounds = record.sentence_starts or ()
-        learnt = flat_spans(span for span in spans if not any(span[0] < bound < span[1] for bound in bounds))
+        learnt = flat_spans(
+            span for span in spans if bisect_right(bounds, span[0]) == bisect_right(bounds, span[1] - 1)
+        )
         for start, end, label in learnt:
             result[offset + start : offset + end] = tags.span_tags(numbers[label], end - start)
         unlearnable += [record.id] * (len(spans) - len(learnt))

@@ -83,7 +83,8 @@ class Pairing:
         order = sorted(range(len(spans)), key=lambda index: spans[index].token_range)
         pairs: list[Pair] = []
         for position, first in enumerate(order):
-            near = list(itertools.takewhile(partial(self._near, record, first), order[position + 1 :]))
+            later = map(order.__getitem__, range(position + 1, len(order)))
+            near = list(itertools.takewhile(partial(self._near, record, first), later))
             check_paired_spans(record, 1 + len(near), self.arity)
             for others in itertools.combinations(near, self.arity - 1):
                 pairs += [(first, *others)] if self.in_order else itertools.permutations((first, *others))

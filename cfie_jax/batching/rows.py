@@ -9,10 +9,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from jaxtyping import Bool, Int
 
-from cfie_jax.batching.encoding import Sentences, record_starts
+from cfie_jax.batching.encoding import Sentences
 from cfie_jax.batching.structure import links_of
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.corpus.records import Record
+from cfie_jax.syntax.tokens import record_starts
 
 START, END, LABEL, TYPE, SECOND_START, SECOND_END, SECOND_TYPE = range(7)
 COLUMNS = 7

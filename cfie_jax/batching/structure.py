@@ -3,7 +3,6 @@
 A link is a relation between two spans, or an event's argument: a link from the trigger, labelled with the role.
 """
 
-import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -126,7 +125,7 @@ def _overlapping(ranges: Iterable[Range]) -> Iterator[tuple[Range, Range]]:
     """Yields each two ranges that overlap, the earlier one first."""
     ordered = sorted(ranges)
     for position, earlier in enumerate(ordered):
-        for later in itertools.islice(ordered, position + 1, None):
+        for later in map(ordered.__getitem__, range(position + 1, len(ordered))):
             if later[0] >= earlier[1]:
                 break
             yield earlier, later

@@ -1,9 +1,11 @@
 """What a model knows of its training data: words, characters, features, labels and their counts."""
 
 import hashlib
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -122,6 +124,16 @@ class Vocabulary:
         assert self.links is not None
         return replace(self, labels=self.links.labels, mentions=self.links.counts, tokens=self.links.counts, links=None)
 
+    def ids(self, name: str, values: Iterable[str]) -> np.ndarray:
+        """Returns each value's position in the list `name`, counted from 1, or 0 if it is not there."""
+        if name not in self._numbers:
+            self._numbers[name] = {value: number for number, value in enumerate(getattr(self, name), 1)}
+        return np.fromiter(map(self._numbers[name].get, values, itertools.repeat(0)), np.int32)
+
+    @cached_property
+    def _numbers(self) -> dict[str, dict[str, int]]:
+        return {}
+
     def keys(self, words: Iterable[str]) -> list[str]:
         """Returns a salted hash of each lower-cased word. A model stores these and never the words."""
         salt, texts = self.salt.encode(), (word.lower().encode("utf-8", "surrogatepass") for word in words)
@@ -142,7 +154,7 @@ class Vocabulary:
     @classmethod
     def build(cls, records: Sequence[Record], model: ModelConfig) -> "Vocabulary":
         def column(name: str) -> list[str]:
-            return _frequent((value for record in records for value in getattr(record, name) or ()), 1)
+            return sorted(set().union(*(getattr(record, name) or () for record in records)))
 
         words = [word for record in records for word in record.tokens]
         mentions: Counter[str] = Counter()
@@ -154,7 +166,7 @@ class Vocabulary:
         labels, min_count = sorted(mentions), 1 if model.encoder == "word_list" else model.tune_words_from
         return cls(
             words=_frequent(map(str.lower, words), min_count) if min_count and model.reads_words else [],
-            chars=_frequent((char for word in words for char in word[:MAX_CHARS]), 2),
+            chars=_frequent("".join([word[:MAX_CHARS] for word in words]), 2),
             pos=column("pos"),
             entity_tags=column("entity_tags"),
             deprels=column("deprels"),
@@ -178,12 +190,6 @@ class Vocabulary:
         """Returns, for each tag, the log of its label's count divided by the commonest label's. It is 0 for O."""
         counts = np.maximum(self.mentions, 1)
         return np.concatenate([[0], np.repeat(np.log(counts / counts.max()), tags.width)]).astype(np.float32)
-
-
-def to_ids(known: Sequence[str], values: Iterable[str]) -> np.ndarray:
-    """Returns each value's position in `known`, counted from 1, or 0 if it is not there."""
-    numbers = {value: number for number, value in enumerate(known, 1)}
-    return np.fromiter((numbers.get(value, 0) for value in values), np.int32)
 
 
 def _frequent(values: Iterable[str], min_count: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""The resumed path: exact counterfactuals for a one-layer `dglstm` or `lstm`, scope `parent`, site `edge`.
+"""The resumed path: exact counterfactuals for a one-layer `dglstm` or `lstm`, site `edge`, scope `parent` or `token`.
 
 Zeroing row p changes output j only in the direction that runs from p to j. So that direction resumes from
 its factual state just before p, steps over a zero input, and goes on to p's farthest child, reusing the
@@ -45,6 +45,17 @@ def resumed_pass(
         by_direction.append(longest)
     resumed = lstm.map_directions(resume, forms, *by_direction)
     return s, edge.finish(lstm.join_directions(trace.h)), edge.finish(lstm.join_directions(resumed))
+
+
+def one_step_pass(model: SCM, batch: Batch, vectors: Array) -> tuple[PerToken, PerToken, PerToken]:
+    """The same for the scope `token`, where each direction only has to take the token's own step again."""
+    edge = model.edge
+    assert isinstance(edge, LSTMEdge)
+    s = model.encoder(model.read(batch, vectors, Noise()), batch.lengths, Noise())
+    trace = edge.layers[0].trace(edge.rows(s, tree_of(batch)), batch.lengths)
+    without_input = trace.gates - trace.projected + jnp.stack(edge.layers[0].weights("bias"))[:, None, None]
+    masked, _ = lstm.update_state(without_input, jax.vmap(lstm.previous)(trace.c))
+    return s, edge.finish(lstm.join_directions(trace.h)), edge.finish(lstm.join_directions(masked))
 
 
 def _reach(distances: Int[Array, " slots"], rows: int) -> Int[Array, " slots"]:

@@ -90,9 +90,23 @@ def span_logits_step(
     masking: Bool[Array, ""],
     given: Kept,
 ) -> tuple[tuple[Logits, Logits | None], Kept]:
-    """As `logits_step`, for the span model. Returns the spans' and the links' logits, and which those are."""
-    batch, model = jax.tree.map(itemgetter(0), staged.unpack(tables)[0]), architecture.bind(weights)
-    passes = token_passes(architecture, model, mask, wanted, batch, tables.vectors, masking)
+    batch = jax.tree.map(itemgetter(0), staged.unpack(tables)[0])
+    return span_logits(architecture, mask, wanted, weights, batch, tables.vectors, masking, given)
+
+
+def span_logits(
+    architecture: Architecture,
+    mask: MaskConfig,
+    wanted: Collection[str],
+    weights: Weights,
+    batch: Batch,
+    vectors: Array,
+    masking: Bool[Array, ""] | bool,
+    given: Kept,
+) -> tuple[tuple[Logits, Logits | None], Kept]:
+    """As `batch_logits`, for the span model. Returns the spans' and the links' logits, and which those are."""
+    model = architecture.bind(weights)
+    passes = token_passes(architecture, model, mask, wanted, batch, vectors, masking)
     spans, links, kept = graph_outputs(architecture, model, passes, batch, given, mask.features)
     of_links = None if links is None else Logits(**{name: links[name] for name in wanted})
     return (Logits(**{name: spans[name] for name in wanted}), of_links), kept

@@ -20,7 +20,7 @@ def run(flags: argparse.Namespace) -> None:
     if model.config.task != "re":
         raise CfieError(f"factors needs a relation model, and {flags.model} is a tagger.")
     records = labelled_only(read_all(flags.input, read_options(flags, "re")), flags.input)
-    effects = factor_effects(model, annotate(records, model.config, flags.input))
+    effects = factor_effects(model, annotate(records, model.config, flags.input, model.task.needs() | {"heads"}))
     if flags.output:
         write_figures(flags.output, {"format": FORMAT, "factors": effects})
     if flags.output in STDOUT:

@@ -26,6 +26,7 @@ from cfie_jax.support.messages import CfieError, suggest
 
 TaskName = Literal["ner", "ed", "re", "joint", "events"]
 Hardware = Literal["auto", "cpu", "accelerator"]
+Splitter = Literal["rules", "spacy"]
 TagMode = Literal["lenient", "strict"]
 EmptyTexts = Literal["ask", "labelled", "unlabelled"]
 Metric = Literal["macro_f1", "micro_f1", "mean_f1", "accuracy"]
@@ -65,7 +66,12 @@ class DataConfig:
         0.1, "The share of training documents held out if there is no dev file", has.NO_DEV_FILE
     )
     trees: Literal["spacy", "file"] = setting("spacy", "`file` keeps the file's trees and tags; spaCy fills any gaps")
-    spacy_model: str = setting("en_core_web_lg", "A spaCy pipeline's name or folder")
+    spacy_model: str = setting(
+        "en_core_web_lg", "A spaCy pipeline's name or folder. A model that reads no trees takes `blank:LANGUAGE` too"
+    )
+    sentences: Splitter = setting(
+        "rules", "What splits raw text into sentences: our `rules`, or `spacy`, the pipeline's slower `senter`"
+    )
     vectors: str = setting(
         "spacy",
         "Word vectors: that pipeline's, `auto` (those, if it has any), a GloVe or word2vec text file, or `none`",

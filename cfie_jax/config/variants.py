@@ -200,7 +200,7 @@ def for_own_files(config: ConfigDict) -> ConfigDict:
 def _best_with_counterfactual(config: ConfigDict) -> None:
     """Applies `best`, and adds a cheap counterfactual to the rules, since an unknown corpus may favour one."""
     best(config)
-    config.mask.scope = "token" if config.task == "ed" else "parent"
+    config.mask.scope = "token" if config.task in ("ner", "ed") else "parent"  # A tagger then needs no parser.
     config.rules.tried = tuple(dict.fromkeys(["plain", "offset_only", *config.rules.tried, "cfie"]))
     _span_model_if_needed(config)
 

@@ -133,21 +133,8 @@ class DeviceDecoder:
 
     def read(self, tags: Sequence[jax.Array], confidences: Sequence[jax.Array] = ()) -> tuple[Spans, np.ndarray]:
         """Gathers all hosts' spans from the batches' BIO tags. With confidences, negative pairs are included too."""
-        spans, scores = [NO_SPANS], [np.zeros(0, np.float32)]
-        for (every_row, _), bio, batch_scores in itertools.zip_longest(self._plan, *fetch((tags, confidences))):
-            rows, flat = local_rows(every_row), bio.ravel()
-            if self.corpus.arguments is None:
-                inside = (flat > 0) & (flat % 2 == 0)
-                firsts, lasts = np.flatnonzero(flat % 2), np.flatnonzero((flat > 0) & ~np.append(inside[1:], False))
-                row, column = np.divmod(firsts, bio.shape[1])
-                starts = self.corpus.starts[rows[row]] + column
-            else:
-                firsts = lasts = np.flatnonzero(flat if batch_scores is None else rows != FILLER)
-                starts = rows[firsts]
-            spans.append(np.stack([starts, starts + lasts - firsts + 1, (flat[firsts].astype(int) - 1) // 2], axis=1))
-            if batch_scores is not None:
-                scores.append(batch_scores.ravel()[firsts])
-        every_span, every_score = zip(*hosts.all_gather((np.concatenate(spans), np.concatenate(scores))), strict=True)
+        own = spans_in(self.corpus, [local_rows(rows) for rows, _ in self._plan], *fetch((tags, confidences)))
+        every_span, every_score = zip(*hosts.all_gather(own), strict=True)
         return np.concatenate(every_span), np.concatenate(every_score)
 
 
@@ -179,6 +166,27 @@ class DeviceFindings:
         summed = (np.concatenate(parts).sum(0) for parts in zip(*by_host, strict=True))
         pairs = zip(self.totals, summed, strict=True)
         return {rule: counts for (rules, _), by_offset in pairs for rule, counts in zip(rules, by_offset, strict=False)}
+
+
+def spans_in(
+    corpus: Sentences, batches: Sequence[np.ndarray], tags: Sequence[np.ndarray], confidences: Sequence[np.ndarray]
+) -> tuple[Spans, np.ndarray]:
+    """Returns the spans in some batches' BIO tags, and any confidences. With those, negative pairs are included too."""
+    spans, scores = [NO_SPANS], [np.zeros(0, np.float32)]
+    for rows, bio, batch_scores in itertools.zip_longest(batches, tags, confidences):
+        flat = bio.ravel()
+        if corpus.arguments is None:
+            inside = (flat > 0) & (flat % 2 == 0)
+            firsts, lasts = np.flatnonzero(flat % 2), np.flatnonzero((flat > 0) & ~np.append(inside[1:], False))
+            row, column = np.divmod(firsts, bio.shape[1])
+            starts = corpus.starts[rows[row]] + column
+        else:
+            firsts = lasts = np.flatnonzero(flat if batch_scores is None else rows != FILLER)
+            starts = rows[firsts]
+        spans.append(np.stack([starts, starts + lasts - firsts + 1, (flat[firsts].astype(int) - 1) // 2], axis=1))
+        if batch_scores is not None:
+            scores.append(batch_scores.ravel()[firsts])
+    return np.concatenate(spans), np.concatenate(scores)
 
 
 def _family(capacity: Capacity, rules: Sequence[Rule], confident: bool) -> RuleFamily:

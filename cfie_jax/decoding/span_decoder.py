@@ -43,6 +43,15 @@ class Found(NamedTuple):
         own = np.where(rows.is_link(self.rows), rule.link_offset, rule.offset)
         return self.margins - np.stack(np.broadcast_arrays(own, rule.offset, rule.offset), axis=1)
 
+    def predictions(self, rule: Rule, first: Rule, vocabulary: Vocabulary) -> tuple[Rows, np.ndarray]:
+        """Returns what the rule predicts, with confidences at the offsets of `first`.
+
+        A link's confidence is its own probability times those of its spans.
+        """
+        predicted, columns = (self.over(rule) > 0).all(1), rows.COLUMNS if vocabulary.links else rows.TYPE
+        found = Found(self.rows[predicted, :columns].astype(np.int64), self.margins[predicted])
+        return found.rows, np.exp(-np.logaddexp(0, -found.over(first)).sum(1))
+
 
 class RankingPrograms:
     """A model's compiled ranking steps, one for each set of rules."""
@@ -101,7 +110,7 @@ class SpanFindings:
 
     def spans(self, rule: Rule) -> Rows:
         """Returns the predictions as the decoder's scorer compares them."""
-        predicted, scorer = self._predicted(rule).rows, self._decoder.scorer
+        predicted, scorer = self.predictions(rule)[0], self._decoder.scorer
         return predicted if scorer is None else scorer.rows(predicted)
 
     def metric(self, rule: Rule, name: Metric) -> float:
@@ -113,15 +122,8 @@ class SpanFindings:
         return self._decoder.scorer.label_counts(self.spans(rule))
 
     def predictions(self, rule: Rule) -> tuple[Rows, np.ndarray]:
-        """A link's confidence is its own probability times those of its spans."""
-        found, first = self._predicted(rule), self._groups[self._family[rule]][0]
-        return found.rows, np.exp(-np.logaddexp(0, -found.over(first)).sum(1))
-
-    def _predicted(self, rule: Rule) -> Found:
-        found = self._found[0][self._family[rule]]
-        predicted = (found.over(rule) > 0).all(1)
-        columns = rows.COLUMNS if self._decoder.programs.vocabulary.links else rows.TYPE
-        return Found(found.rows[predicted, :columns].astype(np.int64), found.margins[predicted])
+        family = self._family[rule]
+        return self._found[0][family].predictions(rule, self._groups[family][0], self._decoder.programs.vocabulary)
 
     @property
     def considered(self) -> Rows:
@@ -140,18 +142,35 @@ class SpanFindings:
 
     def _read(self, sentences: np.ndarray, results: Any) -> None:
         spans, pairs, by_family = fetch(results)
-        real, first_link = spans[..., 1] > 0, len(self._decoder.programs.vocabulary.labels)
-        spans = spans + self._decoder.corpus.starts[local_rows(sentences), None, None].astype(np.int32)
-        bounds, filled = [np.pad(spans, ((0, 0), (0, 0), (0, 2)))], [real]
-        if pairs is not None:
-            bounds.append(spans[np.arange(len(spans))[:, None, None], pairs].reshape(*pairs.shape[:2], 4))
-            filled.append(pairs[..., 0] >= 0)
-        self._kept += [each[mask] for each, mask in zip(bounds, filled, strict=True) if self._confident]
-        for parts, group, (of_spans, of_links) in zip(self._parts, self._groups, by_family, strict=True):
-            lowest = min(rule.offset for rule in group)
-            parts.append(_above(of_spans, bounds[0], 0, lowest, lowest))
-            if of_links is not None:
-                parts.append(_above(of_links, bounds[1], first_link, min(rule.link_offset for rule in group), lowest))
+        starts, vocabulary = self._decoder.corpus.starts[local_rows(sentences)], self._decoder.programs.vocabulary
+        if self._confident:
+            filled = [spans[..., 1] > 0, *([] if pairs is None else [pairs[..., 0] >= 0])]
+            self._kept += [each[mask] for each, mask in zip(_bounds(spans, pairs, starts), filled, strict=True)]
+        for parts, group, ranked in zip(self._parts, self._groups, by_family, strict=True):
+            parts.append(found_in(group, vocabulary, starts, (spans, pairs, ranked)))
+
+
+def found_in(family: Sequence[Rule], vocabulary: Vocabulary, starts: np.ndarray, results: tuple) -> Found:
+    """Returns the candidates of a batch that a family's lowest offsets predict.
+
+    `starts` has each row's first token, and `results` the kept spans, the kept pairs and what `rank` made of them.
+    """
+    spans, pairs, ranked = results
+    bounds, lowest = _bounds(spans, pairs, starts), min(rule.offset for rule in family)
+    found = [_above(ranked[0], bounds[0], 0, lowest, lowest)]
+    if ranked[1] is not None:
+        lowest_of_links = min(rule.link_offset for rule in family)
+        found.append(_above(ranked[1], bounds[1], len(vocabulary.labels), lowest_of_links, lowest))
+    return Found.join(found)
+
+
+def _bounds(spans: np.ndarray, pairs: np.ndarray | None, starts: np.ndarray) -> list[np.ndarray]:
+    """Returns the columns `rows.BOUNDS` of a batch's spans, and of any pairs, counted through the corpus."""
+    spans = spans + starts[:, None, None].astype(np.int32)
+    bounds = [np.concatenate([spans, np.zeros_like(spans)], axis=-1)]
+    if pairs is not None:
+        bounds.append(spans[np.arange(len(spans))[:, None, None], pairs].reshape(*pairs.shape[:2], 4))
+    return bounds
 
 
 def _above(ranked: Ranked, bounds: np.ndarray, first_label: int, offset: float, span_offset: float) -> Found:

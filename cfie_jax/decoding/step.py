@@ -1,6 +1,6 @@
 """The decoding step: one rule's scores for a batch, decoded under all its offsets and counted against the gold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -52,25 +52,39 @@ def decode(
 
     `gold` lists the spans that end at each token, as label * length + first token, padded with NO_GOLD.
     """
-    rules = [partial(_scores, name) for name in names]
+    rules = [partial(rule_scores, name) for name in names]
     scores = jax.lax.switch(family.rule, rules, family.values, logits, log_prior)
-    if tags.scheme == "closed":
-        scores = scores.at[..., 0].set(-jnp.inf)
-    paths = best_paths(scores, lengths, family.offsets, tags, unroll)
-
-    def every_confidence() -> Array:
-        return jax.vmap(partial(confidences, scores.at[..., 0].add(family.offsets[0]), tags=tags))(paths)
-
-    inside = jnp.arange(scores.shape[1]) > paths.first
-    bio = jnp.where(paths.label < 0, 0, 1 + 2 * paths.label + inside)
+    paths, bio, confident = best_tags(scores, lengths, family.offsets, family.offsets[0], tags, unroll)
     return Decoded(
-        tags=jnp.unstack(bio.astype(jnp.uint16 if len(tags.labels) < 1 << 15 else jnp.uint32)),
-        confidences=jnp.unstack(jax.lax.cond(family.confident, every_confidence, lambda: jnp.zeros(bio.shape))),
+        tags=jnp.unstack(bio),
+        confidences=jnp.unstack(jax.lax.cond(family.confident, confident, lambda: jnp.zeros(bio.shape))),
         totals=totals + jax.vmap(partial(_counts, gold, len(tags.labels)))(paths) if gold.size else totals,
     )
 
 
-def _scores(name: str, values: Any, logits: Logits, log_prior: Array) -> Array:
+def best_tags(
+    scores: Float[Array, "batch length tags"],
+    lengths: Int[Array, " batch"],
+    offsets: Float[Array, " offsets"],
+    own_offset: Float[Array, ""],
+    tags: TagSet,
+    unroll: int,
+) -> tuple[Path, Int[Array, "offsets batch length"], Callable[[], Array]]:
+    """Returns each offset's best path, its BIO tags, and a function that gives their confidences at `own_offset`."""
+    if tags.scheme == "closed":
+        scores = scores.at[..., 0].set(-jnp.inf)
+    paths = best_paths(scores, lengths, offsets, tags, unroll)
+
+    def every_confidence() -> Array:
+        return jax.vmap(partial(confidences, scores.at[..., 0].add(own_offset), tags=tags))(paths)
+
+    inside = jnp.arange(scores.shape[1]) > paths.first
+    bio = jnp.where(paths.label < 0, 0, 1 + 2 * paths.label + inside)
+    return paths, bio.astype(jnp.uint16 if len(tags.labels) < 1 << 15 else jnp.uint32), every_confidence
+
+
+def rule_scores(name: str, values: Any, logits: Logits, log_prior: Array) -> Array:
+    """Returns a rule's scores before its offset. `values` begin with alpha, s_share and tau."""
     return Rule(name, alpha=values[0], s_share=values[1], tau=values[2])(logits, log_prior)
 
 

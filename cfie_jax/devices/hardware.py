@@ -3,8 +3,12 @@
 Both sets of forms run on any device, and compute the same model from the same batches and dropout masks.
 """
 
-from dataclasses import dataclass
+import functools
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+from cfie_jax.batching.planning import Grid
 from cfie_jax.config.schema import Hardware, ModelConfig
 
 
@@ -36,10 +40,27 @@ class Forms:
     """How many tokens of masked copies the general step runs in parallel."""
     few_programs: bool = False
     """Short jobs pad to fewer bucket widths, since compiling another would cost more than the padding."""
-    inference_rows: int | None = None
-    """The inference batch size for each device, unless `train.eval_batch_size` is set. None is 64 over all devices."""
-    encoder_pieces: int = 1024
-    """How many word pieces a frozen encoder takes on each device in a step."""
+    inference_rows: int = 64
+    inference_slots: int = 8192
+    """The most rows of an inference batch, and its most rows times width, unless `train.eval_batch_size` is set."""
+    shares_rows: bool = True
+    """Those two count over all devices, which share the same cores and memory."""
+    grids: tuple[Grid, ...] = (
+        *((1, 16), (64, 16), (64, 24), (1, 32), (8, 32), (64, 32), (48, 48)),
+        *((1, 64), (16, 64), (1, 128), (8, 128), (1, 256)),
+    )
+    """The batch shapes of prediction."""
+    step_cost: int = 48
+    """Running one of those costs about as much as this many more slots."""
+    encoder_grids: tuple[Grid, ...] = ((1, 16), (1, 32), (1, 48), (1, 64), (1, 128), (4, 128))
+    encoder_step_cost: int = 24
+    """The same for an encoder, whose rows are packed with sentences."""
+    word_blocks: tuple[int, ...] = (64, 1024)
+    """How many new words are embedded in a step."""
+    resident_tokens: int = 1 << 15
+    """How many tokens of a stream a device works on at once."""
+    half_encoder: bool = False
+    """BERT's products take bfloat16 if its precision is `auto`, though the others do not."""
     states_on_device: bool = False
     """A frozen encoder's output stays on the devices, if it fits."""
     decodes_on_device: bool = False
@@ -52,7 +73,11 @@ class Forms:
     """The maximum number of seeds that `compare` trains in one vmapped program."""
 
     def half_bert(self, model: ModelConfig) -> bool:
-        return self.half if model.bert_precision == "auto" else model.bert_precision == "bf16"
+        return self.half or self.half_encoder if model.bert_precision == "auto" else model.bert_precision == "bf16"
+
+    def tokens_at_once(self, devices: int) -> int:
+        """Every device holds all the resident tokens, so beyond a few devices their number stops growing."""
+        return self.resident_tokens * (1 if self.shares_rows else min(devices, 4))
 
 
 CPU = Forms(name="cpu")
@@ -68,8 +93,15 @@ ACCELERATOR = Forms(
     chain_share=1 / 16,
     copy_tokens=32_768,
     few_programs=True,
-    inference_rows=256,
-    encoder_pieces=16_384,
+    inference_rows=1024,
+    inference_slots=32_768,
+    shares_rows=False,
+    grids=((1024, 32), (16, 64), (512, 64), (32, 128), (8, 256)),
+    step_cost=4096,
+    encoder_grids=((4, 128), (128, 128)),
+    encoder_step_cost=1024,
+    word_blocks=(256, 4096),
+    resident_tokens=1 << 17,
     states_on_device=True,
     decodes_on_device=True,
     overlap=True,
@@ -88,7 +120,17 @@ GPU_OPTIONS: dict[str, int | bool] = {
 
 def forms_for(hardware: Hardware, platform: str) -> Forms:
     """Returns the forms that the setting `hardware` selects on a platform: `cpu`, `gpu` or `tpu`."""
-    return CPU if hardware == "cpu" or (hardware == "auto" and platform == "cpu") else ACCELERATOR
+    if hardware == "accelerator" or (hardware == "auto" and platform != "cpu"):
+        return ACCELERATOR
+    wants_f32 = os.environ.get("JAX_DEFAULT_MATMUL_PRECISION") in ("highest", "float32")
+    return replace(CPU, half_encoder=True) if platform == "cpu" and multiplies_bf16() and not wants_f32 else CPU
+
+
+@functools.cache
+def multiplies_bf16() -> bool:
+    """Returns whether this CPU has instructions for products in bfloat16. Only Linux is asked."""
+    cpus = Path("/proc/cpuinfo")
+    return cpus.exists() and "avx512_bf16" in cpus.read_text()
 
 
 def compiler_options(platform: str) -> dict[str, int | bool]:

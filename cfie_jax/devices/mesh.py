@@ -31,7 +31,7 @@ def local_rows(rows: np.ndarray) -> np.ndarray:
 
 def local_part(array: jax.Array) -> np.ndarray:
     """Returns this host's rows of a sharded array, in NumPy."""
-    if hosts.count() == 1:
+    if array.is_fully_addressable:
         return np.asarray(array)
     shards = sorted(array.addressable_shards, key=lambda shard: shard.index[0].start or 0)
     return np.concatenate([shard.data for shard in shards])
@@ -43,7 +43,7 @@ def place(tree: Any, mesh: Mesh, spec: PartitionSpec) -> Any:
     For a sharded leaf, each host passes only its own rows.
     """
     sharding = NamedSharding(mesh, spec)
-    if hosts.count() == 1:
+    if not mesh.is_multi_process:
         return jax.device_put(tree, sharding)
 
     def from_parts(leaf: Any) -> jax.Array:
@@ -52,6 +52,13 @@ def place(tree: Any, mesh: Mesh, spec: PartitionSpec) -> Any:
         return jax.make_array_from_process_local_data(sharding, np.asarray(leaf))
 
     return jax.tree.map(from_parts, tree)
+
+
+def zeros(shape: tuple[int, ...], dtype: Any, mesh: Mesh) -> jax.Array:
+    """Returns replicated zeros that a program may take over. Unlike `jnp.zeros`, it compiles nothing."""
+    if mesh.is_multi_process:
+        return place(np.zeros(shape, dtype), mesh, REPLICATED)
+    return jax.device_put(np.zeros(shape, dtype), NamedSharding(mesh, REPLICATED), may_alias=False)
 
 
 def enable_compile_cache() -> None:

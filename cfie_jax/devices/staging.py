@@ -74,16 +74,13 @@ def table_rows(tokens: int) -> int:
 
 
 class Feed:
-    """Stages the batches of one corpus. Its tables are padded to the size of `least`, so corpora share programs.
-
-    Without `forms`, a frozen encoder's states always come with the batches.
-    """
+    """Stages the batches of one corpus. Its tables are padded to the size of `least`, so corpora share programs."""
 
     def __init__(
         self,
         corpus: Sentences,
         mesh: Mesh,
-        forms: Forms | None,
+        forms: Forms,
         tags: np.ndarray | None = None,
         least: Tables | None = None,
     ) -> None:
@@ -91,9 +88,9 @@ class Feed:
         vectors, states = corpus.lexicon.vectors, corpus.states
         least = least or Tables(vectors)
         self.abstract_tables = Tables(_struct_with_rows(vectors, max(len(vectors), least.vectors.shape[0])))
-        if states is not None and forms is not None:
+        if states is not None:
             rows = max(table_rows(len(corpus.words)), 0 if least.states is None else least.states.shape[0])
-            if isinstance(states, jax.Array) or states_fit(rows * states[:1].nbytes, mesh, forms):
+            if states_fit(rows * states[:1].nbytes, mesh, forms):
                 self.abstract_tables = self.abstract_tables._replace(states=_struct_with_rows(states, rows))
 
     @cached_property
@@ -101,10 +98,7 @@ class Feed:
         def padded(table: Any, like: Any) -> Any:
             if like is None:
                 return None
-            table = table if isinstance(table, jax.Array) else np.asarray(table)
-            if len(table) == like.shape[0]:
-                return table
-            return table.__array_namespace__().pad(table, ((0, like.shape[0] - len(table)), (0, 0)))
+            return np.pad(table, ((0, like.shape[0] - len(table)), (0, 0))) if len(table) < like.shape[0] else table[:]
 
         unpadded = Tables(self.corpus.lexicon.vectors, self.corpus.states)
         return place(Tables(*map(padded, unpadded, self.abstract_tables)), self.mesh, REPLICATED)

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from cfie_jax.batching import rows
 from cfie_jax.batching.contexts import Range
-from cfie_jax.batching.encoding import record_starts
 from cfie_jax.batching.pairing import Pair, Pairing
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.corpus.records import Record
 from cfie_jax.evaluation.relation_scores import directed
 from cfie_jax.evaluation.scores import Scorer, span_places
+from cfie_jax.syntax.tokens import record_starts
 
 
 class Mention(NamedTuple):

@@ -1,40 +1,64 @@
 """Putting predicted spans and links back into their records."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
-from cfie_jax.batching.encoding import record_starts
 from cfie_jax.batching.rows import Rows
 from cfie_jax.batching.vocabulary import Vocabulary
-from cfie_jax.corpus.records import Record, Relation, spans_on_tokens
+from cfie_jax.corpus.records import Record, Relation, Span, token_offsets
 from cfie_jax.evaluation.decoding import Spans
+from cfie_jax.syntax.tokens import Tokens, record_starts
 
 
 def with_predictions(
-    records: Sequence[Record], spans: Spans, labels: Sequence[str], scores: Sequence[float] | None = None
+    records: Sequence[Record],
+    spans: Spans,
+    labels: Sequence[str],
+    scores: Sequence[float] | None = None,
+    tokens: Tokens | None = None,
 ) -> list[Record]:
     """Returns the records with the predicted `spans`, which count tokens through the corpus, in place of their own.
 
-    Relations are dropped, since their arguments index the spans that were replaced.
+    Relations are dropped, since their arguments index the spans that were replaced. Records that have no tokens get
+    those in `tokens`.
     """
-    starts = record_starts(records)
-    owners = np.searchsorted(starts, spans[:, 0], side="right") - 1
-    by_record: list[list[tuple[int, int, str, float | None]]] = [[] for _ in records]
-    for index, (owner, (start, end, label)) in enumerate(zip(owners.tolist(), spans.tolist(), strict=True)):
-        score = None if scores is None else scores[index]
-        by_record[owner].append((start - int(starts[owner]), end - int(starts[owner]), labels[label], score))
-    return [
-        dataclasses.replace(
-            record,
-            spans=spans_on_tokens(record.text, record.tokens, predicted),
-            labelled=True,
-            relations=(),
-            extra={key: value for key, value in record.extra.items() if key != "relations"},
-        )
-        for record, predicted in zip(records, by_record, strict=True)
+    starts = record_starts(records) if tokens is None else tokens.text_starts
+    order = np.lexsort((np.argsort(np.argsort(labels))[spans[:, 2]], spans[:, 1], spans[:, 0]))
+    first, end, label = spans[order, :3].T
+    owners: np.ndarray = np.searchsorted(starts, spans[order, 0], side="right") - 1
+    offsets = _offsets(records, starts, owners) if tokens is None or tokens.offsets is None else tokens.offsets
+    places = (owners, offsets[first, 0], offsets[end - 1, 1], first - starts[owners], end - starts[owners], label)
+    chances = [None] * len(order) if scores is None else np.array(scores)[order].tolist()
+    made = [
+        Span(start, stop, one, last, records[owner].text[start:stop], labels[kind], chance)
+        for owner, start, stop, one, last, kind, chance in zip(*np.stack(places).tolist(), chances, strict=True)
     ]
+    ranges = itertools.pairwise(np.searchsorted(owners, np.arange(len(records) + 1)).tolist())
+    words = ((each.tokens, each.sentence_starts) for each in records) if tokens is None else tokens.by_text()
+    return [
+        _answered(record, *(own if own[0] else (record.tokens, record.sentence_starts)), made[start:stop])
+        for record, own, (start, stop) in zip(records, words, ranges, strict=True)
+    ]
+
+
+def _offsets(records: Sequence[Record], starts: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """Returns where each token stands in its text, for the records among `owners`."""
+    offsets = np.zeros((starts[-1], 2), np.int32)
+    for owner in np.unique(owners).tolist():
+        if (own := token_offsets(records[owner].text, records[owner].tokens)) is None:
+            raise ValueError("the tokens do not spell the text")
+        offsets[starts[owner] : starts[owner + 1]] = own
+    return offsets
+
+
+def _answered(given: Record, tokens: Sequence[str], starts: Sequence[int] | None, spans: list[Span]) -> Record:
+    """As `dataclasses.replace`, which takes three times as long."""
+    syntax = (given.pos, given.entity_tags, given.heads, given.deprels, given.parser)
+    extra = {key: value for key, value in given.extra.items() if key != "relations"} if given.extra else {}
+    return Record(given.id, given.text, tokens, spans, True, given.doc_id, starts, *syntax, extra)
 
 
 def with_links(records: Sequence[Record], rows: Rows, vocabulary: Vocabulary, scores: Sequence[float]) -> list[Record]:

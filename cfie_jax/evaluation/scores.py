@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cfie_jax.batching.encoding import record_starts, sentence_starts
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Metric, ScoreConfig
 from cfie_jax.corpus.records import Record, fits_tokens
 from cfie_jax.evaluation.decoding import Spans
+from cfie_jax.syntax.tokens import record_starts, sentence_starts
 
 GROUPS = ("few", "medium", "many")
 

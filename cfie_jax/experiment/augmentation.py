@@ -45,6 +45,7 @@ from cfie_jax.rivals.gan import COUNTERFACTUAL_GAN
 from cfie_jax.rivals.gyc import GYC
 from cfie_jax.support.messages import CfieError, inform, some, warn
 from cfie_jax.syntax.annotate import annotate
+from cfie_jax.syntax.needs import EVERYTHING
 
 ALL_GENERATORS = GENERATORS | {"gyc": GYC, "counterfactual_gan": COUNTERFACTUAL_GAN}
 
@@ -56,7 +57,7 @@ class Generation:
         self._config, coco, records = config, config.coco, corpus.splits["train"]
         can_go_without_tags = config.data.trees == "file" and set(coco.generators) <= set(RECOMBINING)
         if any(record.pos is None for record in records) and not can_go_without_tags:
-            records = annotate(records, config, "train", every_tag=True)
+            records = annotate(records, config, "train", EVERYTHING)
         self._pairing = Pairing.learn(records, as_decided(config, corpus).data)
         self._given = {record.extra["generator"] for record in filter(is_generated, records)}
         records = _with_real_graphs(records, corpus.graphs, config)
@@ -120,7 +121,7 @@ class Generation:
         """A corpus with trees of its own keeps the grafted ones: spaCy's would be of another scheme."""
         if self._config.data.trees == "file":
             return list(edited)
-        return hosts.from_leader(partial(annotate, edited, self._config, "generated"))
+        return hosts.from_leader(partial(annotate, edited, self._config, "generated", EVERYTHING))
 
 
 class Classifier:
@@ -158,7 +159,7 @@ def with_generated(corpus: Corpus, config: Config, folder: RunFolder) -> Corpus:
     """
     if not (records := folder.read_generated()):
         warn(f"{folder}/{GENERATED_RECORDS} is empty, so the model is trained on the original data alone.")
-    records = hosts.from_leader(partial(annotate, records, config, GENERATED_RECORDS))
+    records = hosts.from_leader(partial(annotate, records, config, GENERATED_RECORDS, corpus.needs))
     train, held = corpus.splits["train"], corpus.splits["dev"] + corpus.splits.get("test", [])
     kept = without(records, without(held, train) if config.data.is_benchmark else held, train)
     if len(kept) < len(records):

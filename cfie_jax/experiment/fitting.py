@@ -39,6 +39,9 @@ from cfie_jax.training.partial_labels import marked
 from cfie_jax.training.trainer import Trainer
 from cfie_jax.training.word_list import counted_weights
 
+SMALL_CORPUS = 60_000
+"""With fewer held-out tokens, even a CPU would take longer to compile more programs than they would save."""
+
 
 def untrained_model(corpus: Corpus, config: Config, folds: Folds | None = None) -> Model:
     """Returns a model with its vocabulary and length buckets, and no weights yet."""
@@ -88,17 +91,18 @@ def fit_models(
         return functools.partial(evaluator().find(weights, [rule]).metric, rule, config.rules.metric)
 
     def compile_inference() -> None:
-        if predictor.forms.few_programs:
-            corpora = [split.sentences for split in splits.values()]
+        corpora = [split.sentences for split in splits.values()]
+        if predictor.forms.few_programs or sum(corpus.lengths.sum() for corpus in corpora) < SMALL_CORPUS:
             predictor.precompile(corpora, dev.scorer, [*every_candidate(config), rule])
 
     def train(together: Sequence[_Job]) -> dict[_Job, tuple[Weights, int]]:
         if folds:
             inform(f"Member {', '.join(str(job.member + 1) for job in together)} of {len(members)}")
-        with contextlib.closing(_trainer(predictor, corpus, together, folds)) as trainer:
+        with contextlib.closing(trainer_for(together)) as trainer:
             results = fit(trainer, config.train, dev_score, [job.folder.path for job in together], compile_inference)
         return dict(zip(together, results, strict=True))
 
+    trainer_for = _trainers(predictor, corpus, folds)
     members = range(folds.members if folds else 1)
     jobs = {run: [_Job(run, each, folder.of_member(each)) for each in members] for run, folder in runs.items()}
     every_job = list(itertools.chain(*jobs.values()))
@@ -120,16 +124,12 @@ def fit_models(
     return models
 
 
-def _trainer(predictor: Predictor, corpus: Corpus, jobs: Sequence[_Job], folds: Folds | None) -> Trainer:
-    model, config, mesh = predictor.model, predictor.model.config, predictor.mesh
+def _trainers(predictor: Predictor, corpus: Corpus, folds: Folds | None) -> Callable[[Sequence[_Job]], Trainer]:
+    """Returns what makes the trainer of some jobs. All trainers share the encoded corpus and their programs."""
+    model, config, mesh, start = predictor.model, predictor.model.config, predictor.mesh, corpus.start
     names = label_features(model.vocabulary, config.model, model.vectors, corpus.descriptions)
     pretrained = dict(zip((NAMES, LINK_NAMES), names, strict=False))
-    starts = []
-    if start := corpus.start:  # A member that the start model lacks goes on from its first.
-        members = dict(enumerate(split_members(start.weights)))
-        chosen = (members.get(job.member, members[0]) for job in jobs)
-        starts = [carried(each, start.vocabulary, model.vocabulary, config.model, pretrained) for each in chosen]
-    elif model.encoder and config.model.tunes_bert:
+    if not start and model.encoder and config.model.tunes_bert:
         depth = max(model.encoder.spec.layer_numbers(config.model.bert_layers))
         pretrained |= {BERT + name: weight for name, weight in read_bert(model.encoder, depth).items()}
     records = corpus.splits["train"]
@@ -140,10 +140,21 @@ def _trainer(predictor: Predictor, corpus: Corpus, jobs: Sequence[_Job], folds: 
     sentences, few_programs = sentences.without_unused_pieces(), predictor.forms.few_programs
     left_out = list(folds.left_out[:, model.task.training_owners(records)]) if folds else [None]
     schedule = functools.partial(Schedule, sentences, tags, model.widths, config.train)
-    schedules = [
-        schedule(member_seed(job.run.seed, job.member), mesh.size, few_programs, left_out[job.member]) for job in jobs
-    ]
-    return Trainer(predictor.architecture, schedules, config.train, mesh, pretrained, starts, unsure)
+    last: Trainer | None = None
+
+    def trainer_for(jobs: Sequence[_Job]) -> Trainer:
+        nonlocal last
+        starts = []
+        if start:  # A member that the start model lacks goes on from its first.
+            members = dict(enumerate(split_members(start.weights)))
+            chosen = (members.get(job.member, members[0]) for job in jobs)
+            starts = [carried(each, start.vocabulary, model.vocabulary, config.model, pretrained) for each in chosen]
+        seeds = [(member_seed(job.run.seed, job.member), left_out[job.member]) for job in jobs]
+        schedules = [schedule(seed, mesh.size, few_programs, own) for seed, own in seeds]
+        last = Trainer(predictor.architecture, schedules, config.train, mesh, pretrained, starts, unsure, like=last)
+        return last
+
+    return trainer_for
 
 
 def _at_the_same_step(jobs: Sequence[_Job], most: int) -> list[list[_Job]]:

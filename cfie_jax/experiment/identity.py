@@ -60,6 +60,8 @@ def differences(stored: Mapping[str, Any], config: Config, hashes: Mapping[str, 
     theirs, ours = _fixed_settings(freeze(stored["config"])), _fixed_settings(config)
     if "hardware" not in stored["config"] and (theirs[_PRECISION], ours[_PRECISION]) == ("f32", "auto"):
         del ours[_PRECISION]  # A run without the key `hardware` has stored the default as f32.
+    if stored.get("splitter", 1) < 3 and (theirs["mask.scope"], ours["mask.scope"]) == ("parent", "token"):
+        del ours["mask.scope"]  # The config ner had `parent` then. No weight depends on it.
     keys = [key for key in ours if theirs[key] != ours[key] and not lacking(key, config)]
     names = sorted(hashes.keys() | stored["data"].keys()) if "vectors" in hashes else list(hashes)
     names = [name for name in names if name != GENERATED or name in hashes.keys() & stored["data"].keys()]

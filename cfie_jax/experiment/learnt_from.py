@@ -86,7 +86,7 @@ def _of_earlier_release(run: RunFolder, unknown: SeenTexts) -> Past:
             splits = {name: corpus.splits[name] for name in _SPLITS if name in corpus.splits}
             folds = None
             if (run.path / "members").exists():
-                splits["train"] = annotate(splits["train"], config, "train")
+                splits["train"] = annotate(splits["train"], run.as_begun(config), "train", frozenset())
                 folds = Folds.of(splits["train"], config)
             return Past(_with_run(None, splits, folds), {name: list(originals(each)) for name, each in splits.items()})
     predicted = {

@@ -111,7 +111,7 @@ def _read(config: Config, folder: RunFolder) -> Corpus:
         folder.check(config, {})  # A folder that holds another run is refused as early as that can be known.
         (splits, overlap, _), hashes = folder.split_corpus(config)
         folder.check(config, hashes)
-        corpus = prepare_run(splits, config)
+        corpus = prepare_run(splits, folder.as_begun(config))
         return replace(corpus, overlap=overlap, split_hashes=hashes | corpus.split_hashes)
 
     enable_compile_cache()

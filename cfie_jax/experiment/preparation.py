@@ -13,7 +13,9 @@ from cfie_jax.pretrained.encoders import Pretrained, open_pretrained
 from cfie_jax.pretrained.vectors import Vectors, load_vectors
 from cfie_jax.support.files import digest
 from cfie_jax.support.messages import CfieError
-from cfie_jax.syntax.annotate import annotate
+from cfie_jax.syntax.annotate import ready_to_parse, with_columns
+from cfie_jax.syntax.needs import EVERYTHING, Needs, columns_read
+from cfie_jax.tasks import takes_span_model
 
 if TYPE_CHECKING:
     from cfie_jax.inference.model import Model
@@ -28,6 +30,8 @@ class Corpus:
     encoder: Pretrained | None
     descriptions: dict[str, str]
     graphs: Graphs = field(default_factory=dict)
+    needs: Needs = frozenset()
+    """The parser's columns that the records have."""
     overlap: Overlap = field(default_factory=dict)
     split_hashes: dict[str, str] = field(default_factory=dict)
     """A hash of each split, taken before parsing."""
@@ -57,11 +61,20 @@ def pretrained_parts(config: Config) -> tuple[Vectors | None, Pretrained | None]
     return vectors, encoder
 
 
-def prepare(splits: Splits, config: Config) -> Corpus:
+def prepare(splits: Splits, config: Config, start: "Model | None" = None) -> Corpus:
+    """Returns the splits with tokens, and with the parser's columns only if a stage of the run reads them."""
     if config.data.trees == "file" and all(record.heads is None for record in splits["train"]):
         raise CfieError("data.trees is file, but the training data has no trees. Set data.trees=spacy.")
     descriptions = read_descriptions(config.data.descriptions)
     vectors, encoder = pretrained_parts(config)  # A fault in these is reported before the parsing.
     graphs = read_graphs(config.coco.graphs) if config.coco.graphs else {}
-    parsed = {name: annotate(records, config, name, scored=name != "train") for name, records in splits.items()}
-    return Corpus(parsed, vectors, encoder, descriptions, graphs)
+    ready = {name: ready_to_parse(records, config, name, True, name != "train") for name, records in splits.items()}
+    needs = columns_read(
+        config, start.vocabulary.shapes is not None if start else takes_span_model(ready["train"], config)
+    )
+    if start:  # It labels records under its own rule.
+        needs |= start.task.needs([start.rule])
+    if config.coco.generators:
+        needs |= EVERYTHING if config.data.trees == "spacy" else {"heads"}
+    parsed = {name: with_columns(records, config, needs, use_cache=True) for name, records in ready.items()}
+    return Corpus(parsed, vectors, encoder, descriptions, graphs, needs)

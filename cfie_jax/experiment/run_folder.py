@@ -29,8 +29,9 @@ from cfie_jax.training.recovery import set_damage_aside
 from cfie_jax.version import __version__
 
 GENERATION_FORMAT = 1
-SPLITTER = 2
-"""The version of the way in which held-out splits are drawn. A config.json that names none has version 1."""
+SPLITTER = 3
+"""The version of the way in which a corpus is split. 2 draws other held-out splits than 1, which is the version of a
+config.json that names none. 3 lets `data.sentences` choose how sentences are found, which spaCy did before."""
 CONFIG, METRICS, REPORT = "config.json", "metrics.json", "report.html"
 GENERATED_RECORDS, GENERATION_COUNTS, REVIEW_PAGE = (f"counterfactuals.{end}" for end in ("jsonl", "json", "html"))
 _BOOKKEEPING = (CONFIG, ".lock", "tensorboard")
@@ -98,6 +99,12 @@ class RunFolder:
                 return split_corpus(config, as_first_released=True), hashes
         corpus = split_corpus(config)
         return corpus, data_hashes(corpus.hashed)
+
+    def as_begun(self, config: Config) -> Config:
+        """Returns the config with which to prepare the corpus, so that a stored run keeps the sentences that it had."""
+        if (stored := self._earlier_run()) and stored.get("splitter", 1) < 3:
+            return dataclasses.replace(config, data=dataclasses.replace(config.data, sentences="spacy"))
+        return config
 
     @_on_leader
     def set_damage_aside(self) -> None:

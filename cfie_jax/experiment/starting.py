@@ -61,7 +61,7 @@ def prepare_run(splits: Splits, config: Config) -> Corpus:
     weights = start.weights_sha256()
     past = read_past(str(config.train.start_from), weights, config)
     splits, notes = continued(splits, past, start.vocabulary, config)
-    corpus = prepare(splits, config)
+    corpus = prepare(splits, config, start)
     if unlike := _other_pretrained_parts(start, corpus, config):
         raise _refusal(config, unlike)
     hashes = {START: weights, CARRIED: digest([data_hashes(splits), past.seen.roles])}

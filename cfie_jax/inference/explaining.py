@@ -21,12 +21,13 @@ from cfie_jax.devices.programs import platform_of
 from cfie_jax.inference.extractor import Extractor
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
-from cfie_jax.model.members import average, split_members
+from cfie_jax.model.members import average, split_members, stacked
 from cfie_jax.reporting.explanations import Effect, Explanation
 from cfie_jax.support.messages import CfieError, inform, warn
 from cfie_jax.syntax.annotate import annotate
 from cfie_jax.syntax.bundling import left_out
 from cfie_jax.syntax.neighbours import masked_words
+from cfie_jax.syntax.pipelines import BLANK
 from cfie_jax.syntax.segmenting import segment
 from cfie_jax.syntax.trees import OUTSIDE
 
@@ -40,7 +41,7 @@ def explain(model: Model, text: str, named: Sequence[str], entities: Extractor |
     if not text.strip():
         raise CfieError("--text is empty.")
     asked = Record("1", text, [], _spans_of(named, text), labelled=False)
-    [asked] = segment([asked], model.config.data.spacy_model, "--text", False)
+    [asked] = segment([asked], model.config.data.spacy_model, "--text", False, sentences=model.config.data.sentences)
     record, subjects = model.task.subjects(asked, Extractor(model, entities), entities)
     record = record if record.heads else _with_tree(model, record)
     if len(subjects) > MOST:
@@ -52,16 +53,23 @@ def explain(model: Model, text: str, named: Sequence[str], entities: Extractor |
     members = split_members(predictor.masking_weights())
 
     def masked_logits(*inputs: Any) -> Any:
-        return average([jax.device_get(step(member, *inputs)) for member in members])
+        return average(stacked([jax.device_get(step(member, *inputs)) for member in members]))
 
     return [_explanation(model, masked_logits, record, *subject) for subject in subjects[:MOST]]
 
 
 def _with_tree(model: Model, record: Record) -> Record:
     """Parses a record that the model's rule needed no tree for, or gives it a blank tree if there is no parser."""
-    if "heads" not in left_out(model.config.data.spacy_model):
-        return annotate([record], model.config, "--text", use_cache=False, scored=True)[0]
-    warn("This export has no parser, so only the words themselves are masked. For the rest, explain its run folder.")
+    pipeline = model.config.data.spacy_model
+    if pipeline.startswith(BLANK):
+        warn(f"{pipeline} has no parser, so only the words themselves are masked.")
+    elif "heads" in left_out(pipeline):
+        warn(
+            "This export has no parser, so only the words themselves are masked. For the rest, explain its run folder."
+        )
+    else:
+        needs = model.task.needs(model.rules) | {"heads"}
+        return annotate([record], model.config, "--text", needs, use_cache=False, scored=True)[0]
     return dataclasses.replace(record, heads=[OUTSIDE] * len(record.tokens))
 
 

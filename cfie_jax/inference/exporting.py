@@ -8,12 +8,12 @@ from typing import Any
 
 from etils import epath
 
+from cfie_jax.corpus.records import COLUMNS
 from cfie_jax.evaluation.metrics import FORMAT as METRICS_FORMAT
 from cfie_jax.inference.hub_models import CARD
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import FORMAT, find_model, load_model, save_model
 from cfie_jax.inference.model_sources import without_paths
-from cfie_jax.inference.parsing_needs import needed_columns
 from cfie_jax.pretrained.bundling import copy_encoder
 from cfie_jax.pretrained.vectors import store_words
 from cfie_jax.reporting.model_card import model_card
@@ -22,6 +22,7 @@ from cfie_jax.support.messages import CfieError, warn
 from cfie_jax.support.ownership import owner_of
 from cfie_jax.support.packing import same_table, write_table
 from cfie_jax.syntax.bundling import copy_pipeline, read_meta
+from cfie_jax.syntax.needs import EVERYTHING
 from cfie_jax.syntax.pipelines import locate
 
 
@@ -62,8 +63,10 @@ def _with_encoders_name(model: Model, folder: epath.Path) -> Model:
 
 def _fill(draft: Path, model: Model, pipeline: Path) -> dict[str, str]:
     """Writes the model and its pretrained parts, and returns each part's subfolder."""
-    bundled = {"parser": f"parser/{absolute(model.config.data.spacy_model).name}"}
-    pipelines_table = copy_pipeline(pipeline, draft / bundled["parser"], needed_columns(model))
+    bundled = {"parser": f"parser/{absolute(model.config.data.spacy_model).name.replace(':', '-')}"}
+    pipelines_table = copy_pipeline(
+        pipeline, draft / bundled["parser"], needed_columns(model), model.config.data.sentences == "spacy"
+    )
     if encoder := model.encoder:
         config, bundled["encoder"] = model.config.model, "encoder"
         # A tuned encoder's weights are among the model's own.
@@ -77,6 +80,12 @@ def _fill(draft: Path, model: Model, pipeline: Path) -> dict[str, str]:
         store_words(vectors, draft / bundled["vectors"])
     save_model(model, absolute(draft), bundled)
     return bundled
+
+
+def needed_columns(model: Model) -> list[str]:
+    """Returns the columns that an export's pipeline must fill for all the model's rules to work on raw text."""
+    needs = EVERYTHING if model.config.task == "re" else model.task.needs(model.rules)  # The tags find arguments.
+    return [column for column in COLUMNS if needs and (column != "entity_tags" or column in needs)]
 
 
 def _card(model: Model, folder: epath.Path, pipeline: dict[str, Any]) -> bytes:

@@ -1,9 +1,9 @@
 """The Python API for a trained model: predicting from texts, and scoring labelled records."""
 
 import dataclasses
-import math
+import itertools
 import pickle
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, Literal
 
@@ -14,20 +14,22 @@ from cfie_jax.devices.mesh import REPLICATED, make_mesh, place
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation.metrics import warn_of_unseen_labels
 from cfie_jax.evaluation.thresholds import check_threshold
+from cfie_jax.inference.engine import Engine
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
-from cfie_jax.inference.parsing_needs import reads_parses
 from cfie_jax.inference.pickling import pickled
 from cfie_jax.inference.predictor import Predictor
+from cfie_jax.inference.reading import PARSED_TOKENS, Chunk, Read, in_chunks, read_chunks
 from cfie_jax.inference.two_models import TwoModels
 from cfie_jax.support.collector import collector_paused
 from cfie_jax.support.files import PathLike
-from cfie_jax.support.messages import CfieError, some, suggest, warn
+from cfie_jax.support.messages import CfieError, progress, some, suggest, warn
 from cfie_jax.syntax.annotate import annotate, parsers_of
-from cfie_jax.syntax.segmenting import segment
+from cfie_jax.syntax.needs import EVERYTHING, Needs
+from cfie_jax.syntax.pipelines import tokenizer_pipeline
 
-SMALL_REQUEST = 4096
-"""A call with at most this many tokens runs on the fixed shapes of the ladder. A pair counts its sentence's tokens."""
+STAND_IN_TOKENS = 250_000
+"""A forked process hands its stand-in about this many tokens at once."""
 
 
 def load(path: PathLike, entities: PathLike | None = None) -> "Extractor":
@@ -74,7 +76,7 @@ class Extractor:
         if entities is not None and (self.task != "re" or entities.task not in ("ner", "ed")):
             raise CfieError("entities (--entities) names a tagger that finds the spans for a relation model.")
         self._model, self._entities, self._known_parsers = model, entities, set(model.parsers)
-        self._warned_of_scores = self._is_warm = False
+        self._warned_of_scores = False
         self._stand_in: StandIn | None = None
 
     def __reduce__(self) -> tuple:
@@ -99,19 +101,31 @@ class Extractor:
         Raises:
             CfieError: If the model has no such rule, the threshold is out of range, or it cannot take an input.
         """
+        return list(self.pipe(list(_as_records(texts)), rule, threshold))
+
+    def pipe(
+        self, texts: str | Record | Iterable[str | Record], rule: str | None = None, threshold: float | None = None
+    ) -> Iterator[Record]:
+        """Predicts as a call does, for a stream of any length.
+
+        It reads a few chunks of texts ahead of the Record that it yields, so its memory does not grow with the input.
+
+        Example:
+            with open("news.txt") as lines:
+                for record in extractor.pipe(lines):
+                    print(record.spans)
+        """
         self._check_threshold(threshold)
-        chosen, records = self._rule(rule), _as_records([texts] if isinstance(texts, str | Record) else texts)
-        if jax_is_unusable():
-            return self._elsewhere("__call__", records, rule, threshold)
-        parse = partial(self._parse, use_cache=False, rules=[chosen])
-        inputs = self._model.task.prediction_inputs(records, parse, self._entities)
-        limit = math.inf if self._is_warm and len(records) == 1 else SMALL_REQUEST
-        return self._predictor.predict(inputs, chosen, use_cache=False, threshold=threshold, ladder_up_to=limit)
+        chosen, records = self._rule(rule), _as_records(texts)
+        if not jax_is_unusable():
+            return self._stream(records, chosen, threshold)
+        chunks = in_chunks(records, STAND_IN_TOKENS)
+        return (each for chunk in chunks for each in self._elsewhere("__call__", chunk, rule, threshold))
 
     def warm_up(self, rule: str | None = None, longest_sentence: int = 256) -> None:
-        """Loads and compiles all that small calls need, so that none of them has to wait for that.
+        """Loads and compiles all that calls need, so that none of them has to wait for that.
 
-        Afterwards nothing is compiled for a single text of any length, nor for several of up to 4,096 tokens in all.
+        Afterwards nothing is compiled, whatever the number of texts and their words.
 
         Args:
             rule: The rule that the calls will name, if any. For several, warm up with each.
@@ -128,9 +142,10 @@ class Extractor:
             return self._elsewhere("warm_up", rule, longest_sentence)
         if self._entities is not None:
             self._entities.warm_up(longest_sentence=longest_sentence)
-        segment(_as_records(["This loads spaCy's pipeline."]), self._model.config.data.spacy_model, "", use_cache=False)
-        self._predictor.warm_up(chosen, longest_sentence)
-        self._is_warm = True
+        self._engine.compile(chosen, longest_sentence)
+        if self._model.encoder:
+            self._model.encoder.split(["a"])  # It loads the encoder's tokenizer.
+        tokenizer_pipeline(self._model.config.data.spacy_model)
 
     def evaluate(
         self,
@@ -159,7 +174,7 @@ class Extractor:
             print(metrics["test"][metrics["rule"]]["macro_f1"])
         """
         self._check_threshold(threshold)
-        chosen, gold = self._rule(rule), _as_records(records)
+        chosen, gold = self._rule(rule), list(_as_records(records))
         model = dataclasses.replace(self._model, rule=chosen.name)
         if not gold or not all(record.labelled for record in gold):
             raise CfieError("Only labelled records can be scored, and there must be at least one.")
@@ -168,7 +183,7 @@ class Extractor:
         rules = list(model.rules.values()) if rule is None else [chosen]
         if end_to_end:
             return self._evaluate_with_entities(model, gold, rules, threshold, end_to_end)
-        gold = self._parse(gold, rules=rules)
+        gold = self._annotated(gold, model.task.needs(rule.name for rule in rules))
         with_runners_up = [chosen.name] if threshold is None else model.rules
         candidates = self._predictor.candidates(self._predictor.encode(gold), rules, with_runners_up)
         scorer = model.task.scorer(gold)
@@ -176,9 +191,55 @@ class Extractor:
         header = model.metrics_header(chosen.name) | ({} if threshold is None else {"threshold": float(threshold)})
         return header | {"test": model.reports(gold, scorer, candidates, threshold)}
 
+    def _stream(
+        self, records: Iterable[Record], rule: Rule, threshold: float | None, also: Needs = frozenset()
+    ) -> Iterator[Record]:
+        """The stages of prediction, each of which takes a few chunks ahead. The records `also` get these columns."""
+        model, task, engine = self._model, self._model.task, self._engine
+        needs = task.needs([rule.name]) | also
+        size = min(engine.capacity, PARSED_TOKENS) if needs else engine.capacity
+        read = self._read(in_chunks(records, size), needs)
+        encoded = ((each, task.inputs(*each)) for each in read)
+        with progress("predicting", None, " texts", leave=False) as bar:
+            for (inputs, tokens), found in engine.predict(encoded, rule, with_runners_up=threshold is not None):
+                with collector_paused():
+                    answers = model.with_predictions(
+                        inputs, model.calibrated(rule.name, found).predictions(threshold), tokens
+                    )
+                bar.update(len(answers))
+                yield from answers
+
+    def _read(self, chunks: Iterable[Sequence[Record]], needs: Needs) -> Iterator[Read]:
+        """Makes each chunk ready for the model: with tokens, the columns that it needs and any missing arguments."""
+        task = self._model.task
+        for chunk, (records, tokens) in read_chunks((self._chunk(each, needs) for each in chunks), self._model.config):
+            if "heads" in needs:
+                self._warn_of_other_trees(records)
+            yield Read(task.prediction_inputs(records, chunk.lacking, self._entities is None), tokens)
+
+    def _chunk(self, given: Sequence[Record], needs: Needs) -> Chunk:
+        """Texts that lack arguments get those of the tagger `entities`, or else all the parser's tags, to find some."""
+        task, data = self._model.task, self._model.config.data
+        records = list(map(task.unanswered, given))
+        lacking = frozenset(itertools.compress(itertools.count(), map(task.lacks_arguments, given)))
+        if not lacking or (tagger := self._entities) is None:
+            return Chunk(records, EVERYTHING if lacking else needs, lacking)
+        # Where both models take their trees from one pipeline, the tagger's parse serves both.
+        theirs, rule = tagger._model.config.data, tagger._rule(None)
+        shares = (data.trees, theirs.trees, data.spacy_model) == ("spacy", "spacy", theirs.spacy_model)
+        shares = shares and bool(tagger._model.task.needs([rule.name]))
+        found = tagger._stream([given[at] for at in sorted(lacking)], rule, None, needs if shares else frozenset())
+        for index, record in zip(sorted(lacking), found, strict=True):
+            records[index] = record
+        return Chunk(records, needs, lacking, keeps_lacking=shares)
+
+    @cached_property
+    def _engine(self) -> Engine:
+        """JAX starts only here, so a process that has merely loaded a model can fork freely."""
+        return Engine(self._model)
+
     @cached_property
     def _predictor(self) -> Predictor:
-        """JAX starts only here, so a process that has merely loaded a model can fork freely."""
         return Predictor(dataclasses.replace(self._model, weights=place(self._model.weights, make_mesh(), REPLICATED)))
 
     def _elsewhere(self, method: str, *arguments: Any) -> Any:
@@ -192,9 +253,10 @@ class Extractor:
         if self._entities is None or task not in ("joint", "events"):
             raise CfieError("end_to_end is joint or events, and needs a relation model that was loaded with entities.")
         pipeline = TwoModels.of(model, self._entities._model, task)
-        gold = self._entities._parse(gold)
+        gold = self._entities._annotated(gold, frozenset())
         bare = [dataclasses.replace(record, spans=(), relations=(), labelled=False) for record in gold]
-        inputs = model.task.prediction_inputs(bare, self._parse, self._entities)
+        needs = model.task.needs(rule.name for rule in rules)
+        inputs = hosts.from_leader(lambda: next(self._read([bare], needs)).records)
         candidates = self._predictor.candidates(
             self._predictor.encode(inputs), rules, () if threshold is None else model.rules
         )
@@ -218,18 +280,16 @@ class Extractor:
             raise CfieError(f"This model has no rule {name!r}. {suggest(str(name), rules)}")
         return rules[name or "auto"]
 
-    def _parse(
-        self, records: Sequence[Record], every_tag: bool = False, use_cache: bool = True, rules: Sequence[Rule] = ()
-    ) -> list[Record]:
-        """Gives the records tokens, and trees and tags if these `rules` read them: by default, any of the model's."""
-        parses = every_tag or reads_parses(self._model, [rule.name for rule in rules] or self._model.rules)
-        annotated = partial(annotate, records, self._model.config, "the input", use_cache, every_tag)
-        parsed = hosts.from_leader(partial(annotated, scored=True, parses=parses))
-        if parses and not every_tag:  # Those are parsed only to find their spans, and come back.
-            self._warn_of_other_trees(parsed)
-        return parsed
+    def _annotated(self, records: Sequence[Record], needs: Needs) -> list[Record]:
+        """Returns labelled records as they are scored."""
+        annotated = hosts.from_leader(partial(annotate, records, self._model.config, "the input", needs, scored=True))
+        if "heads" in needs:
+            self._warn_of_other_trees(annotated)
+        return annotated
 
     def _warn_of_other_trees(self, records: Sequence[Record]) -> None:
+        if not self._model.parsers:
+            return
         trained_on, known = " or ".join(self._model.parsers), set(self._model.vocabulary.deprels)
         deprels = [label for record in records for label in record.deprels or ()]
         if others := set(parsers_of(records)) - self._known_parsers:
@@ -246,10 +306,8 @@ def _unpickled(model: bytes, entities: Extractor | None) -> Extractor:
     return Extractor(pickle.loads(model), entities)
 
 
-def _as_records(items: Iterable[str | Record]) -> list[Record]:
-    records = []
-    for number, item in enumerate(items, 1):
+def _as_records(items: str | Record | Iterable[str | Record]) -> Iterator[Record]:
+    for number, item in enumerate([items] if isinstance(items, str | Record) else items, 1):
         if not isinstance(item, str | Record):
             raise CfieError(f"Input {number} is of type {type(item).__name__}. Give strings or Records.")
-        records.append(Record(str(number), item, labelled=False) if isinstance(item, str) else item)
-    return records
+        yield Record(str(number), item, labelled=False) if isinstance(item, str) else item

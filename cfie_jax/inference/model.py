@@ -25,6 +25,7 @@ from cfie_jax.pretrained.encoders import Pretrained
 from cfie_jax.pretrained.vectors import Vectors
 from cfie_jax.support.environment import cache_folder
 from cfie_jax.support.files import PathLike
+from cfie_jax.syntax.tokens import Tokens
 from cfie_jax.tasks import task_of
 from cfie_jax.tasks.protocol import Task
 
@@ -72,8 +73,10 @@ class Model:
         """Returns a rule's candidates with their scores, in place of their confidences."""
         return self.task.coherent(self.calibrations.get(rule, Calibration({}))(candidates, self.vocabulary.every_count))
 
-    def with_predictions(self, records: Sequence[Record], predictions: Candidates) -> list[Record]:
-        return self.task.with_predictions(records, predictions.spans, predictions.scores.tolist())
+    def with_predictions(
+        self, records: Sequence[Record], predictions: Candidates, tokens: Tokens | None = None
+    ) -> list[Record]:
+        return self.task.with_predictions(records, predictions.spans, predictions.scores.tolist(), tokens)
 
     def reports(
         self,

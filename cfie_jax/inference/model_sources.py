@@ -18,7 +18,7 @@ from cfie_jax.corpus.text import existing
 from cfie_jax.support.environment import cache_folder
 from cfie_jax.support.files import absolute, digest, input_path, is_remote, write_to_cache
 from cfie_jax.support.messages import CfieError
-from cfie_jax.syntax.pipelines import pipeline_key
+from cfie_jax.syntax.pipelines import is_folder
 
 PARSER, ENCODER, VECTORS = "data.spacy_model", "model.bert", "data.vectors"
 _TRAINING_FILES = ("dir", "train", "dev", "test", "augment", "labels", "descriptions")
@@ -28,7 +28,7 @@ def local_sources(config: Config) -> dict[str, str]:
     """Returns the absolute path of each of the parser, the encoder and the vectors that is local, by config key."""
     data, model = config.data, config.model
     local = {
-        PARSER: (data.spacy_model, pipeline_key(data.spacy_model) != data.spacy_model),
+        PARSER: (data.spacy_model, is_folder(data.spacy_model)),
         ENCODER: (model.bert, model.encoder == "bert" and input_path(model.bert).is_dir()),
         VECTORS: (data.vectors, data.vectors not in ("spacy", "auto", "none") and not is_remote(data.vectors)),
     }

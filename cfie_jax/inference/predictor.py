@@ -1,7 +1,8 @@
-"""Applying a model to parsed records. Training, tuning and the Python API all go through this."""
+"""Running a model on a corpus under many rules at once, for training, tuning and scoring."""
 
 import copy
 import dataclasses
+import functools
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,28 +10,26 @@ from dataclasses import dataclass
 import numpy as np
 from jax.sharding import Mesh
 
-from cfie_jax.batching.encoding import Sentences, encode
-from cfie_jax.batching.ladder import filling, rungs_up_to
+from cfie_jax.batching.encoding import Sentences
 from cfie_jax.causal.runner import Loaded, Runner
 from cfie_jax.causal.span_step import SpanRunner
-from cfie_jax.corpus.records import Record, from_tokens
+from cfie_jax.corpus.records import Record
 from cfie_jax.decoding.findings import CorpusDecoder, Findings
 from cfie_jax.decoding.on_device import Capacity, DecodingPrograms, DeviceDecoder
 from cfie_jax.decoding.on_host import HostDecoder
 from cfie_jax.decoding.span_decoder import RankingPrograms, SpanDecoder
 from cfie_jax.devices import hosts
 from cfie_jax.devices.hardware import Forms, forms_for, precision_of
-from cfie_jax.devices.mesh import enable_compile_cache, make_mesh
+from cfie_jax.devices.mesh import REPLICATED, enable_compile_cache, make_mesh, place
 from cfie_jax.devices.programs import platform_of
 from cfie_jax.effects import COUNTERFACTUAL, Rule, logits_read_by
 from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.evaluation.decoding import Block
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.inference.model import Model
-from cfie_jax.inference.word_states import FrozenEncoder
+from cfie_jax.inference.word_states import WordEncoder
 from cfie_jax.model.members import join_members, split_members
-from cfie_jax.model.weights import BERT, Weights
-from cfie_jax.syntax.annotate import with_flat_trees
+from cfie_jax.model.weights import Weights
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Predictor:
         config, self._model, self.mesh = model.config, model, mesh or make_mesh()
         self.forms = forms or forms_for(config.hardware, platform_of(self.mesh))
         self.architecture = dataclasses.replace(model.architecture(), forms=self.forms)
-        self.masking_architecture = dataclasses.replace(self.architecture, runs_frozen_bert=True)
+        self.masking_architecture = dataclasses.replace(self.architecture, bert_in_step=True)
         """For words that are masked at the input, where even a frozen BERT has to run again."""
         runner = SpanRunner if model.vocabulary.shapes else Runner
         self._runner, self._feature_runner, self._masking_runner = (
@@ -64,7 +63,8 @@ class Predictor:
         )
         self._frozen = None
         if model.encoder and config.model.bert_frozen:
-            self._frozen = FrozenEncoder(model.encoder, config.model, self.mesh, self.forms)
+            self._frozen = WordEncoder(model.encoder, config.model, self.mesh, self.forms)
+        self._frozen_weights = functools.cache(functools.partial(_placed_weights, self._frozen, self.mesh))
         self.log_prior = model.vocabulary.log_prior(model.tags)
         self._decoding = DecodingPrograms(model.tags, self.log_prior, self.mesh, self.forms.unroll)
         self._ranking = RankingPrograms(model.vocabulary, self.mesh) if model.vocabulary.shapes else None
@@ -84,32 +84,11 @@ class Predictor:
         other._model = model
         return other
 
-    def predict(
-        self,
-        records: Sequence[Record],
-        rule: Rule,
-        use_cache: bool = True,
-        threshold: float | None = None,
-        ladder_up_to: float = 0,
-    ) -> list[Record]:
+    def predict(self, records: Sequence[Record], rule: Rule, threshold: float | None = None) -> list[Record]:
+        """Returns annotated records with a rule's predictions, as a run scores them, from cached states."""
         with_runners_up = [] if threshold is None else [rule.name]
-        sentences = self.encode(records, use_cache, ladder_up_to)
-        candidates = self.candidates(sentences, [rule], with_runners_up)[rule.name]
+        candidates = self.candidates(self.encode(records), [rule], with_runners_up)[rule.name]
         return self.model.with_predictions(records, candidates.predictions(threshold))
-
-    def warm_up(self, rule: Rule, longest: int) -> None:
-        """Compiles and runs every program that this rule needs on the ladder, for sentences up to this size."""
-        model, wanted = self.model, logits_read_by([rule])
-        word = encode([from_tokens("word", ["a"], heads=[0])], model.vocabulary, model.vectors, model.encoder)
-        arity, corpora = model.vocabulary.pairing.arity if model.vocabulary.pairing else None, []
-        for rung in rungs_up_to(longest):
-            corpora.append(self._with_states(filling(rung, self.mesh.size, word, arity), use_cache=False))
-            evaluator = self.evaluator(corpora[-1], wanted)
-            evaluator.runner.compile(evaluator.loaded, wanted)  # All start before any is waited for.
-        for corpus in corpora:
-            self.uncalibrated(corpus, [rule], [])
-            if self.forms.decodes_on_device:  # A threshold takes another decoding program there.
-                self.uncalibrated(corpus, [rule], [rule.name])
 
     def candidates(
         self, sentences: Sentences, rules: Iterable[Rule], with_runners_up: Collection[str]
@@ -132,11 +111,8 @@ class Predictor:
             for name, family in shifted.items()
         }
 
-    def encode(self, records: Sequence[Record], use_cache: bool = True, ladder_up_to: float = 0) -> Sentences:
-        """Returns the model's inputs. If they have at most `ladder_up_to` tokens, they will run on the ladder."""
-        sentences = self.model.task.encode(with_flat_trees(records))
-        on_ladder = bool(ladder_up_to and sentences.lengths.sum() <= ladder_up_to)
-        return self._with_states(dataclasses.replace(sentences, on_ladder=on_ladder), use_cache)
+    def encode(self, records: Sequence[Record], use_cache: bool = True) -> Sentences:
+        return self._with_states(self.model.task.encode(records), use_cache)
 
     def training_set(self, records: Sequence[Record]) -> tuple[Sentences, np.ndarray]:
         sentences, gold = self.model.task.training_set(records)
@@ -175,7 +151,7 @@ class Predictor:
         for number, corpus in enumerate(corpora):
             loaded = self._runner.load(corpus.without_unused_pieces())
             self._runner.compile(loaded, wanted)
-            if self._ranking:
+            if self._ranking or not self.forms.decodes_on_device:
                 continue
             decoder = DeviceDecoder(self._decoding, corpus, loaded.plan, scorer if number == 0 else None)
             if number == 0:
@@ -184,8 +160,7 @@ class Predictor:
 
     def masking_weights(self) -> Weights:
         """Returns the weights of `masking_architecture`: the model's, and those of a frozen BERT."""
-        frozen = {BERT + name: weight for name, weight in self._frozen.weights.items()} if self._frozen else {}
-        return join_members([member | frozen for member in split_members(self.model.weights)])
+        return join_members([member | self._frozen_weights() for member in split_members(self.model.weights)])
 
     def _with_states(self, sentences: Sentences, use_cache: bool) -> Sentences:
         if self._frozen is None:
@@ -203,3 +178,7 @@ class Predictor:
 
     def _weights_for(self, wanted: Collection[str]) -> Weights:
         return self.masking_weights() if self._reruns_encoder(wanted) else self.model.weights
+
+
+def _placed_weights(encoder: WordEncoder | None, mesh: Mesh) -> Weights:
+    return {} if encoder is None else place(encoder.model_weights(), mesh, REPLICATED)

@@ -1,18 +1,17 @@
 """The spaCy component `cfie`. spaCy imports this module whenever it makes a pipeline, so JAX is imported late."""
 
-import dataclasses
 import os
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from spacy.language import Language
-from spacy.pipeline import Sentencizer
-from spacy.tokens import Doc, Span, SpanGroup
-from spacy.util import filter_spans, minibatch
+from spacy.tokens import Doc, SpanGroup
+from spacy.util import filter_spans, get_lang_class, minibatch
 
-from cfie_jax.corpus.records import Record, from_tokens
+from cfie_jax.corpus.records import Record, spans_on_tokens
 from cfie_jax.support.messages import CfieError
 
 if TYPE_CHECKING:
@@ -96,13 +95,19 @@ class Component:
         return self.from_disk(unpacked(content))
 
     def __call__(self, doc: Doc) -> Doc:
-        return next(self.pipe([doc]))
+        [doc] = self.pipe([doc])
+        return doc
 
     def pipe(self, docs: Iterable[Doc], batch_size: int = 256) -> Iterator[Doc]:
-        for batch in minibatch(docs, batch_size):
-            words = [[token.i for token in doc if not token.is_space] for doc in batch]
-            predicted = self.extractor(map(self._record, batch, words), self._rule, self._threshold)
-            yield from map(self._annotated, batch, words, predicted)
+        waiting: deque[Doc] = deque()
+
+        def records() -> Iterator[Record]:
+            for batch in minibatch(docs, batch_size):
+                waiting.extend(batch)
+                yield from self._records(batch)
+
+        for predicted in self.extractor.pipe(records(), self._rule, self._threshold):
+            yield self._annotated(waiting.popleft(), predicted)
 
     def _named_source(self) -> str:
         if self._source is None:
@@ -128,22 +133,23 @@ class Component:
         self._source = os.path.abspath(source) if os.path.isdir(source) else source
         return self._loaded
 
-    def _record(self, doc: Doc, words: list[int]) -> Record:
-        """Returns the Doc as a Record. `words` are the positions of its tokens that are not white space."""
-        places = {word: place for place, word in enumerate(words)}
-        marked = doc.has_annotation("SENT_START")
-        opens = [bool(token.is_sent_start) for token in doc] if marked else Sentencizer().predict([doc])[0]
-        starts = [at for at, word in enumerate(words) if not at or any(opens[words[at - 1] + 1 : word + 1])]
-        entities = [([places[each.i] for each in span if each.i in places], span.label_) for span in doc.ents]
-        spans = [(tokens[0], tokens[-1] + 1, label) for tokens, label in entities if tokens]
-        record = from_tokens("doc", [doc[word].text for word in words], spans, doc.text, sentence_starts=starts)
-        return dataclasses.replace(record, labelled=False)
+    def _records(self, docs: Sequence[Doc]) -> Iterator[Record]:
+        """Yields each Doc as a Record, without its white space. A relation model also gets its entities."""
+        from cfie_jax.syntax.segmenting import tokens_of_docs
 
-    def _annotated(self, doc: Doc, words: list[int], predicted: Record) -> Doc:
-        spans = [
-            Span(doc, words[each.token_range[0]], words[each.token_range[1] - 1] + 1, each.label)
-            for each in predicted.spans
-        ]
+        texts = [doc.text for doc in docs]
+        tokens = tokens_of_docs(docs, texts, get_lang_class(docs[0].lang_ or "xx"))
+        for index, (doc, text, (words, starts)) in enumerate(zip(docs, texts, tokens.by_text(), strict=True)):
+            spans = []
+            if self.extractor.task == "re" and tokens.offsets is not None:
+                firsts = tokens.offsets[tokens.text_starts[index] : tokens.text_starts[index + 1], 0]
+                ranges = firsts.searchsorted([(each.start_char, each.end_char) for each in doc.ents]).tolist()
+                found = ((start, end, each.label_, None) for (start, end), each in zip(ranges, doc.ents, strict=True))
+                spans = spans_on_tokens(text, words, (each for each in found if each[0] < each[1]))
+            yield Record("doc", text, words, spans, labelled=False, sentence_starts=starts)
+
+    def _annotated(self, doc: Doc, predicted: Record) -> Doc:
+        spans: list[Any] = [doc.char_span(each.start, each.end, each.label) for each in predicted.spans]
         doc.spans[self.name] = SpanGroup(
             doc, name=self.name, attrs={"scores": [each.score for each in predicted.spans]}, spans=spans
         )

@@ -1,56 +1,83 @@
-"""A frozen encoder's vector for every word of a corpus: computed once, and kept in the cache as 16-bit floats."""
+"""A pretrained encoder's vector for every word of a corpus, from rows that are packed with sentences."""
 
 import dataclasses
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jax.sharding import Mesh, NamedSharding
+from jax.sharding import Mesh
 
-from cfie_jax.batching.batches import FILLER, batch_pieces, concatenate_ranges, into_rows, token_positions
-from cfie_jax.batching.buckets import group_by_width
-from cfie_jax.batching.encoding import Sentences
-from cfie_jax.batching.ladder import climb
+from cfie_jax.batching.batches import concatenate_ranges
+from cfie_jax.batching.encoding import Sentences, in_parts
+from cfie_jax.batching.packing import encoder_batches, window_planner
+from cfie_jax.batching.planning import Planner
 from cfie_jax.config.schema import ModelConfig
 from cfie_jax.devices import hosts, timings
 from cfie_jax.devices.hardware import Forms
-from cfie_jax.devices.mesh import AXIS, REPLICATED, SHARDED, local_rows, place
-from cfie_jax.devices.programs import Program, fetch
-from cfie_jax.devices.staging import states_fit, table_rows
+from cfie_jax.devices.mesh import AXIS, REPLICATED, SHARDED, local_rows, place, zeros
+from cfie_jax.devices.programs import Program
 from cfie_jax.inference.state_cache import SHARD_WORDS, CorpusInCache
-from cfie_jax.layers.base import use_forms
-from cfie_jax.layers.bert import Bert
 from cfie_jax.layers.bert_weights import read_bert
 from cfie_jax.layers.dropout import Noise
-from cfie_jax.model.weights import Weights, merge_weights
+from cfie_jax.layers.packed_bert import PackedBert, unstacked
+from cfie_jax.model.weights import BERT, Weights, merge_weights
 from cfie_jax.pretrained.encoders import Pretrained
 from cfie_jax.support.environment import cache_folder
 from cfie_jax.support.files import digest
 from cfie_jax.support.messages import progress
 
 FORMAT = 2
-WIDTHS = (8, 12, 16, 20, 24, 28, 32, 36, 42, 48, 56, 64, 80, 96)
-FEW_WIDTHS = (32, 64)
 
 
-class FrozenEncoder:
-    def __init__(self, encoder: Pretrained, model: ModelConfig, mesh: Mesh, forms: Forms) -> None:
-        self._encoder, self._layers = encoder, encoder.spec.layer_numbers(model.bert_layers)
+class WordEncoder:
+    """Runs an encoder outside the model's step. `tuned` has its weights, unless they are the checkpoint's.
+
+    The states go into a table on the devices, with a row for each token. A frozen encoder's are rounded to 16-bit
+    floats, as its model was trained on. They are held as integers, since a CPU would convert a whole table of those
+    floats to write a row.
+    """
+
+    def __init__(
+        self, encoder: Pretrained, model: ModelConfig, mesh: Mesh, forms: Forms, tuned: Weights | None = None
+    ) -> None:
+        self._encoder, self._layers, self._tuned = encoder, encoder.spec.layer_numbers(model.bert_layers), tuned
         self._mesh, self._forms, self._half = mesh, forms, forms.half_bert(model)
-        self._store = Program("store_states", _store, mesh, (REPLICATED, SHARDED, SHARDED), REPLICATED, donate=(0,))
+        self._planner = Planner(forms.encoder_grids, mesh.size, forms.encoder_step_cost)
+        self.capacity = forms.tokens_at_once(mesh.size)
+        """The most tokens that a table holds."""
 
-    @cached_property
-    def weights(self) -> Weights:
-        """They are moved to the devices one by one, so that they are never all held twice."""
-        read = read_bert(self._encoder, max(self._layers))
-        return {name: jax.block_until_ready(place(read.pop(name), self._mesh, REPLICATED)) for name in list(read)}
+    def model_weights(self) -> Weights:
+        """Returns the weights as a model takes them that runs the encoder in its step."""
+        return {BERT + name: weight for name, weight in self._stacked_weights().items()}
+
+    def empty_table(self) -> jax.Array:
+        return zeros((self.capacity, self._encoder.spec.size), np.float32 if self._tuned else np.uint16, self._mesh)
+
+    def fill(self, table: jax.Array, corpus: Sentences, planner: Planner | None = None) -> Iterator[jax.Array]:
+        """Writes the corpus's states over the table, which is used up. Yields the new table after each batch."""
+        batches = list(encoder_batches(corpus, self._encoder.spec, planner or self._planner, self.capacity))
+        for is_packed, numbers in {(each.is_packed, each.numbers.shape): each for each in batches}.values():
+            self._steps[is_packed].start(self._weights, table, numbers)  # They compile side by side.
+        for is_packed, numbers in batches:
+            own = local_rows(numbers).reshape(-1, *numbers.shape[1:]) if self._mesh.is_multi_process else numbers
+            table = self._steps[is_packed](self._weights, table, place(own, self._mesh, SHARDED))
+            yield table if self._forms.overlap else table.block_until_ready()
+
+    def compile(self, table: jax.Array, longest: int) -> None:
+        """Starts compiling all that `fill` needs for sentences of up to so many pieces."""
+        spec = self._encoder.spec
+        shapes = [(True, *grid) for grid in self._planner.grids_up_to(min(longest, spec.most_pieces) + 2)]
+        if longest > spec.most_pieces:
+            shapes += [(False, *grid) for grid in window_planner(spec, self._mesh.size).grids_up_to(longest)]
+        for is_packed, rows, width in shapes:
+            numbers = jax.ShapeDtypeStruct((rows * self._mesh.size, 4, width), np.int32)
+            self._steps[is_packed].start(self._weights, table, numbers)
 
     def states(self, corpus: Sentences, use_cache: bool) -> Any:
-        """Returns each word's vector, [at least the tokens, size]. Uncached ones stay on the devices if they fit.
+        """Returns a frozen encoder's vector for each word, [tokens, size], on the host.
 
         With `use_cache`, only the sentences that the cache lacks are encoded, and all are then read from there.
         """
@@ -59,87 +86,57 @@ class FrozenEncoder:
         key = [FORMAT, self._encoder.sha256, self._layers, f"bf16, {self._forms.name}" if self._half else "f32"]
         cached = CorpusInCache(cache_folder() / "states" / digest(key)[:32], corpus)
         missing = np.unique(np.concatenate(hosts.all_gather(cached.missing())))  # The hosts' caches may differ.
-        missing = missing[np.argsort(corpus.sizes[missing], kind="stable")]
         shards = np.cumsum(corpus.lengths[missing]) // SHARD_WORDS
         for shard in np.unique(shards):
-            part = _only(corpus, missing[shards == shard])
-            states = self._computed(part)
-            timings.count_transfer(states if isinstance(states, jax.Array) else ())
-            cached.add(missing[shards == shard], np.asarray(states)[: len(part.words)])
+            cached.add(missing[shards == shard], self._computed(_only(corpus, missing[shards == shard])))
         return cached.states()
 
-    def _computed(self, corpus: Sentences) -> Any:
-        mesh, size, rows = self._mesh, self._encoder.spec.size, table_rows(len(corpus.words))
-        with timings.stage("encode"):
-            if not corpus.on_ladder and states_fit(2 * rows * size, mesh, self._forms):
-                table = jnp.zeros((rows, size), np.float16, device=NamedSharding(mesh, REPLICATED))
-                for outputs, positions, real in self._batches(corpus):
-                    targets = np.where(real, positions, rows + np.arange(real.size).reshape(real.shape))
-                    table = self._store(
-                        table, outputs, place(local_rows(targets.ravel().astype(np.int32)), mesh, SHARDED)
-                    )
-                return table
-            states = np.empty((len(corpus.words), size), np.float16)
-            for outputs, positions, real in self._batches(corpus):
-                states[positions[real]] = np.concatenate(hosts.all_gather(fetch(outputs)))[real.ravel()]
-            return states
+    def _computed(self, corpus: Sentences) -> np.ndarray:
+        """A run takes only the largest shape, since the smaller ones would save less than they take to compile."""
+        planner = dataclasses.replace(self._planner, grids=self._planner.grids[-1:])
+        states = np.empty((len(corpus.words), self._encoder.spec.size), np.float16)
+        with timings.stage("encode"), progress("encoding", len(states), " words") as bar:
+            table = self.empty_table()
+            for _, start, part in in_parts(corpus, self.capacity):
+                *_, table = self.fill(table, part, planner)
+                timings.count_transfer(table)
+                states[start : start + len(part.words)] = np.asarray(table)[: len(part.words)].view(np.float16)
+                bar.update(len(part.words))
+        return states
 
-    def _batches(self, corpus: Sentences) -> Iterator[tuple[jax.Array, np.ndarray, np.ndarray]]:
-        """Yields each batch's states, each slot's position in the corpus, and whether the slot is a real word."""
-        planned = self._plan(corpus)
-        for shape in dict.fromkeys((len(rows), width) for rows, width in planned):
-            self._step.start(self.weights, *[jax.ShapeDtypeStruct(shape, np.int32)] * 2)
-        with progress("encoding", len(corpus.words), " words") as bar:
-            for rows, width in planned:
-                pieces = place(batch_pieces(corpus, local_rows(rows), width), self._mesh, SHARDED)
-                outputs = self._step(self.weights, *pieces)
-                positions, real = token_positions(corpus, rows, width)
-                yield outputs, positions, real
-                bar.update(int(real.sum()))
-
-    def _plan(self, corpus: Sentences) -> list[tuple[np.ndarray, int]]:
-        """Returns each batch's rows and width."""
-        shards, few, distinct = self._mesh.size, self._forms.few_programs, _distinct(corpus)
-        if corpus.on_ladder:
-            batches = climb(corpus.sizes[distinct], shards)
-            return [(np.where(rows == FILLER, FILLER, distinct[rows]), width) for rows, width in batches]
-        planned = []
-        for width, group in group_by_width(corpus.sizes[distinct], FEW_WIDTHS if few else WIDTHS).items():
-            count = max(1, self._forms.encoder_pieces // width)
-            while not few and count // 4 * shards >= len(group):  # A few sentences do not pay for a whole batch.
-                count //= 4
-            planned += [(rows, width) for rows in into_rows(distinct[group], count * shards, shards)]
-        return planned
+    def _stacked_weights(self) -> Weights:
+        return dict(self._tuned) if self._tuned else read_bert(self._encoder, max(self._layers))
 
     @cached_property
-    def _step(self) -> Program:
-        def build() -> Any:
-            bert = Bert(self._encoder.spec, self._layers, nnx.Rngs(0), self._half)
-            use_forms(bert, self._forms)
-            return nnx.split(bert)
+    def _weights(self) -> Weights:
+        """They are moved to the devices one by one, so that they are never all held twice."""
+        each = unstacked(self._stacked_weights(), self._half, self._forms)
+        return {name: jax.block_until_ready(place(weight, self._mesh, REPLICATED)) for name, weight in each}
 
-        graph, state = jax.eval_shape(build)
+    @cached_property
+    def _steps(self) -> dict[bool, Program]:
+        """The programs for packed rows, and for sentences beyond the encoder's limit, which it reads in windows."""
+        spec = self._encoder.spec
+        graph, state = jax.eval_shape(lambda: nnx.split(PackedBert(spec, self._layers, self._half, self._forms)))
 
-        def step(weights: Weights, pieces: jax.Array, words: jax.Array) -> jax.Array:
-            outputs = merge_weights(graph, state, weights)(pieces, words, words.shape[1], Noise())
-            return outputs.reshape(words.size, -1).astype(np.float16)
+        def step(is_packed: bool, weights: Weights, table: jax.Array, numbers: jax.Array) -> jax.Array:
+            bert, (pieces, positions, words, targets) = merge_weights(graph, state, weights), numbers.swapaxes(0, 1)
+            states = bert.packed(pieces, positions, words) if is_packed else bert(pieces, words, len(words.T), Noise())
+            states = states if self._tuned else states.astype(np.float16).view(np.uint16)
+            states, targets = jax.lax.all_gather((states.reshape(targets.size, -1), targets.ravel()), AXIS, tiled=True)
+            return table.at[targets].set(states, mode="drop", unique_indices=True)
 
-        return Program("encode", step, self._mesh, (REPLICATED, SHARDED, SHARDED), SHARDED)
-
-
-def _store(table: jax.Array, outputs: jax.Array, targets: jax.Array) -> jax.Array:
-    """Writes every shard's states into this device's table. Padding has targets beyond it."""
-    outputs, targets = jax.lax.all_gather((outputs, targets), AXIS, tiled=True)
-    return table.at[targets].set(outputs, mode="drop", unique_indices=True)
+        inputs = (REPLICATED, REPLICATED, SHARDED)
+        return {
+            is_packed: Program("encode", partial(step, is_packed), self._mesh, inputs, REPLICATED, donate=(1,))
+            for is_packed in (True, False)
+        }
 
 
 def _only(corpus: Sentences, sentences: np.ndarray) -> Sentences:
     """Returns these sentences alone, as far as the encoder reads them."""
     lengths = corpus.lengths[sentences]
     words = corpus.words[concatenate_ranges(corpus.starts[sentences], lengths)[1]]
-    return dataclasses.replace(corpus, starts=np.cumsum(lengths) - lengths, lengths=lengths, words=words)
-
-
-def _distinct(corpus: Sentences) -> np.ndarray:
-    """Returns the indices of the distinct sentences. Several pairs of spans may share one."""
-    return np.unique(corpus.starts, return_index=True)[1]
+    return dataclasses.replace(
+        corpus, starts=np.cumsum(lengths) - lengths, lengths=lengths, words=words, arguments=None
+    )

@@ -1,6 +1,8 @@
 """BERT and its relatives, from a sentence's word pieces to a vector for each word."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -41,8 +43,10 @@ class Bert(Layer):
         self.norm = layer_norm(spec, rngs, size)
         self.projection = Dense(size, spec.size, rngs=rngs) if spec.projected_from else None
         self.final_norm = layer_norm(spec, rngs) if modern else None
-        keys = jax.random.split(rngs.params(), max(layers))
-        self.blocks = nnx.vmap(lambda key: (ModernBlock if modern else Block)(spec, nnx.Rngs(key), half))(keys)
+        self.blocks = self._blocks(partial(ModernBlock if modern else Block, spec, half=half), rngs)
+
+    def _blocks(self, make: Callable[..., nnx.Module], rngs: nnx.Rngs) -> Any:
+        return nnx.vmap(lambda key: make(nnx.Rngs(key)))(jax.random.split(rngs.params(), max(self.layers)))
 
     def __call__(
         self, pieces: Int[Array, "batch pieces"], words: Int[Array, "batch pieces"], length: int, noise: Noise
@@ -53,7 +57,7 @@ class Bert(Layer):
         that overlap by half, and each piece is taken from the window where it is nearest the middle.
         """
         width, counts = pieces.shape[1], (words != NO_WORD).sum(1)
-        per_window = min(width, self.spec.positions - self.spec.first_position - 2)
+        per_window = min(width, self.spec.most_pieces)
         stride = max(1, per_window // 2)
         starts = stride * jnp.arange(1 + -(-(width - per_window) // stride))
         slots, ends = jnp.arange(per_window + 2), 1 + jnp.clip(counts[:, None] - starts, 0, per_window)[..., None]
@@ -68,17 +72,15 @@ class Bert(Layer):
             index = (jnp.arange(len(pieces))[:, None], window, 1 + jnp.arange(width) - stride * window)
             rows = jnp.ravel_multi_index(index, states.shape[:-1], mode="clip")
             piece_states = take_rows(states.reshape(-1, self.spec.size), rows, self.forms)
-        members = jax.nn.one_hot(words, length, dtype=piece_states.dtype, axis=1)
-        sums = jnp.matmul(members, piece_states, preferred_element_type=jnp.float32)
-        sizes = members.sum(-1, keepdims=True, dtype=jnp.float32)
-        lacks_pieces = (sizes == 0) & (jnp.arange(length) == 0)[:, None]
-        return jnp.where(lacks_pieces, states[:, 0, :1], sums / jnp.maximum(sizes, 1))
+        means = word_means(piece_states, words, length)
+        lacks_pieces = ~(words == 0).any(1)[:, None] & (jnp.arange(length) == 0)
+        return jnp.where(lacks_pieces[..., None], states[:, 0, :1], means)
 
     def states(
         self, windows: Int[Array, "batch windows pieces"], real: Bool[Array, "batch windows pieces"], noise: Noise
     ) -> Float[Array, "batch windows pieces size"]:
         """Returns the state of every piece in the windows, which already have their [CLS] and [SEP]."""
-        x = self._embedded(windows, noise)
+        x = self._embedded(windows, slice(windows.shape[-1]), noise)
         graph, stacked = nnx.split(self.blocks)
 
         def block(x: Array, number: Array | int, weights: nnx.State) -> Array:
@@ -96,10 +98,10 @@ class Bert(Layer):
         (_, total), _ = jax.lax.scan(body, (x, jnp.zeros_like(x)), (1 + jnp.arange(max(self.layers)), stacked))
         return total / len(self.layers)
 
-    def _embedded(self, windows: Array, noise: Noise) -> Array:
+    def _embedded(self, windows: Array, positions: Array | slice, noise: Noise) -> Array:
         x = take_rows(self.pieces[...], windows, self.forms)
         if self.positions is not None:
-            x += self.positions[...][: windows.shape[-1]]
+            x += self.positions[...][positions]
         if self.segment is not None:
             x += self.segment[...]
         x = noise.dropout(self.norm(x), self.spec.hidden_dropout)
@@ -112,11 +114,25 @@ class Bert(Layer):
         block = jax.jit(block)  # It is traced once, and the compiler writes it out for each layer.
         leaves, structure = jax.tree.flatten(stacked)
         if self.half:  # Rounding all layers' weight matrices at once saves a small GPU kernel for each.
-            x = x if self.spec.is_modern else x.astype(jnp.bfloat16)
             leaves = [leaf.astype(jnp.bfloat16) if leaf.ndim == 3 else leaf for leaf in leaves]
+        by_layer = zip(*map(jnp.unstack, leaves), strict=True)
+        return self._in_turn(block, x, (jax.tree.unflatten(structure, weights) for weights in by_layer))
+
+    def _in_turn(self, block: Callable, x: Array, by_layer: Iterable[nnx.State]) -> Array:
+        if self.half and self.forms.unrolled_bert and not self.spec.is_modern:
+            x = x.astype(jnp.bfloat16)
         chosen = []
-        for number, weights in enumerate(zip(*map(jnp.unstack, leaves), strict=True), 1):
-            x = block(x, number, jax.tree.unflatten(structure, weights))
+        for number, weights in enumerate(by_layer, 1):
+            x = block(x, number, weights)
             if number in self.layers:
                 chosen.append(self._finished(x))
         return chosen[0] if len(chosen) == 1 else jnp.stack(chosen).mean(0, dtype=jnp.float32)
+
+
+def word_means(
+    states: Float[Array, "batch pieces size"], words: Int[Array, "batch pieces"], length: int
+) -> Float[Array, "batch length size"]:
+    """Returns the mean state of each word's pieces, or zeros for a word that has none."""
+    members = jax.nn.one_hot(words, length, dtype=states.dtype, axis=1)
+    sums = jnp.matmul(members, states, preferred_element_type=jnp.float32)
+    return sums / jnp.maximum(members.sum(-1, keepdims=True, dtype=jnp.float32), 1)

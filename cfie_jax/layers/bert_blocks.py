@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float, Shaped
 
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.layers.products import Dense
@@ -16,26 +16,27 @@ QUERIES_AT_ONCE = 640
 """ModernBERT reads up to 8,192 pieces, whose scores would take 3 GB a layer. So longer windows attend in parts."""
 
 States = Float[Array, "batch windows pieces size"]
-Real = Bool[Array, "batch windows pieces"]
+Sentences = Shaped[Array, "batch windows pieces"]
+"""A piece attends to those that have the same value: its sentence's number, or in a window whether it is real."""
 Heads = Float[Array, "batch windows heads pieces part"]
 
 
 class Block(nnx.Module):
     """A transformer layer: self-attention and a feed-forward network, each with a residual and then a layer norm."""
 
-    def __init__(self, spec: BertSpec, rngs: nnx.Rngs, half: bool) -> None:
+    def __init__(self, spec: BertSpec, rngs: nnx.Rngs, half: bool, dense: type[Dense] = Dense) -> None:
         self.spec, self.half = spec, half
-        self.query_key_value = Dense(spec.size, 3 * spec.size, rngs=rngs)
-        self.attended = Dense(spec.size, spec.size, rngs=rngs)
+        self.query_key_value = dense(spec.size, 3 * spec.size, rngs=rngs)
+        self.attended = dense(spec.size, spec.size, rngs=rngs)
         self.attended_norm = layer_norm(spec, rngs)
-        self.inner = Dense(spec.size, spec.inner_size, rngs=rngs)
-        self.output = Dense(spec.inner_size, spec.size, rngs=rngs)
+        self.inner = dense(spec.size, spec.inner_size, rngs=rngs)
+        self.output = dense(spec.inner_size, spec.size, rngs=rngs)
         self.output_norm = layer_norm(spec, rngs)
 
-    def __call__(self, x: States, real: Real, number: Array | int, noise: Noise) -> States:
+    def __call__(self, x: States, sentences: Sentences, number: Array | int, noise: Noise) -> States:
         spec, dense = self.spec, partial(_dense, half=self.half)
-        query, key, value, real = _split_heads(dense(self.query_key_value, x), real, spec.heads)
-        attended = _attend(query, key, value, real[..., None, None, :], spec.attention_dropout, noise)
+        query, key, value, sentences = _split_heads(dense(self.query_key_value, x), sentences, spec.heads)
+        attended = _attend(query, key, value, _same(sentences, sentences), spec.attention_dropout, noise)
         attended = dense(self.attended, _join_heads(attended, x.shape))
         attended = noise.dropout(attended, spec.hidden_dropout if spec.drops_attended else 0)
         x = self.attended_norm(x + attended).astype(x.dtype)
@@ -50,25 +51,26 @@ class ModernBlock(nnx.Module):
     norm and has no `attention_norm`, so its row of the stacked weights is unused.
     """
 
-    def __init__(self, spec: BertSpec, rngs: nnx.Rngs, half: bool) -> None:
+    def __init__(self, spec: BertSpec, rngs: nnx.Rngs, half: bool, dense: type[Dense] = Dense) -> None:
         self.spec, self.half = spec, half
         self.attention_norm = layer_norm(spec, rngs)
-        self.query_key_value = Dense(spec.size, 3 * spec.size, use_bias=False, rngs=rngs)
-        self.attended = Dense(spec.size, spec.size, use_bias=False, rngs=rngs)
+        self.query_key_value = dense(spec.size, 3 * spec.size, use_bias=False, rngs=rngs)
+        self.attended = dense(spec.size, spec.size, use_bias=False, rngs=rngs)
         self.inner_norm = layer_norm(spec, rngs)
-        self.inner = Dense(spec.size, 2 * spec.inner_size, use_bias=False, rngs=rngs)
-        self.output = Dense(spec.inner_size, spec.size, use_bias=False, rngs=rngs)
+        self.inner = dense(spec.size, 2 * spec.inner_size, use_bias=False, rngs=rngs)
+        self.output = dense(spec.inner_size, spec.size, use_bias=False, rngs=rngs)
 
-    def __call__(self, x: States, real: Real, number: Array | int, noise: Noise) -> States:
-        spec, dense, dtype = self.spec, partial(_dense, half=self.half), self.inner.kernel[...].dtype
+    def __call__(self, x: States, sentences: Sentences, number: Array | int, noise: Noise) -> States:
+        spec, dense, dtype = self.spec, partial(_dense, half=self.half), self.inner.activations
         normed = jnp.where(number == 1, x, self.attention_norm(x)).astype(dtype)
-        attended = self._attention(*_split_heads(dense(self.query_key_value, normed), real, spec.heads), number, noise)
+        by_head = _split_heads(dense(self.query_key_value, normed), sentences, spec.heads)
+        attended = self._attention(*by_head, number, noise)
         x += noise.dropout(dense(self.attended, _join_heads(attended, x.shape)), spec.attention_dropout)
         inner, gate = jnp.split(dense(self.inner, self.inner_norm(x).astype(dtype)), 2, axis=-1)
         return x + dense(self.output, noise.dropout(_gelu(inner) * gate, spec.inner_dropout))
 
     def _attention(
-        self, query: Heads, key: Heads, value: Heads, real: Real, number: Array | int, noise: Noise
+        self, query: Heads, key: Heads, value: Heads, sentences: Sentences, number: Array | int, noise: Noise
     ) -> Heads:
         assert self.spec.rotary is not None
         thetas, reaches = zip(*self.spec.rotary, strict=True)
@@ -78,7 +80,8 @@ class ModernBlock(nnx.Module):
         query, key, reach = _rotate(query, angles), _rotate(key, angles), jnp.array(reaches)[number - 1]
 
         def attend(queries: Heads, places: Array, noise: Noise) -> Heads:
-            visible = real[..., None, None, :] & (jnp.abs(places[:, None] - jnp.arange(width)) <= reach)
+            visible = _same(jnp.take(sentences, places, axis=-1, mode="clip"), sentences)
+            visible &= jnp.abs(places[:, None] - jnp.arange(width)) <= reach
             return _attend(queries, key, value, visible, self.spec.attention_dropout, noise)
 
         if width <= QUERIES_AT_ONCE:
@@ -108,14 +111,18 @@ def _dense(layer: Dense, x: Array, half: bool) -> Array:
     return (rows if layer.bias is None else rows + layer.bias[...].astype(x.dtype)).reshape(*x.shape[:-1], -1)
 
 
-def _split_heads(joined: Array, real: Real, heads: int) -> tuple[Heads, Heads, Heads, Real]:
-    """Returns the queries, the keys and the values, and `real` with any padding that they got."""
+def _split_heads(joined: Array, sentences: Sentences, heads: int) -> tuple[Heads, Heads, Heads, Sentences]:
+    """Returns the queries, the keys and the values, and `sentences` with any padding that they got."""
     by_head = joined.reshape(*joined.shape[:-1], 3, heads, -1)
     if joined.dtype == jnp.bfloat16:  # Pad to a multiple of 8 once, or a GPU would pad each operand of attention.
         padding = ((0, 0), (0, 0), (0, -joined.shape[2] % 8))
-        by_head, real = jnp.pad(by_head, (*padding, *[(0, 0)] * 3)), jnp.pad(real, padding)
+        by_head, sentences = jnp.pad(by_head, (*padding, *[(0, 0)] * 3)), jnp.pad(sentences, padding)
     query, key, value = (part.swapaxes(-2, -3) for part in jnp.unstack(by_head, axis=-3))
-    return query, key, value, real
+    return query, key, value, sentences
+
+
+def _same(of_queries: Sentences, of_keys: Sentences) -> Array:
+    return of_queries[..., None, :, None] == of_keys[..., None, None, :]
 
 
 def _attend(query: Heads, key: Heads, value: Heads, visible: Array, dropout: float, noise: Noise) -> Heads:

@@ -91,16 +91,16 @@ def _recur_backward(forms: Forms, saved: tuple, cotangents: tuple) -> tuple[Arra
         return (recurrent_product(d_gates, transposed), d_c), d_gates
 
     zeros = jnp.zeros_like(h[0])
-    inputs = (gates, _previous(c), real, cotangents[:2])
+    inputs = (gates, previous(c), real, cotangents[:2])
     d_gates = jax.lax.scan(step, (zeros, zeros), inputs, reverse=True, unroll=forms.unroll)[1]
-    operands = (as_operand(jax.lax.collapse(array, 0, 2), forms) for array in (_previous(h), d_gates))
+    operands = (as_operand(jax.lax.collapse(array, 0, 2), forms) for array in (previous(h), d_gates))
     return d_gates, kernel_gradient(*operands), None
 
 
 recur.defvjp(_recur_forward, _recur_backward)
 
 
-def _previous(states: Float[Array, "length batch size"]) -> Float[Array, "length batch size"]:
+def previous(states: Float[Array, "length batch size"]) -> Float[Array, "length batch size"]:
     """Shifts the states by one step, to give the state that each step starts from."""
     return jnp.concatenate([jnp.zeros_like(states[:1]), states[:-1]])
 

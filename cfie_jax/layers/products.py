@@ -5,12 +5,13 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
+from jaxtyping import Array, DTypeLike, Float
 
 from cfie_jax.layers.base import Layer
 
 ALIGNMENT = 16
 """A GPU's fastest bfloat16 kernels need sizes that are multiples of this."""
+FEW_ROWS = 64
 
 
 class Dense(nnx.Linear, Layer):
@@ -19,6 +20,28 @@ class Dense(nnx.Linear, Layer):
     def __call__(self, inputs: Array, half: bool | None = None) -> Array:
         outputs = product(inputs, self.kernel[...], self.forms.half if half is None else half)
         return outputs if self.bias is None else outputs + self.bias[...]
+
+    @property
+    def activations(self) -> DTypeLike:
+        """The type in which inputs are best kept: the kernel's."""
+        return self.kernel[...].dtype
+
+
+class TransposedDense(Dense):
+    """A `Dense` for inference on a CPU, whose kernel is given as [outer, inner].
+
+    XLA repacks a product's right operand in every call. For few inputs that outweighs the arithmetic, so the kernel
+    then goes on the left.
+    """
+
+    activations = jnp.float32
+
+    def __call__(self, inputs: Array, half: bool | None = None) -> Array:
+        kernel = self.kernel[...].astype(jnp.bfloat16 if half else jnp.float32)
+        rows = inputs.reshape(-1, inputs.shape[-1]).astype(kernel.dtype)
+        dot = partial(jnp.tensordot, axes=(1, 1), preferred_element_type=jnp.float32)
+        outputs = jax.lax.optimization_barrier(dot(kernel, rows)).T if len(rows) <= FEW_ROWS else dot(rows, kernel)
+        return (outputs if self.bias is None else outputs + self.bias[...]).reshape(*inputs.shape[:-1], -1)
 
 
 def product(x: Float[Array, "... inner"], kernel: Float[Array, "inner outer"], half: bool) -> Array:

@@ -48,7 +48,7 @@ class Encoder(nnx.Module):
 class BertEncoder(Encoder):
     """The encoder `bert`: S = [word inputs, if any; BERT's state].
 
-    BERT runs in the step only if `runs_bert`. Otherwise it is frozen, and its cached states come with the batch.
+    BERT runs in the step only if `runs_bert`. Otherwise its states come with the batch.
     """
 
     def __init__(

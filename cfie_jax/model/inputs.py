@@ -43,7 +43,9 @@ class WordInputs(Layer):
         words = jnp.where(batch.tuned[:, None] > 0, take_rows(self.tuned[...], batch.tuned, self.forms), 0)
         if self.pretrained:
             words += self.config.vector_scale * vectors[batch.words]
-        spellings = [] if self.chars is None else [self.chars(batch.chars, batch.char_words, len(words))]
+        spellings = [] if self.chars is None else [batch.spellings]
+        if self.chars is not None and batch.spellings is None:
+            spellings = [self.chars(batch.chars, batch.char_words, len(words))]
         parts = jnp.split(take_rows(jnp.hstack([words, *spellings]), batch.tokens, self.forms), [words.shape[1]], -1)
         parts[0] = noise.drop_words(parts[0], self.config.word_dropout)
         for name in self.config.input_features:

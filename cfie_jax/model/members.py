@@ -5,11 +5,13 @@ member, and the others' start with `member1/`, `member2/` and so on.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import jax
 
+from cfie_jax.devices.hardware import Forms
 from cfie_jax.model.weights import Weights
 
 T = TypeVar("T")
@@ -33,13 +35,21 @@ def split_members(weights: Weights) -> list[Weights]:
     return [members[number] for number in sorted(members)]
 
 
-def average(outputs: Sequence[T]) -> T:
-    """Returns the mean of the members' logits, each of which may be any tree of arrays.
+def map_members(function: Callable[[Any], T], members: Any, forms: Forms) -> T:
+    """Applies a function to each member's part of the stacked arrays, under jit, and stacks the results."""
+    if len(jax.tree.leaves(members)[0]) == 1:
+        return jax.tree.map(lambda result: result[None], function(jax.tree.map(itemgetter(0), members)))
+    return jax.vmap(function)(members) if forms.seeds_together > 1 else jax.lax.map(function, members)
+
+
+def stacked(outputs: Sequence[T]) -> T:
+    """Gives the members' outputs, each of which may be any tree of arrays, a first axis for the members."""
+    return jax.tree.map(lambda *leaves: leaves[0].__array_namespace__().stack(leaves), *outputs)
+
+
+def average(outputs: T) -> T:
+    """Returns the mean of the members' stacked logits.
 
     The first member counts as much as all the others, since it alone has seen every example of a rare label.
     """
-
-    def mean(first: Any, *others: Any) -> Any:
-        return (first + sum(others) / len(others)) / 2 if others else first
-
-    return jax.tree.map(mean, *outputs)
+    return jax.tree.map(lambda each: (each[0] + each[1:].mean(0)) / 2 if len(each) > 1 else each[0], outputs)

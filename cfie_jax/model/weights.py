@@ -31,8 +31,8 @@ class Architecture:
     vector_size: int
     bert: BertSpec | None = None
     forms: Forms = CPU
-    runs_frozen_bert: bool = False
-    """True only for masking at site `input`. Otherwise a frozen BERT's states come with the batch."""
+    bert_in_step: bool | None = None
+    """Whether BERT runs in the step. Otherwise its states come with the batch. By default only a tuned one does."""
 
     def initialise(self, seed: jax.Array, preset: Weights) -> Weights:
         """Returns random weights, overridden by the `preset` ones. It is meant to run under jit."""
@@ -45,7 +45,7 @@ class Architecture:
         return merge_weights(*self._abstract, weights)
 
     def _build(self, key: jax.Array) -> SCM:
-        runs_bert = self.config.tunes_bert or self.runs_frozen_bert
+        runs_bert = self.config.tunes_bert if self.bert_in_step is None else self.bert_in_step
         return SCM(self.config, self.vocabulary, self.vector_size, self.bert, runs_bert, self.forms, nnx.Rngs(key))
 
     @cached_property

@@ -1,5 +1,6 @@
 """A pretrained encoder on disk: its files, its sizes and its tokenizer."""
 
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -28,6 +29,7 @@ START = "\0start"
 """A placeholder for a first word. It has no pieces, and its vector is that of [CLS]."""
 MAX_PIECES = 24
 """The encoder reads at most this many pieces of a word."""
+REMEMBERED_WORDS = 200_000
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,11 @@ class BertSpec:
     @property
     def is_modern(self) -> bool:
         return self.rotary is not None
+
+    @property
+    def most_pieces(self) -> int:
+        """How many pieces it reads at once, besides [CLS] and [SEP]."""
+        return self.positions - self.first_position - 2
 
     @property
     def embedding_size(self) -> int:
@@ -129,12 +136,24 @@ class Pretrained:
 
     def split(self, words: Sequence[str]) -> list[list[int]]:
         """Returns each word's piece ids, as tokenized after a space. A word with none gets the unknown piece."""
+        known = self._known
+        if len(known) > REMEMBERED_WORDS:
+            known = vars(self)["_known"] = {}  # Another thread may still read the old one.
+        if new := list(itertools.filterfalse(known.__contains__, words)):
+            known.update(zip(new, self._split(new), strict=True))
+        return list(map(known.__getitem__, words))
+
+    @cached_property
+    def _known(self) -> dict[str, list[int]]:
+        return {}
+
+    def _split(self, words: Sequence[str]) -> list[list[int]]:
         texts = [f" {readable(word[: 20 * MAX_PIECES])}" for word in words]
         if self._summary:
-            piece_ids = [each.ids for each in self._bare_tokenizer.encode_batch(texts, add_special_tokens=False)]
+            piece_ids = [each.ids for each in self._bare_tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
         else:
             options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-            piece_ids = self._tokenizer(texts, **options)["input_ids"] if texts else []
+            piece_ids = self._tokenizer(texts, **options)["input_ids"]
         unknown = self._summary.unknown_piece if self._summary else self._tokenizer.unk_token_id
         return [
             [] if word == START else pieces[:MAX_PIECES] or [unknown]

@@ -38,9 +38,13 @@ class Vectors:
 
     def lookup(self, words: Sequence[str]) -> np.ndarray:
         """Returns each word's vector: as it is written, or else in lower or title case, or else zeros."""
-        forms = ((word, word.lower(), word.title()) for word in words)
-        rows = np.array([next((self.rows[form] for form in tries if form in self.rows), -1) for tries in forms], int)
-        return np.where(rows[:, None] >= 0, self.table[rows], np.float32(0))
+        find = self.rows.get
+        rows = np.fromiter(map(find, words, itertools.repeat(-1)), np.int64, len(words))
+        for index in np.flatnonzero(rows < 0).tolist():
+            rows[index] = find(words[index].lower(), find(words[index].title(), -1))
+        vectors = np.asarray(self.table[rows], np.float32)
+        vectors[rows < 0] = 0
+        return vectors
 
 
 def load_vectors(data: DataConfig) -> Vectors | None:

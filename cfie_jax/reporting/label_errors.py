@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from cfie_jax.batching.contexts import words_in
-from cfie_jax.batching.encoding import record_starts
 from cfie_jax.corpus.records import Record
 from cfie_jax.evaluation.errors import SIDES, Error
 from cfie_jax.evaluation.mentions import Mention
 from cfie_jax.reporting.pages import clipped, shortened
+from cfie_jax.syntax.tokens import record_starts
 
 EXAMPLES = 600
 """The most examples in one part of the report. With more labels than this, those with the most errors get one each."""

@@ -10,16 +10,9 @@ from typing import Any
 from cfie_jax.corpus.records import COLUMNS
 from cfie_jax.support.files import write_bytes, write_json
 from cfie_jax.support.packing import Table
-from cfie_jax.syntax.pipelines import load_pipeline
+from cfie_jax.syntax.pipelines import load_pipeline, needed_components
 
 _LEFT_OUT = "cfie_left_out"
-_ATTRIBUTES = {
-    "pos": {"token.tag", "token.pos"},
-    "entity_tags": {"doc.ents", "token.ent_type"},
-    "heads": {"token.head"},
-    "deprels": {"token.dep"},
-}
-"""What a component says that it assigns, if it fills this column of a Record."""
 _STANDARD = {
     "factory": r"tok2vec|tagger|morphologizer|parser|senter|sentencizer|ner|(attribute|entity)_ruler"
     r"|(trainable_)?lemmatizer",
@@ -33,7 +26,7 @@ _STANDARD = {
 """The code that a config.cfg may name. It opens no file outside the pipeline, and can read `MappedVectors`."""
 
 
-def copy_pipeline(source: Path, folder: Path, columns: Collection[str]) -> Table | None:
+def copy_pipeline(source: Path, folder: Path, columns: Collection[str], with_senter: bool) -> Table | None:
     """Copies what it takes to split text and to fill these `columns` of a Record, without any local path.
 
     Returns the table of word vectors, if it is now in the copy's `vocab/` as `read_table` reads it.
@@ -44,7 +37,7 @@ def copy_pipeline(source: Path, folder: Path, columns: Collection[str]) -> Table
 
     nlp, config = load_pipeline(source), load_config(source / "config.cfg")
     config["paths"] = dict.fromkeys(config.get("paths", {}))
-    config, kept = config.interpolate(), _needed_components(nlp, columns)
+    config, kept = config.interpolate(), needed_components(nlp, columns, with_senter)
     dropped = {source / name for name in config["components"] if name not in kept}
     for section in set(config) - {"nlp", "components"}:  # The others are for training.
         del config[section]
@@ -96,15 +89,6 @@ def objection_to_pipeline(folder: Path) -> str | None:
     except Exception:  # A damaged file can make the parser of configs raise anything.
         return "its spaCy pipeline has a damaged config.cfg"
     return f"its spaCy pipeline names {odd[0]}" if odd else None
-
-
-def _needed_components(nlp: Any, columns: Collection[str]) -> list[str]:
-    """Returns `senter`, and the components up to the last that may fill a column: it may read any before it."""
-    wanted = {attribute for column in columns for attribute in _ATTRIBUTES[column]}
-    running = list(nlp.pipe_names) if columns else []
-    while running and (assigned := nlp.get_pipe_meta(running[-1]).assigns) and wanted.isdisjoint(assigned):
-        running.pop()
-    return [name for name in nlp.component_names if name in running or name == "senter"]
 
 
 def _can_map(vectors: Any, components: Mapping[str, Any]) -> bool:

@@ -1,40 +1,70 @@
 """POS tags, entity tags and trees from spaCy, for sentences that are already split into words."""
 
+import math
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from cfie_jax.corpus.records import COLUMNS
 from cfie_jax.support.messages import CfieError, progress
 from cfie_jax.syntax import cache
-from cfie_jax.syntax.pipelines import load_parser, locate
+from cfie_jax.syntax.pipelines import BLANK, load_parser, locate, needed_components
 from cfie_jax.syntax.trees import repair
+from cfie_jax.syntax.workers import in_workers
 
 Parse = dict[str, list[Any]]
 """One sentence's columns, under the names that a Record gives them."""
 
 SENTENCES_PER_CHUNK = 1000
-TOKENS_PER_PROCESS = 50_000
-"""Loading a pipeline takes about as long as parsing this many tokens."""
-MAX_PROCESSES = 8
 
 
-def parse(sentences: Sequence[Sequence[str]], pipeline: str, use_cache: bool = True) -> list[Parse]:
-    """Returns each sentence's parse. A chunk is cached as soon as it is done, so an interrupted run can resume."""
+def parse(
+    sentences: Sequence[Sequence[str]], pipeline: str, use_cache: bool = True, entities: bool = True
+) -> list[Parse]:
+    """Returns each sentence's parse. A chunk is cached as soon as it is done, so an interrupted run can resume.
+
+    Without `entities` there are no entity tags, which take half the time.
+    """
     chunks = [sentences[at : at + SENTENCES_PER_CHUNK] for at in range(0, len(sentences), SENTENCES_PER_CHUNK)]
-    entries = [cache.entry("parses", pipeline, chunk) for chunk in chunks]
-    results = [_sharing_tags(cache.fetch(entry)) if use_cache else None for entry in entries]
-    missing = [index for index, result in enumerate(results) if result is None]
-    if missing:
-        folder = locate(pipeline)
-        with progress("parsing", sum(len(chunks[index]) for index in missing), " sentences") as bar:
-            for index, parsed in zip(missing, _parse_chunks([chunks[i] for i in missing], folder), strict=True):
+    results = [_cached(chunk, pipeline, entities) if use_cache else None for chunk in chunks]
+    if missing := [index for index, result in enumerate(results) if result is None]:
+        folder = parser_folder(pipeline)
+        jobs = ((index, partial(_parse_chunk, chunks[index], folder, entities)) for index in missing)
+        total = sum(len(chunks[index]) for index in missing)
+        with progress("parsing", total, " sentences", delay=1 if len(missing) > 1 else math.inf) as bar:
+            for index, parsed in in_workers(jobs, partial(load_parser, folder)):
                 results[index] = _sharing_tags(parsed)
                 if use_cache:
-                    cache.store(entries[index], parsed)
+                    cache.store(_entry(chunks[index], pipeline, entities), parsed)
                 bar.update(len(parsed))
     return [sentence for result in results for sentence in result or ()]
+
+
+def parser_folder(pipeline: str) -> Path:
+    if pipeline.startswith(BLANK):
+        raise CfieError(
+            f"This needs dependency trees or tags, and {pipeline} has only a tokenizer. Set data.spacy_model to a "
+            "pipeline that has a parser, or train a tagger that reads none: the default of the configs ner and ed, "
+            "with model.span_model=never if spans overlap."
+        )
+    return locate(pipeline)
+
+
+def _entry(chunk: Sequence[Sequence[str]], pipeline: str, entities: bool) -> Path:
+    return cache.entry("parses", pipeline, chunk if entities else {"without entities": chunk})
+
+
+def _cached(chunk: Sequence[Sequence[str]], pipeline: str, entities: bool) -> list[Parse] | None:
+    """Parses with entity tags also serve where none are wanted."""
+    found = cache.fetch(_entry(chunk, pipeline, entities))
+    if found is None and not entities:
+        found = cache.fetch(_entry(chunk, pipeline, True))
+        for sentence in found or ():
+            del sentence["entity_tags"]
+    return _sharing_tags(found)
 
 
 def _sharing_tags(parses: list[Parse] | None) -> list[Parse] | None:
@@ -49,18 +79,7 @@ def readable(text: str) -> str:
     return re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
-def _parse_chunks(chunks: Sequence[Sequence[Sequence[str]]], folder: Path) -> Iterator[list[Parse]]:
-    if len(chunks) == 1:
-        return iter([_parse_chunk(chunks[0], folder)])
-    import joblib  # It would delay the start of every prediction.
-
-    tokens = sum(len(words) for chunk in chunks for words in chunk)
-    processes = max(1, min(joblib.cpu_count(), MAX_PROCESSES, len(chunks), tokens // TOKENS_PER_PROCESS))
-    workers = joblib.Parallel(processes, return_as="generator", idle_worker_timeout=5)
-    return workers(joblib.delayed(_parse_chunk)(chunk, folder) for chunk in chunks)
-
-
-def _parse_chunk(sentences: Sequence[Sequence[str]], folder: Path) -> list[Parse]:
+def _parse_chunk(sentences: Sequence[Sequence[str]], folder: Path, entities: bool) -> list[Parse]:
     nlp = load_parser(folder)  # It imports spaCy faster than a plain import does.
     from spacy.tokens import Doc
 
@@ -75,12 +94,13 @@ def _parse_chunk(sentences: Sequence[Sequence[str]], folder: Path) -> list[Parse
         )
         for words in sentences
     )
+    needed = needed_components(nlp, [column for column in COLUMNS if entities or column != "entity_tags"])
     return [
         {
             "pos": [token.tag_ or token.pos_ for token in doc],
-            "entity_tags": [token.ent_type_ or "O" for token in doc],
             "heads": repair([token.head.i for token in doc]),
             "deprels": [token.dep_ for token in doc],
         }
-        for doc in nlp.pipe(docs, batch_size=64)
+        | ({"entity_tags": [token.ent_type_ or "O" for token in doc]} if entities else {})
+        for doc in nlp.pipe(docs, batch_size=64, disable=[name for name in nlp.pipe_names if name not in needed])
     ]

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +20,24 @@ from cfie_jax.support.environment import cache_folder, offline
 from cfie_jax.support.files import file_digest
 from cfie_jax.support.messages import CfieError, inform
 
+BLANK = "blank:"
+"""With a language's code, the name of a pipeline that has only spaCy's tokenizer for that language."""
+
 _NEED_ONLY_LABELS = {"tok2vec", "tagger", "morphologizer", "parser", "senter", "sentencizer", "attribute_ruler", "ner"}
 """These kinds of component read none of a pipeline's stored strings but their own labels."""
+_ATTRIBUTES = {
+    "pos": {"token.tag", "token.pos"},
+    "entity_tags": {"doc.ents", "token.ent_type"},
+    "heads": {"token.head"},
+    "deprels": {"token.dep"},
+}
+"""What a component says that it assigns, if it fills this column of a Record."""
 
 
 def pipeline_key(name: str) -> str:
     """Returns a pipeline's name in the cache. For a folder, that includes a hash of its meta.json."""
+    if re.fullmatch(rf"{BLANK}\w+", name):
+        return name.replace(":", "-")
     meta = Path(name).expanduser() / "meta.json"
     if meta.is_file():
         return f"{meta.parent.resolve().name}-{file_digest(meta)[:12]}"
@@ -34,17 +46,25 @@ def pipeline_key(name: str) -> str:
     return name
 
 
+def is_folder(name: str) -> bool:
+    """Returns whether a pipeline is given by its path, and not by its name."""
+    return not name.startswith(BLANK) and pipeline_key(name) != name
+
+
 def locate(name: str) -> Path:
     """Returns a pipeline's folder. One that is not installed or cached is fetched, from conda-forge or by spaCy."""
-    if pipeline_key(name) != name:
+    if is_folder(name):
         return Path(name).expanduser()
-    spec = importlib.util.find_spec(name)
+    spec = None if name.startswith(BLANK) else importlib.util.find_spec(name)
     installed = _data_folder(Path(spec.origin).parent, name) if spec and spec.origin else None
-    cached = cache_folder() / "spacy" / name
+    cached = cache_folder() / "spacy" / pipeline_key(name)
     if installed or cached.is_dir():
         return installed or cached
     cached.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cached.parent, prefix=".fetch-") as scratch:
+        if name.startswith(BLANK):
+            _blank(name).to_disk(draft := Path(scratch, "blank"))
+            return cached if cached.is_dir() else draft.rename(cached)
         failures = []
         for index, (origin, command) in enumerate(_fetch_commands(name)):
             inform(f"Fetching the spaCy pipeline {name} from {origin}")
@@ -122,12 +142,31 @@ def _loading(folder: Path) -> Iterator[Any]:
 
 def tokenizer_pipeline(name: str) -> Any:
     """Loads a pipeline, or for `blank:xx` only a language's tokenizer, which needs no download."""
-    if not name.startswith("blank:"):
-        return load_parser(locate(name))
+    return _blank(name) if name.startswith(BLANK) else load_parser(locate(name))
+
+
+def needed_components(nlp: Any, columns: Collection[str], with_senter: bool = False) -> list[str]:
+    """Returns the components up to the last that may fill one of a Record's `columns`: it may read any before it."""
+    wanted = {attribute for column in columns for attribute in _ATTRIBUTES[column]}
+    running = list(nlp.pipe_names) if columns else []
+    while running and (assigned := nlp.get_pipe_meta(running[-1]).assigns) and wanted.isdisjoint(assigned):
+        running.pop()
+    return [name for name in nlp.component_names if name in running or (with_senter and name == "senter")]
+
+
+def sentence_component(nlp: Any) -> Any:
+    """Returns the pipeline's trained sentence splitter, or else spaCy's, which goes by punctuation alone."""
+    from spacy.pipeline import Sentencizer
+
+    return nlp.get_pipe("senter") if "senter" in nlp.component_names else Sentencizer()
+
+
+@functools.lru_cache(maxsize=2)
+def _blank(name: str) -> Any:
     import spacy
 
     try:
-        return spacy.blank(name.removeprefix("blank:"))
+        return spacy.blank(name.removeprefix(BLANK))
     except (ImportError, ValueError) as error:
         raise CfieError(f"spaCy has no tokenizer {name}: {error}") from error
 

@@ -1,16 +1,23 @@
 """Splitting raw text of any length into tokens and sentences."""
 
 import dataclasses
+import itertools
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 
+import numpy as np
+
+from cfie_jax.config.schema import Splitter
 from cfie_jax.corpus.records import Record, fits_tokens, token_offsets
 from cfie_jax.support.messages import CfieError, some, warn
 from cfie_jax.syntax import cache
 from cfie_jax.syntax.parsing import readable
-from cfie_jax.syntax.pipelines import tokenizer_pipeline
+from cfie_jax.syntax.pipelines import sentence_component, tokenizer_pipeline
+from cfie_jax.syntax.sentences import sentence_openings
+from cfie_jax.syntax.tokens import Tokens
 
 Token = tuple[int, int, bool]
 """A token's start, its end, and whether it opens a sentence."""
@@ -19,12 +26,18 @@ BLOCK_SIZE = 50_000
 """The most characters that spaCy is given at once."""
 MAX_WORD = 500
 """Longer runs without a space stay one token: spaCy's tokenizer takes quadratic time over them."""
+_PARAGRAPH_BREAK = r"\n[^\S\n]*\n|\r\r|\u2029"
 MOST_MISFITS, FEWEST_MISFITS = 0.2, 10
 """A corpus is refused if this share of its spans, and at least this many, miss the bounds of its tokens."""
 
 
 def segment(
-    records: Sequence[Record], pipeline: str, name: str, use_cache: bool = True, cuts: bool = True
+    records: Sequence[Record],
+    pipeline: str,
+    name: str,
+    use_cache: bool = True,
+    cuts: bool = True,
+    sentences: Splitter = "rules",
 ) -> list[Record]:
     """Gives tokens and sentence starts to the records that have only text. One may say that it is one sentence.
 
@@ -35,10 +48,12 @@ def segment(
     if not raw:
         return result
     texts = [records[index].text for index in raw]
-    entry = cache.entry("segments", pipeline, texts) if use_cache else None
+    entry = (
+        cache.entry("segments", pipeline, texts if sentences == "spacy" else {"rules": texts}) if use_cache else None
+    )
     found = cache.fetch(entry) if entry else None
     if found is None:
-        found = _split(texts, pipeline)
+        found = _by_text(split_texts(texts, pipeline, sentences))
         if entry:
             cache.store(entry, found)
     cut = []
@@ -101,33 +116,93 @@ def _with_tokens(record: Record, tokens: Sequence[Token]) -> Record:
     )
 
 
-def _split(texts: Sequence[str], pipeline: str) -> list[list[Token]]:
-    nlp = tokenizer_pipeline(pipeline)  # It imports spaCy faster than a plain import does.
-    from spacy.pipeline import Sentencizer
+def _by_text(tokens: Tokens) -> list[list[Token]]:
+    assert tokens.offsets is not None
+    opens = np.zeros(len(tokens.ids), bool)
+    opens[tokens.sentence_starts] = True
+    every: list[Token] = list(zip(*tokens.offsets.T.tolist(), opens.tolist(), strict=True))
+    return [every[start:end] for start, end in pairwise(tokens.text_starts.tolist())]
 
-    splitter = nlp.get_pipe("senter") if "senter" in nlp.component_names else Sentencizer()
+
+def split_texts(texts: Sequence[str], pipeline: str, sentences: Splitter = "rules") -> Tokens:
+    """Returns the texts' tokens with their offsets, and their sentences. White space is no token."""
+    nlp = tokenizer_pipeline(pipeline)
     blocks = [(index, *block) for index, text in enumerate(texts) for block in _blocks(text)]
-    docs = (nlp.make_doc(_tokenizable(texts[index][start:end])) for index, start, end in blocks)
-    result: list[list[Token]] = [[] for _ in texts]
-    for (index, offset, _), doc in zip(blocks, splitter.pipe(docs, batch_size=16), strict=True):
-        opens = True
-        for token in doc:
-            opens = opens or bool(token.is_sent_start)
-            if not token.is_space:
-                result[index].append((offset + token.idx, offset + token.idx + len(token), opens))
-                opens = False
-    return result
+    docs = map(nlp.tokenizer, (block for _, _, _, block in blocks))
+    if sentences == "spacy":
+        docs = sentence_component(nlp).pipe(docs, batch_size=16)
+    places = [(index, start, is_masked, sentences == "spacy") for index, start, is_masked, _ in blocks]
+    return _tokens(texts, docs, places, type(nlp))
 
 
-def _tokenizable(text: str) -> str:
-    """Text of the same length in which line breaks are spaces, and overlong words are plain."""
-    text = re.sub(r"\s", " ", readable(text))
-    return re.sub(rf"(?<!\S)\S{{{MAX_WORD},}}", lambda match: "x" * len(match[0]), text)
+def tokens_of_docs(docs: Sequence[Any], texts: Sequence[str], language: Any) -> Tokens:
+    """As `split_texts`, for spaCy's Docs and their texts. A Doc that has sentences keeps them."""
+    places = [(index, 0, False, doc.has_annotation("SENT_START")) for index, doc in enumerate(docs)]
+    return _tokens(texts, docs, places, language, finds_paragraphs=True)
 
 
-def _blocks(text: str) -> Iterator[tuple[int, int]]:
-    """Paragraphs. One that is too long is cut after a full stop if it has one, or else at a space."""
-    breaks = [match.end() for match in re.finditer(r"\n[^\S\n]*\n|\r\r|\u2029", text)]
+def _tokens(
+    texts: Sequence[str],
+    docs: Iterable[Any],
+    places: Sequence[tuple[int, int, bool, bool]],
+    language: Any,
+    finds_paragraphs: bool = False,
+) -> Tokens:
+    """Each Doc's place is its text's index, its start there, whether words are masked, and whether it has sentences."""
+    from spacy.attrs import IDX, LENGTH, ORTH, SENT_START
+
+    arrays = [doc.to_array([ORTH, IDX, LENGTH, SENT_START]) for doc in docs]
+    keys, starts, lengths, marked = np.concatenate([np.zeros((0, 4), np.uint64), *arrays]).view(np.int64).T.copy()
+    counts = np.array([len(array) for array in arrays], np.int64)
+    owners, shifts, is_masked, has_sentences = np.repeat(np.array(places, np.int32).reshape(-1, 4).T, counts, axis=1)
+    offsets = np.stack([starts + shifts, starts + shifts + lengths], axis=1, dtype=np.int32)
+
+    def spelt(tokens: np.ndarray) -> list[str]:
+        ranges = zip(owners[tokens].tolist(), *offsets[tokens].T.tolist(), strict=True)
+        return [texts[owner][start:end] for owner, start, end in ranges]
+
+    if is_masked.any():  # spaCy saw other words, so its keys do not tell them apart.
+        keys = np.array(list(map(hash, spelt(np.arange(len(keys))))))
+    distinct, ids = np.unique(keys, return_inverse=True)
+    examples = np.empty(len(distinct), np.int64)
+    examples[ids] = np.arange(len(ids))
+    words = spelt(examples)
+
+    opens = (marked == 1) & (has_sentences > 0)
+    opens[(np.cumsum(counts) - counts)[counts > 0]] = True
+    if finds_paragraphs:
+        breaks = [at for at, word in enumerate(words) if word.isspace() and re.search(_PARAGRAPH_BREAK, word)]
+        opens |= np.isin(ids, breaks) & (has_sentences == 0)
+    is_word = ~np.fromiter(map(str.isspace, words), bool, len(words))
+    if not is_word.all():
+        kept = is_word[ids]
+        opens, ids = np.diff(np.cumsum(opens)[kept], prepend=0) > 0, (np.cumsum(is_word) - 1)[ids[kept]]
+        owners, offsets, has_sentences = owners[kept], offsets[kept], has_sentences[kept]
+        words = list(itertools.compress(words, is_word))
+    if not has_sentences.all():
+        joined = offsets[:, 0] == np.roll(offsets[:, 1], 1)
+        opens |= sentence_openings(words, ids, joined, opens, language) & (has_sentences == 0)
+    text_starts = np.searchsorted(owners, np.arange(len(texts) + 1))
+    return Tokens(words, ids.astype(np.int32), text_starts, np.flatnonzero(opens), offsets)
+
+
+def _blocks(text: str) -> Iterable[tuple[int, bool, str]]:
+    """Returns each paragraph's start, whether any of its words is masked for spaCy, and the text that spaCy gets.
+
+    Line breaks become spaces, and overlong words and lone surrogates become plain characters. The length stays.
+    """
+    if len(text) < MAX_WORD and text.isprintable():
+        return [(0, False, text)]
+    spaced = [(start, re.sub(r"[^\S ]", " ", text[start:end])) for start, end in _paragraphs(text)]
+    plain = (
+        re.sub(rf"(?<!\S)\S{{{MAX_WORD},}}", lambda word: "x" * len(word[0]), readable(each)) for _, each in spaced
+    )
+    return [(start, masked != each, masked) for (start, each), masked in zip(spaced, plain, strict=True)]
+
+
+def _paragraphs(text: str) -> Iterator[tuple[int, int]]:
+    """Yields each paragraph's range. One that is too long is cut after a full stop, or else at a space."""
+    breaks = [match.end() for match in re.finditer(_PARAGRAPH_BREAK, text)]
     for start, end in pairwise([0, *breaks, len(text)]):
         while end - start > BLOCK_SIZE:
             limit = start + BLOCK_SIZE

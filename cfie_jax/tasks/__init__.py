@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cfie_jax.batching.vocabulary import Vocabulary
-from cfie_jax.config.conditions import FITS_SPAN_MODEL
+from cfie_jax.config.conditions import FITS_SPAN_MODEL, LINKS
 from cfie_jax.config.schema import Config, TaskName
 from cfie_jax.corpus.records import Record
 from cfie_jax.pretrained.encoders import Pretrained
@@ -20,11 +20,16 @@ def _kind(task: TaskName, uses_span_model: bool) -> type[Task]:
     return RelationTask if task == "re" else LinkTask
 
 
-def learn_vocabulary(records: Sequence[Record], config: Config) -> Vocabulary:
-    """Returns the vocabulary of some training records, which also says whether the model is the span model."""
+def takes_span_model(records: Sequence[Record], config: Config) -> bool:
+    """Returns whether the span model is trained on these records, which need only their tokens."""
     choice = config.model.span_model
     overlaps = choice == "auto" and FITS_SPAN_MODEL.holds(config) and hidden_share(records) >= OVERLAP_THAT_MATTERS
-    return _kind(config.task, bool(overlaps) or choice == "always").learn_vocabulary(records, config)
+    return bool(overlaps or choice == "always" or LINKS.holds(config))
+
+
+def learn_vocabulary(records: Sequence[Record], config: Config) -> Vocabulary:
+    """Returns the vocabulary of some training records, which also says whether the model is the span model."""
+    return _kind(config.task, takes_span_model(records, config)).learn_vocabulary(records, config)
 
 
 def task_of(

@@ -6,14 +6,14 @@ Between `encode` and `with_predictions`, the same trainer, rules and decoder ser
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 import numpy as np
 
 from cfie_jax.batching.contexts import Range
-from cfie_jax.batching.encoding import Sentences
+from cfie_jax.batching.encoding import Sentences, with_features
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.rules import rule_names
 from cfie_jax.config.schema import Config, Scope
@@ -24,17 +24,14 @@ from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.pretrained.encoders import START, Pretrained
 from cfie_jax.pretrained.vectors import Vectors
+from cfie_jax.syntax.needs import Needs, columns_read
+from cfie_jax.syntax.tokens import Tokens
 
 FindSpans = Callable[[Sequence[Record]], list[Record]]
 Subject = tuple[Sequence[int], str | None]
 """A prediction to explain: the indices of its spans, and its label."""
 Place = tuple[int, ...]
 """One of a scorer's rows without its label."""
-
-
-class Parse(Protocol):
-    def __call__(self, records: Sequence[Record], every_tag: bool = False) -> list[Record]:
-        """Returns the records with trees, and with the tags that the model reads or with `every_tag`."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +86,7 @@ class Task(ABC):
 
     def training_sizes(self, records: Sequence[Record]) -> np.ndarray:
         """Returns the length of each training input, from which the buckets are chosen."""
-        return self.encode(records).sizes
+        return (self.encode(records) if self.encoder else self.inputs(records)).sizes
 
     @abstractmethod
     def owners(self, records: Sequence[Record]) -> np.ndarray:
@@ -118,20 +115,48 @@ class Task(ABC):
         """Returns what was concluded from the training records, as sentences for the log."""
         return []
 
+    def needs(self, rules: Iterable[str] | None = None) -> Needs:
+        """Returns the parser's columns that these rules read: by default, any of the config's."""
+        return columns_read(self.config, self.vocabulary.shapes is not None, rules)
+
+    def lacks_arguments(self, record: Record) -> bool:
+        """Returns whether spans must be found in a user's record before this model can read it."""
+        return False
+
     @abstractmethod
-    def prediction_inputs(self, records: Sequence[Record], parse: Parse, find_spans: FindSpans | None) -> list[Record]:
-        """Returns a user's records ready for `encode`. `find_spans` is another model's, for a task that needs spans."""
+    def unanswered(self, record: Record) -> Record:
+        """Returns a user's record without the answers that would get in the way of predicting them."""
+
+    def prediction_inputs(self, records: Sequence[Record], found: Collection[int], by_tags: bool) -> Sequence[Record]:
+        """Returns annotated records ready for `inputs`.
+
+        `found` are the indices of those that lacked arguments. With `by_tags` no tagger has given them any.
+        """
+        return records
 
     def check_limits(self, records: Sequence[Record]) -> None:  # noqa: B027  A task need have no limits.
         """Raises the CfieError that `encode` would raise for a record past a limit, without encoding anything."""
 
     @abstractmethod
+    def inputs(self, records: Sequence[Record], tokens: Tokens | None = None) -> Sentences:
+        """Returns what the model reads of the records, without its words' features. It reads no label.
+
+        `tokens` are for plain texts that were split without being made records again.
+        """
+
     def encode(self, records: Sequence[Record]) -> Sentences:
-        """Returns the model's inputs for parsed records. It reads no label."""
+        """Returns the model's inputs for annotated records, with their words' features."""
+        return self._with_features(self.inputs(records))
+
+    def _with_features(self, corpus: Sentences) -> Sentences:
+        reads_chars = self.config.model.reads_words and self.config.model.char_size > 0
+        return with_features(corpus, self.vocabulary, self.vectors, self.encoder, reads_chars)
 
     @abstractmethod
-    def with_predictions(self, records: Sequence[Record], predicted: Spans, scores: Sequence[float]) -> list[Record]:
-        """Returns the records with the decoder's output in place of their own labels."""
+    def with_predictions(
+        self, records: Sequence[Record], predicted: Spans, scores: Sequence[float], tokens: Tokens | None = None
+    ) -> list[Record]:
+        """Returns the records with the decoder's output in place of their own labels. `tokens` are as for `inputs`."""
 
     @abstractmethod
     def predictions_in(self, predicted: Sequence[Record], gold: Sequence[Record]) -> Spans:

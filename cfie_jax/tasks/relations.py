@@ -3,13 +3,13 @@
 import dataclasses
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from cfie_jax.batching.contexts import contexts_of, excerpt_of
-from cfie_jax.batching.encoding import Sentences, encode
+from cfie_jax.batching.encoding import Sentences, as_sentences
 from cfie_jax.batching.pairing import Pair, Pairing, originals
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.coco_schema import RECOMBINING
@@ -20,7 +20,8 @@ from cfie_jax.evaluation.relation_scores import RelationScorer
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.support.messages import CfieError, some, warn
 from cfie_jax.syntax.mentions import with_mentions
-from cfie_jax.tasks.protocol import Excerpt, FindSpans, Parse, Place, Subject, Task
+from cfie_jax.syntax.tokens import Tokens
+from cfie_jax.tasks.protocol import Excerpt, FindSpans, Place, Subject, Task
 
 
 def _repeats_words(record: Record) -> bool:
@@ -89,25 +90,25 @@ class RelationTask(Task):
             notes += [f"{several} training pair(s) have several labels, and are learnt under each."]
         return notes
 
-    def prediction_inputs(self, records: Sequence[Record], parse: Parse, find_spans: FindSpans | None) -> list[Record]:
-        """A record that nobody annotated gets its spans from `find_spans`, or else from spaCy's tags."""
+    def lacks_arguments(self, record: Record) -> bool:
+        return not record.spans and not record.labelled
+
+    def unanswered(self, record: Record) -> Record:
+        return dataclasses.replace(record, labelled=False) if record.labelled and not record.relations else record
+
+    def prediction_inputs(self, records: Sequence[Record], found: Collection[int], by_tags: bool) -> Sequence[Record]:
         pairing, types = self.pairing, {label for slot in self.pairing.types for label in slot}
-        bare = {index: record for index, record in enumerate(records) if not record.spans and not record.labelled}
-        if find_spans is None:
-            tagged = parse([*bare.values()], every_tag=True)
-            with_spans = [with_mentions(record, types, pairing.common_nouns) for record in tagged]
-        else:
-            with_spans = find_spans([*bare.values()])
-        inputs = [dataclasses.replace(each, labelled=each.labelled and bool(each.relations)) for each in records]
-        for index, record in zip(bare, with_spans, strict=True):
+        inputs = list(records)
+        for index in found:
+            record = inputs[index]
+            record = with_mentions(record, types, pairing.common_nouns) if by_tags and record.tokens else record
             inputs[index] = dataclasses.replace(record, labelled=False)
 
         unknown = sorted({span.label for record in inputs for span in record.spans} - types)
         if unknown and types != {UNTYPED}:
             warn(f"The model's arguments never had the span label(s) {some(unknown)}, so predictions may be worse.")
-        inputs = parse(inputs)
         for index, record in enumerate(inputs):
-            allowed = 0 if index in bare else 1  # Where the user's spans make one pair, that is the pair they mean.
+            allowed = 0 if index in found else 1  # Where the user's spans make one pair, that is the pair they mean.
             if not pairing.negative and not record.relations and len(pairing.pairs(record)) > allowed:
                 raise CfieError(
                     f"Record {record.id} does not list the pairs to classify. This model has never seen an unrelated "
@@ -120,10 +121,12 @@ class RelationTask(Task):
         for record in records:
             self.pairing.pairs(record)
 
-    def encode(self, records: Sequence[Record]) -> Sentences:
-        return self._encode_pairs((record, pair) for record in records for pair in self.pairing.pairs(record))
+    def inputs(self, records: Sequence[Record], tokens: Tokens | None = None) -> Sentences:
+        return self._of_pairs((record, pair) for record in records for pair in self.pairing.pairs(record))
 
-    def with_predictions(self, records: Sequence[Record], predicted: Spans, scores: Sequence[float]) -> list[Record]:
+    def with_predictions(
+        self, records: Sequence[Record], predicted: Spans, scores: Sequence[float], tokens: Tokens | None = None
+    ) -> list[Record]:
         """A listed pair always gets its answer, even the negative label. Of all pairs, the related ones are kept.
 
         A model without a negative label has no answer below a threshold, and such a pair gets no label and no score.
@@ -181,7 +184,10 @@ class RelationTask(Task):
         return Excerpt.of(contexts.records[0], focus), self._encode_pairs([(record, tuple(spans))]), slice(1)
 
     def _encode_pairs(self, pairs: Iterable[tuple[Record, Pair]]) -> Sentences:
+        return self._with_features(self._of_pairs(pairs))
+
+    def _of_pairs(self, pairs: Iterable[tuple[Record, Pair]]) -> Sentences:
         contexts = contexts_of(pairs, self.config.model.arguments, self.pairing.arity)
-        sentences = encode(contexts.records, self.vocabulary, self.vectors, self.encoder)
+        sentences = as_sentences(contexts.records, self.vocabulary)
         starts, lengths = sentences.starts[contexts.owners], sentences.lengths[contexts.owners]
         return dataclasses.replace(sentences, starts=starts, lengths=lengths, arguments=contexts.arguments)

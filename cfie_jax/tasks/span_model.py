@@ -8,7 +8,7 @@ import numpy as np
 
 from cfie_jax.batching import rows
 from cfie_jax.batching.contexts import Range, excerpt_of
-from cfie_jax.batching.encoding import Sentences, sentence_starts
+from cfie_jax.batching.encoding import Sentences
 from cfie_jax.batching.rows import Rows
 from cfie_jax.batching.structure import Links, SpanShapes, argument_types_of, flat_spans
 from cfie_jax.batching.vocabulary import Vocabulary
@@ -21,7 +21,8 @@ from cfie_jax.evaluation.link_scores import LinkScorer
 from cfie_jax.evaluation.predictions import with_links
 from cfie_jax.evaluation.scores import Scorer, is_among
 from cfie_jax.support.messages import CfieError
-from cfie_jax.tasks.protocol import Excerpt, FindSpans, Parse, Subject
+from cfie_jax.syntax.tokens import Tokens, sentence_starts
+from cfie_jax.tasks.protocol import Excerpt, FindSpans, Subject
 from cfie_jax.tasks.spans import SpanTask
 
 OVERLAP_THAT_MATTERS = 0.03
@@ -126,9 +127,6 @@ class LinkTask(OverlappingSpanTask):
         note = f"The label {negative} counts as no relation. To learn it, set data.negative_label= to nothing."
         return super().describe(train) + [note] * bool(negative)
 
-    def prediction_inputs(self, records: Sequence[Record], parse: Parse, find_spans: FindSpans | None) -> list[Record]:
-        return parse([dataclasses.replace(record, spans=(), relations=()) for record in records])
-
     def coherent(self, candidates: Candidates) -> Candidates:
         """A link scores no more than its spans, so that no threshold keeps it without them."""
         found, scores, links = candidates.spans, candidates.scores.copy(), rows.is_link(candidates.spans)
@@ -139,7 +137,10 @@ class LinkTask(OverlappingSpanTask):
             )
         return candidates._replace(scores=scores)
 
-    def with_predictions(self, records: Sequence[Record], predicted: Rows, scores: Sequence[float]) -> list[Record]:
+    def with_predictions(
+        self, records: Sequence[Record], predicted: Rows, scores: Sequence[float], tokens: Tokens | None = None
+    ) -> list[Record]:
+        assert tokens is None  # The span model reads trees, so its records have tokens.
         return with_links(records, predicted, self.vocabulary, scores)
 
     def predictions_in(self, predicted: Sequence[Record], gold: Sequence[Record]) -> Rows:

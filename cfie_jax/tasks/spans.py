@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cfie_jax.batching.contexts import excerpt_of
-from cfie_jax.batching.encoding import Sentences, encode, gold_tags, record_starts
+from cfie_jax.batching.encoding import Sentences, as_sentences, gold_tags
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config, Scope
 from cfie_jax.corpus.records import Record
@@ -16,7 +16,8 @@ from cfie_jax.evaluation import maven
 from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.predictions import with_predictions
 from cfie_jax.evaluation.scores import Scorer, inner_scores
-from cfie_jax.tasks.protocol import Excerpt, FindSpans, Parse, Place, Subject, Task
+from cfie_jax.syntax.tokens import Tokens, record_starts
+from cfie_jax.tasks.protocol import Excerpt, FindSpans, Place, Subject, Task
 
 
 class SpanTask(Task):
@@ -39,14 +40,16 @@ class SpanTask(Task):
     def owners(self, records: Sequence[Record]) -> np.ndarray:
         return np.repeat(np.arange(len(records)), [len(record.sentences()) for record in records])
 
-    def prediction_inputs(self, records: Sequence[Record], parse: Parse, find_spans: FindSpans | None) -> list[Record]:
-        return parse([dataclasses.replace(record, spans=()) for record in records])
+    def unanswered(self, record: Record) -> Record:
+        return dataclasses.replace(record, spans=(), relations=()) if record.spans else record
 
-    def encode(self, records: Sequence[Record]) -> Sentences:
-        return encode(records, self.vocabulary, self.vectors, self.encoder)
+    def inputs(self, records: Sequence[Record], tokens: Tokens | None = None) -> Sentences:
+        return as_sentences(records, self.vocabulary, tokens)
 
-    def with_predictions(self, records: Sequence[Record], predicted: Spans, scores: Sequence[float]) -> list[Record]:
-        return with_predictions(records, predicted, self.vocabulary.labels, scores)
+    def with_predictions(
+        self, records: Sequence[Record], predicted: Spans, scores: Sequence[float], tokens: Tokens | None = None
+    ) -> list[Record]:
+        return with_predictions(records, predicted, self.vocabulary.labels, scores, tokens)
 
     def predictions_in(self, predicted: Sequence[Record], gold: Sequence[Record]) -> Spans:
         numbers = {label: number for number, label in enumerate(self.vocabulary.labels)}

@@ -27,7 +27,8 @@ class Trainer:
 
     The schedules differ in their seeds alone, and with several, every array of `state` has them as its first axis.
     `pretrained` weights replace the random ones of every seed, and `starts` has each seed's own. `unannotated` are the
-    labels that the gold's UNSURE may stand for.
+    labels that the gold's UNSURE may stand for. A trainer that is `like` this one but for its seeds and starts lends
+    its compiled programs.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class Trainer:
         pretrained: Weights | None = None,
         starts: Sequence[Weights] = (),
         unannotated: Collection[str] = (),
+        like: "Trainer | None" = None,
     ) -> None:
         first = schedules[0]
         if train.batch_size % mesh.size:
@@ -66,6 +68,9 @@ class Trainer:
             "update", update, mesh, (REPLICATED, REPLICATED, REPLICATED, SHARDED), REPLICATED, donate=(0,)
         )
         self._snapshot = Program("snapshot", _snapshot, mesh, (REPLICATED, REPLICATED), REPLICATED)
+        if like is not None:
+            self._initialise, self.update, self._snapshot = like._initialise, like.update, like._snapshot
+            self.feed = like.feed
         self._updates: dict[int, Future] = {}
         self._batches: Iterator[Staged] | None = None
 

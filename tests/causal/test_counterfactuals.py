@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 
 from benchmarks.measuring import compilations
-from cfie_jax.batching.encoding import encode
 from cfie_jax.causal.runner import Runner
 from cfie_jax.causal.step import resumes
 from cfie_jax.decoding import on_host
 from cfie_jax.devices.hardware import ACCELERATOR, CPU
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.effects import RULES, Logits
-from tests.builders import in_corpus_order, random_model, random_records, random_vectors, tiny_config
+from tests.builders import encoded, in_corpus_order, random_model, random_records, random_vectors, tiny_config
 from tests.slow_model import SlowModel
 
 SCOPES = ["token", "parent", "one_hop", "token_and_one_hop", "two_hop", "null"]
@@ -70,6 +69,7 @@ def test_every_scope_at_both_sites_equals_one_masked_pass_per_token(scope, site)
         {"model__edge": "mlp", "model__label_names": True, "data__vectors": "spacy", "mask__scope": "token"},
         {"model__label_parts": True, "model__edge_input_size": 6},
         {"model__edge": "lstm", "model__edge_input_size": 6},
+        {"model__edge": "lstm", "model__edge_input_size": 6, "mask__scope": "token"},
         {"model__fusion": "gated", "mask__features": ("pos", "ner")},
     ],
     ids=lambda changes: ",".join(f"{key}={value}" for key, value in changes.items()) or "default",
@@ -141,4 +141,4 @@ def test_each_bucket_compiles_once_and_nothing_crosses_devices():
 def test_gold_labels_leave_no_trace_in_the_inputs():
     vocabulary = random_model(tiny_config(), RECORDS)[0].vocabulary
     blank = [dataclasses.replace(record, spans=()) for record in RECORDS]
-    np.testing.assert_equal(*(dataclasses.asdict(encode(records, vocabulary, None)) for records in (RECORDS, blank)))
+    np.testing.assert_equal(*(dataclasses.asdict(encoded(records, vocabulary)) for records in (RECORDS, blank)))

@@ -44,7 +44,7 @@ def run(tmp_path_factory, english, tiny_bert):
     settings = {"data.train": given / "export.json", "data.spacy_model": english, "data.vectors": given / "glove.txt"}
     settings |= {"model.bert": given / "bert", "model.bert_layers": -1, "model.edge_size": 8, "model.char_size": 4}
     settings |= {"model.char_hidden_size": 16, "train.epochs": 4, "train.learning_rate": 0.03, "train.buckets": 1}
-    settings |= {"rules.rule": "cfie", "rules.offsets": -4}
+    settings |= {"rules.rule": "cfie", "rules.offsets": -4, "mask.scope": "parent"}
     flags = [f"--config.{key}={value}" for key, value in settings.items()]
     assert main(["--config", "ner", "--workdir", str(folder / "run"), *flags]) == 0
     assert main(["export", "--model", str(folder / "run"), "--output", str(folder / "exported")]) == 0
@@ -89,6 +89,26 @@ print(json.dumps([[(each.text, each.label_) for each in doc.ents] for doc in nlp
     [expected] = spans_of(cfie_jax.load(run / "moved")(RAW, "plain"))
     assert json.loads(done.stdout) == [[list(each) for each in expected], [], []]
     assert set(expected) >= set(FOUND[:3])
+
+
+def test_the_default_tagger_needs_no_parser_so_a_blank_pipeline_serves(tiny_bert, write, tmp_path, capsys):
+    rows = (
+        {"text": f"Dag {day}. Ada kom kl. 5.", "label": [[len(f"Dag {day}. "), len(f"Dag {day}. Ada"), "PER"]]}
+        for day in range(40)
+    )
+    settings = {"data.train": write("da.jsonl", "\n".join(map(json.dumps, rows))), "data.spacy_model": "blank:da"}
+    settings |= {"model.bert": tiny_bert, "model.bert_layers": -1, "model.edge_size": 8, "model.edge_input_size": 8}
+    settings |= {"train.epochs": 8, "train.learning_rate": 0.05, "train.buckets": 1, "train.cross_fit": 0}
+    flags = [f"--config.{key}={value}" for key, value in settings.items()]
+    assert main(["--config", "ner", "--workdir", str(tmp_path / "run"), *flags]) == 0
+    assert main(["export", "--model", str(tmp_path / "run"), "--output", str(tmp_path / "export")]) == 0
+    for folder in ("run", "export"):
+        [record] = cfie_jax.load(tmp_path / folder)("Dag 7. Ada kom kl. 5.", "cfie")
+        assert spans_of([record]) == [[("Ada", "PER")]] and "kl." in record.tokens and record.heads is None
+    assert main(["explain", "--model", str(tmp_path / "run"), "--text", "Ada kom."]) == 0
+    assert "blank:da has no parser" in capsys.readouterr().err
+    light = ["--config", "ner:light", "--workdir", str(tmp_path / "light"), *flags[:2]]
+    assert main(light) == 2 and "blank:da has only a tokenizer" in capsys.readouterr().err
 
 
 def test_export_refuses_a_folder_that_holds_something(run, capsys):

@@ -9,7 +9,6 @@ from seqeval import metrics as seqeval
 from sklearn.metrics import precision_recall_fscore_support
 
 import cfie_jax
-from cfie_jax.batching.encoding import record_starts
 from cfie_jax.batching.vocabulary import TagSet, Vocabulary
 from cfie_jax.config.schema import ModelConfig, RulesConfig, ScoreConfig
 from cfie_jax.corpus.records import from_tokens
@@ -18,6 +17,7 @@ from cfie_jax.evaluation import maven
 from cfie_jax.evaluation.decoding import NO_SPANS
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import candidates, choose
+from cfie_jax.syntax.tokens import record_starts
 from tests.builders import random_records
 
 

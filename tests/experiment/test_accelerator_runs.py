@@ -5,7 +5,6 @@ import json
 import os
 import signal
 
-import jax
 import numpy as np
 import pytest
 from etils import epath
@@ -17,7 +16,6 @@ from cfie_jax.devices.hardware import ACCELERATOR, CPU
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.experiment import fitting, pipeline
 from cfie_jax.experiment.run_folder import RunFolder
-from cfie_jax.inference import word_states
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
@@ -144,18 +142,16 @@ def test_a_frozen_encoders_states_stay_on_the_device_where_they_fit(tiny_bert, m
     records = [each for each in records if max(map(len, each.tokens)) < 20]
     architecture, weights, _ = random_model(config, records)
     model = Model(config, architecture.vocabulary, None, open_pretrained(str(tiny_bert)), (9,), (), weights)
-    small = dataclasses.replace(ACCELERATOR, encoder_pieces=64)
+    small = dataclasses.replace(ACCELERATOR, encoder_grids=((2, 32),), resident_tokens=16)
 
     def logits(predictor):
         sentences = predictor.encode(records, use_cache=False)
         on_device = predictor.evaluator(sentences, ["y"]).loaded.feed.tables.states is not None
-        assert isinstance(sentences.states, jax.Array) == on_device
         return on_device, in_corpus_order(predictor.blocks(sentences, ["y"]), ["y"])["y"]
 
     plain, predictor = logits(Predictor(model, make_mesh(), CPU))[1], Predictor(model, make_mesh(), small)
     stays, kept = logits(predictor)
-    for module in (staging, word_states):
-        monkeypatch.setattr(module, "states_fit", lambda *_: False)
+    monkeypatch.setattr(staging, "states_fit", lambda *_: False)
     still_stays, sent = logits(predictor)
     assert stays and not still_stays and (kept == sent).all()
     assert 0 < np.linalg.norm(kept - plain) < 0.05 * np.linalg.norm(plain)

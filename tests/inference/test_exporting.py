@@ -12,15 +12,15 @@ from etils import epath
 import cfie_jax
 from cfie_jax import CfieError, Record
 from cfie_jax.inference.explaining import explain
-from cfie_jax.inference.exporting import export
+from cfie_jax.inference.exporting import export, needed_columns
 from cfie_jax.inference.model_folder import load_model, save_model
-from cfie_jax.inference.parsing_needs import needed_columns, reads_parses
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.layers.bert_weights import read_bert
 from cfie_jax.pretrained.vectors import load_vectors, store_words
 from cfie_jax.support.messages import collect_warnings
 from cfie_jax.support.packing import same_table
 from cfie_jax.syntax.annotate import annotate
+from cfie_jax.syntax.needs import EVERYTHING
 from cfie_jax.syntax.pipelines import load_parser
 from tests.inference.exports import TEXT, TREE_FREE, saved, untrained
 
@@ -34,7 +34,7 @@ def names_in(folder):
 
 def test_a_model_that_reads_no_trees_predicts_the_same_without_a_parser(tree_free):
     model = load_model(tree_free / "run")
-    [expected] = Predictor(model).predict(annotate(RAW, model.config, "text"), model.rules["plain"], use_cache=False)
+    [expected] = Predictor(model).predict(annotate(RAW, model.config, "text", EVERYTHING), model.rules["plain"])
     [found] = cfie_jax.load(tree_free / "export")(TEXT)
     assert expected.heads and expected.spans and len(expected.sentence_starts) > 1
     assert found == dataclasses.replace(expected, pos=None, entity_tags=None, heads=None, deprels=None, parser=None)
@@ -79,8 +79,8 @@ def test_an_export_of_whole_parts_opens_and_shrinks_with_the_same_parses(tiny_pi
     save_model(model, epath.Path(whole), {"parser": "parser/tiny", "vectors": "vectors"})
     export(whole, tmp_path / "once")
     export(tmp_path / "once", tmp_path / "twice")
-    [expected], exported = annotate(RAW, model.config, "text"), load_model(tmp_path / "twice")
-    [found] = annotate(RAW, exported.config, "text")
+    [expected], exported = annotate(RAW, model.config, "text", EVERYTHING), load_model(tmp_path / "twice")
+    [found] = annotate(RAW, exported.config, "text", EVERYTHING)
     assert len(set(expected.deprels)) > 1 and found.parser in exported.parsers
     assert found == dataclasses.replace(expected, entity_tags=None, parser=found.parser)
     assert names_in(tmp_path / "once") == names_in(tmp_path / "twice") and "ner" not in names_in(tmp_path / "once")
@@ -113,7 +113,7 @@ def test_a_bundled_part_cannot_lie_outside_the_export(tree_free, tmp_path):
 )
 def test_which_rules_parse_and_what_an_export_keeps_for_them(tiny_pipeline, changes, parsing_rules, columns):
     model = untrained(tiny_pipeline, **TREE_FREE | changes)
-    assert [rule for rule in model.rules if reads_parses(model, [rule])] == parsing_rules
+    assert [rule for rule in model.rules if model.task.needs([rule])] == parsing_rules
     assert len(needed_columns(model)) == columns
 
 

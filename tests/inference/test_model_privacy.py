@@ -11,7 +11,6 @@ import spacy
 from etils import epath
 
 from cfie_jax import CfieError
-from cfie_jax.batching.vocabulary import to_ids
 from cfie_jax.config.loading import resolve
 from cfie_jax.inference.exporting import export
 from cfie_jax.inference.model_folder import load_model, save_model
@@ -48,7 +47,7 @@ def test_neither_a_model_nor_its_export_has_a_path_or_a_word(old, tmp_path):
         model = load_model(folder)
         keys = model.vocabulary.words
         assert not set(keys) & set(words) and keys == sorted(keys)
-        rows = to_ids(keys, model.vocabulary.keys(words))
+        rows = model.vocabulary.ids("words", model.vocabulary.keys(words))
         np.testing.assert_array_equal(model.weights["inputs/tuned"][rows], old.weights["inputs/tuned"][1:])
         assert model.integer_labels == ["O", "Cause(e1,e2)"]
 

@@ -15,7 +15,7 @@ from cfie_jax.effects import Rule
 from cfie_jax.inference.model_folder import save_model
 from cfie_jax.inference.pickling import pickled
 from tests.builders import random_records, tiny_config
-from tests.inference.test_serving import BARE, untrained
+from tests.inference.test_stream import BARE, untrained
 
 TEXTS = ["Ada left Sorn.", "The old Acme, near Upper Vale End."]
 

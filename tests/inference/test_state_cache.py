@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from cfie_jax.batching.encoding import encode
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import ModelConfig
 from cfie_jax.corpus.records import from_tokens
@@ -14,7 +13,8 @@ from cfie_jax.devices import hosts
 from cfie_jax.devices.hardware import CPU
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.inference import state_cache, word_states
-from cfie_jax.inference.word_states import FrozenEncoder
+from cfie_jax.inference.word_states import WordEncoder
+from tests.builders import encoded
 
 LETTERS = SimpleNamespace(
     sha256="letters",
@@ -24,7 +24,7 @@ LETTERS = SimpleNamespace(
 TEXTS = ["a b c", "ab c", "a bc", "d e f g h", "i", "j k"]
 
 
-class Noisy(FrozenEncoder):
+class Noisy(WordEncoder):
     def __init__(self, meanwhile=lambda: None):
         super().__init__(LETTERS, ModelConfig(), make_mesh(), CPU)
         self.encoded, self._meanwhile = [], meanwhile
@@ -44,7 +44,7 @@ class Noisy(FrozenEncoder):
 
 def corpus_of(texts):
     records = [from_tokens("s", text.split(), heads=[0] * len(text.split())) for text in texts]
-    return encode(records, Vocabulary.build(records, ModelConfig()), None, LETTERS)
+    return encoded(records, Vocabulary.build(records, ModelConfig()), LETTERS)
 
 
 @pytest.fixture(autouse=True)
@@ -69,7 +69,7 @@ def test_a_large_corpus_is_encoded_in_parts_and_pairs_share_their_sentence(monke
     pairs = dataclasses.replace(corpus, starts=corpus.starts[owners], lengths=corpus.lengths[owners])
     states, positions = encoder.states(pairs, use_cache=True), np.array([[14, 0], [7, 7]])
     whole = np.concatenate(list(encoder.by_text(TEXTS).values()))
-    assert encoder.encoded == [2, 3, 1] and np.array_equal(states[positions], whole[positions])
+    assert encoder.encoded == [2, 1, 3] and np.array_equal(states[positions], whole[positions])
 
 
 def test_of_two_runs_at_once_both_get_the_states_that_were_stored_first():

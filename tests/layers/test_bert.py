@@ -16,7 +16,6 @@ from flax import nnx
 import cfie_jax
 from cfie_jax import CfieError
 from cfie_jax.batching.batches import batch_pieces
-from cfie_jax.batching.encoding import encode
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import ModelConfig
 from cfie_jax.corpus.records import from_tokens
@@ -25,7 +24,7 @@ from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
-from cfie_jax.inference.word_states import FrozenEncoder
+from cfie_jax.inference.word_states import WordEncoder
 from cfie_jax.layers import bert_blocks
 from cfie_jax.layers.base import use_forms
 from cfie_jax.layers.bert import Bert
@@ -33,7 +32,15 @@ from cfie_jax.layers.bert_weights import read_bert
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.model.weights import BERT, merge_weights
 from cfie_jax.pretrained.encoders import MAX_PIECES, open_pretrained
-from tests.builders import in_corpus_order, random_model, random_records, random_vectors, tiny_config, write_corpus
+from tests.builders import (
+    encoded,
+    in_corpus_order,
+    random_model,
+    random_records,
+    random_vectors,
+    tiny_config,
+    write_corpus,
+)
 from tests.conftest import USER_CACHE
 from tests.encoders import TorchEncoder, change_config, save_tiny_encoder
 from tests.slow_model import SlowModel, masked_words
@@ -46,11 +53,11 @@ RECORDS.append(dataclasses.replace(random_records([25])[0], tokens=["Sorn", "a",
 
 def as_sentences(encoder, sentences):
     records = [from_tokens("s", words, heads=[0] * len(words)) for words in sentences]
-    return encode(records, Vocabulary.build(records, ModelConfig()), None, encoder)
+    return encoded(records, Vocabulary.build(records, ModelConfig()), encoder)
 
 
 def frozen_encoder(encoder, layers):
-    return FrozenEncoder(encoder, ModelConfig(bert_layers=layers), make_mesh(), CPU)
+    return WordEncoder(encoder, ModelConfig(bert_layers=layers), make_mesh(), CPU)
 
 
 def assert_equal_to_pytorch(encoder, sentences, layers, tolerance=1e-4):
@@ -59,8 +66,14 @@ def assert_equal_to_pytorch(encoder, sentences, layers, tolerance=1e-4):
     run = jax.jit(lambda weights, *inputs: merge_weights(graph, state, weights)(*inputs, corpus.lengths.max(), Noise()))
     pieces = batch_pieces(corpus, np.arange(len(sentences)), corpus.sizes.max() + 9)
     theirs = TorchEncoder(encoder.folder)
-    for words, ours in zip(sentences, run(read_bert(encoder, max(chosen)), *pieces), strict=True):
-        np.testing.assert_allclose(ours[: len(words)], theirs.word_states(words, layers), atol=tolerance)
+    weights, expected = read_bert(encoder, max(chosen)), [theirs.word_states(words, layers) for words in sentences]
+    for states, ours in zip(expected, run(weights, *pieces), strict=True):
+        np.testing.assert_allclose(ours[: len(states)], states, atol=tolerance)
+
+    forms = dataclasses.replace(CPU, encoder_grids=((1, 32),), resident_tokens=2048)
+    packing = WordEncoder(encoder, ModelConfig(bert_layers=layers), make_mesh(), forms, tuned=weights)
+    *_, table = packing.fill(packing.empty_table(), corpus)
+    np.testing.assert_allclose(np.asarray(table)[: len(corpus.words)], np.concatenate(expected), atol=tolerance)
 
 
 @pytest.mark.parametrize(
@@ -189,7 +202,7 @@ def test_a_frozen_encoder_runs_once_for_a_corpus(tiny_bert, monkeypatch):
     first = frozen_encoder(encoder, (2,)).states(as_sentences(encoder, sentences), use_cache=True)
     theirs = TorchEncoder(tiny_bert)
     np.testing.assert_allclose(first, np.concatenate([theirs.word_states(each, (2,)) for each in sentences]), atol=3e-3)
-    monkeypatch.delattr(FrozenEncoder, "_computed")
+    monkeypatch.delattr(WordEncoder, "_computed")
     assert np.array_equal(frozen_encoder(encoder, (2,)).states(as_sentences(encoder, sentences), True), first)
     with pytest.raises(AttributeError):
         frozen_encoder(encoder, (3,)).states(as_sentences(encoder, sentences), True)

@@ -8,6 +8,7 @@ from cfie_jax import CfieError, Record, Span
 from cfie_jax.corpus.records import from_tokens
 from cfie_jax.syntax import parsing, segmenting
 from cfie_jax.syntax.annotate import MAX_SENTENCE, annotate
+from cfie_jax.syntax.needs import EVERYTHING
 from cfie_jax.syntax.pipelines import locate
 from cfie_jax.syntax.trees import repair, repair_records
 from tests.builders import random_records, tiny_config
@@ -56,7 +57,7 @@ def test_trees_counted_from_the_other_base_are_refused():
 def test_spacy_keeps_the_given_words_as_one_sentence(english):
     words = ["okay", "well", ".", "I", "left", ".", "Show", "me", "", "\u00a0", "flights", "to", "St.Louis's"]
     given = from_tokens("s", words, heads=[0] * len(words), entity_tags=["GOLD"] * len(words))
-    [record] = annotate([given], tiny_config(data__trees="spacy", data__spacy_model=english), "train")
+    [record] = annotate([given], tiny_config(data__trees="spacy", data__spacy_model=english), "train", EVERYTHING)
     assert (record.tokens, record.parser) == (words, english)
     assert [head == word for word, head in enumerate(record.heads)] == [label == "ROOT" for label in record.deprels]
     assert record.deprels.count("ROOT") == 1 and "GOLD" not in record.entity_tags
@@ -64,18 +65,20 @@ def test_spacy_keeps_the_given_words_as_one_sentence(english):
 
 def test_a_files_trees_are_kept_and_only_missing_tags_filled_in(english):
     given = from_tokens("s", ["Dogs", "bark"], heads=[0, 0], deprels=["top", "under"])
-    [record] = annotate([given], tiny_config(data__spacy_model=english), "train")
+    [record] = annotate([given], tiny_config(data__spacy_model=english), "train", EVERYTHING)
     assert (record.heads, record.deprels, len(record.pos)) == ([0, 0], ["top", "under"], 2)
 
 
-def test_several_processes_give_the_same_parses_and_the_cache_then_needs_no_pipeline(english, monkeypatch):
+def test_the_cache_needs_no_pipeline_and_entity_tags_are_found_only_if_wanted(english, monkeypatch):
     sentences = [record.tokens for record in random_records([6] * 12)]
     monkeypatch.setattr(parsing, "SENTENCES_PER_CHUNK", 5)
-    expected = parsing.parse(sentences, english, use_cache=False)
-    monkeypatch.setattr(parsing, "TOKENS_PER_PROCESS", 30)
-    assert parsing.parse(sentences, english) == expected
+    with monkeypatch.context() as patch:
+        patch.setattr(parsing.load_parser(locate(english)).get_pipe("ner"), "model", None)
+        without = parsing.parse(sentences, english, use_cache=False, entities=False)
+    whole = parsing.parse(sentences, english)
+    assert all(each == lean | {"entity_tags": each["entity_tags"]} for each, lean in zip(whole, without, strict=True))
     monkeypatch.delattr(parsing, "locate")
-    assert parsing.parse(sentences, english) == expected
+    assert parsing.parse(sentences, english) == whole and parsing.parse(sentences, english, entities=False) == without
 
 
 def test_raw_text_keeps_its_offsets_across_blocks(english, monkeypatch):
@@ -94,7 +97,7 @@ def test_a_span_inside_a_word_splits_the_word(english, caplog):
 
 
 def test_an_overlong_sentence_is_cut_and_loses_no_token(caplog):
-    [record] = annotate(random_records([MAX_SENTENCE + 5]), tiny_config(), "train")
+    [record] = annotate(random_records([MAX_SENTENCE + 5]), tiny_config(), "train", EVERYTHING)
     assert record.sentences() == [(0, MAX_SENTENCE), (MAX_SENTENCE, MAX_SENTENCE + 5)]
     assert all(start <= head < end for start, end in record.sentences() for head in record.heads[start:end])
     assert "tagged in pieces" in caplog.text

@@ -1,0 +1,126 @@
+"""The program that predicts: it gathers a batch, runs every member, averages them, applies the rule and decodes."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from cfie_jax.batching.batches import Batch
+from cfie_jax.causal.span_step import no_candidates, span_logits
+from cfie_jax.causal.step import batch_logits
+from cfie_jax.config.schema import MaskConfig
+from cfie_jax.decoding.ranking import rank
+from cfie_jax.decoding.step import best_tags, rule_scores
+from cfie_jax.effects import RULES
+from cfie_jax.inference.word_table import WordFeatures
+from cfie_jax.model.members import average, map_members
+from cfie_jax.model.weights import Architecture, Weights
+
+
+class Resident(NamedTuple):
+    """A part of the stream, as every device holds it."""
+
+    columns: Any
+    """[6, tokens]: each token's row in `words`, its row among the trained vectors, its three tags and its head."""
+    words: WordFeatures
+    states: Any
+    """[tokens, size]: the encoder's output, as `WordEncoder` writes it."""
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Rows:
+    """A batch, as ranges of the resident tokens."""
+
+    ranges: Any
+    """[rows, 1 + arity, 2]: each sentence's first token and length, and then the token range of each argument."""
+    pieces: Any
+    """A Batch's `pieces` and `piece_words`, if the encoder runs in the step."""
+    width: int = dataclasses.field(metadata={"static": True})
+
+
+def predict_tags(
+    architecture: Architecture,
+    mask: MaskConfig,
+    rule: str,
+    weights: tuple[Weights, Weights],
+    values: Float[Array, " 5"],
+    resident: Resident,
+    rows: Rows,
+) -> tuple[Any, Float[Array, "rows units tags"]]:
+    """Returns the BIO tags with their confidences, and the scores from which `runners_up` finds others.
+
+    `weights` are the members', stacked, and any that all share. `values` are the rule's alpha, s_share, tau, link_tau
+    and offset.
+    """
+    (members, shared), batch = weights, _gathered(resident, rows)
+
+    def of_member(member: tuple[Weights, Any]) -> Any:
+        own, inputs = member[0] | shared, batch._replace(spellings=member[1])
+        return batch_logits(architecture, mask, RULES[rule].reads, own, inputs, resident.words.vectors, True)
+
+    logits = average(map_members(of_member, (members, batch.spellings), architecture.forms))
+    tags = architecture.vocabulary.tags(architecture.config.scheme)
+    scores = rule_scores(rule, values, logits, jnp.asarray(architecture.vocabulary.log_prior(tags)))
+    return runners_up(architecture, (0.0,), values, scores, rows), scores
+
+
+def runners_up(architecture: Architecture, shifts: tuple[float, ...], values: Array, scores: Array, rows: Rows) -> Any:
+    """Returns the tags under each shift of the rule's offset, and their confidences at the offset itself."""
+    tags, lengths = architecture.vocabulary.tags(architecture.config.scheme), rows.ranges[:, 0, 1]
+    offsets, lengths = values[4] + jnp.array(shifts), jnp.minimum(lengths, scores.shape[1])
+    _, bio, confidences = best_tags(scores, lengths, offsets, values[4], tags, architecture.forms.unroll)
+    return bio.swapaxes(0, 1), confidences().swapaxes(0, 1)
+
+
+def predict_graph(
+    architecture: Architecture,
+    mask: MaskConfig,
+    rule: str,
+    weights: tuple[Weights, Weights],
+    values: Float[Array, " 5"],
+    resident: Resident,
+    rows: Rows,
+) -> Any:
+    """As `predict_tags`, for the span model. Returns the candidates that the first member kept, and their ranks."""
+    (members, shared), batch = weights, _gathered(resident, rows)
+
+    def of_member(given: Any, member: tuple[Weights, Any]) -> Any:
+        own, inputs = member[0] | shared, batch._replace(spellings=member[1])
+        logits, kept = span_logits(
+            architecture, mask, RULES[rule].reads, own, inputs, resident.words.vectors, True, given
+        )
+        return kept, logits
+
+    kept, logits = jax.lax.scan(of_member, no_candidates(architecture, *batch.tokens.shape), (members, batch.spellings))
+    return *kept, rank((rule,), architecture.vocabulary, jnp.int32(0), values, average(logits), *kept)
+
+
+def _gathered(resident: Resident, rows: Rows) -> Batch:
+    """Returns the Batch, in which each slot is a word of its own. Its `spellings` have the members as a first axis."""
+    (starts, lengths), places = rows.ranges[:, 0].T, jnp.arange(rows.width)
+    real = places < lengths[:, None]
+    tokens = jnp.where(real, starts[:, None] + places, 0)
+    words, tuned, pos, entity_tags, deprels, heads = resident.columns[:, tokens] * real
+    spellings, states = resident.words.spellings, None if resident.states is None else resident.states[tokens]
+    pieces, piece_words = rows.pieces or (None, None)
+    return Batch(
+        lengths,
+        jnp.arange(tokens.size).reshape(tokens.shape),
+        pos,
+        entity_tags,
+        deprels,
+        jnp.where(real, heads, places),
+        words.ravel(),
+        tuned.ravel(),
+        None,
+        None,
+        pieces,
+        piece_words,
+        states=states.view(jnp.float16) if states is not None and states.dtype == jnp.uint16 else states,
+        arguments=rows.ranges[:, 1:] if rows.ranges.shape[1] > 1 else None,
+        spellings=None if spellings is None else spellings[words.ravel()].swapaxes(0, 1),
+    )
