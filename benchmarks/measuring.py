@@ -58,6 +58,12 @@ def peak_resident_mb(usage: resource.struct_rusage | None = None) -> float:
     return peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
+def held_bytes(compiled: Any) -> int:
+    """One device's arguments, outputs and scratch space, for a compiled program."""
+    use = compiled.memory_analysis()
+    return use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes - use.alias_size_in_bytes
+
+
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 

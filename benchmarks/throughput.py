@@ -17,11 +17,20 @@ import torch
 
 from benchmarks import full, prepared, relations, span_model
 from benchmarks.flops import forward_flops, large_product
-from benchmarks.measuring import compilations, in_rounds, machine, peak_resident_mb, say, seconds, spread, time_ratios
+from benchmarks.measuring import (
+    compilations,
+    held_bytes,
+    in_rounds,
+    machine,
+    peak_resident_mb,
+    say,
+    seconds,
+    spread,
+    time_ratios,
+)
 from benchmarks.padding import padding_share, slot_counts
 from benchmarks.prepared import Prepared
 from benchmarks.pytorch_tagger import Tuning
-from benchmarks.step_costs import held_bytes
 from benchmarks.workload import Workload, check_differences, fastest, largest_difference, set_up_process
 from cfie_jax.causal.runner import Runner
 from cfie_jax.devices.programs import Program

@@ -1,9 +1,12 @@
 """Length buckets: a few fixed widths, so that there are few programs to compile and little padding."""
 
+import itertools
 import sys
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+
+MOST_PADDED = 1.9
 
 
 def choose_widths(lengths: Sequence[int], count: int) -> tuple[int, ...]:
@@ -44,6 +47,16 @@ def full_batches(
         count = max(1, budget // width)
         for start in range(0, len(group), count):
             yield group[start : start + count].tolist(), (count, min(width, limit))
+
+
+def few_widths(sizes: np.ndarray) -> tuple[int, ...]:
+    """Returns the fewest widths, in multiples of 8, that hold these sizes in at most MOST_PADDED times their slots."""
+    rounded = -(-sizes // 8) * 8
+    for count in itertools.count(1):
+        widths = np.array(choose_widths(rounded.tolist(), count))
+        if widths[np.searchsorted(widths, rounded)].sum() <= MOST_PADDED * rounded.sum():
+            break
+    return tuple(widths.tolist())
 
 
 def coarser_widths(widths: Sequence[int]) -> tuple[int, ...]:

@@ -17,7 +17,7 @@ MAX_PASSES = 10
 FULL_WIDTH = 256
 """Only a tagger has full batches in wider buckets: the other models' memory grows with the square of the width."""
 BATCHES_PER_BUCKET = 16
-FEW_SHAPES, LONG_RUN = 4, 1_000_000
+FEW_SHAPES, LONG_RUN = 3, 1_000_000
 """Where compiling is costly, a run that sees fewer than LONG_RUN sentences pads its buckets to FEW_SHAPES widths."""
 
 

@@ -6,14 +6,13 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
 
 from cfie_jax.batching.batches import FILLER, Shape, shape_for
-from cfie_jax.batching.buckets import coarser_widths
+from cfie_jax.batching.buckets import coarser_widths, few_widths
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.batching.planning import Planner
 from cfie_jax.causal.step import logits_step
@@ -35,15 +34,6 @@ LARGE_CORPUS = 500_000
 """A corpus of at least this many tokens uses every bucket, even where compiling is costly."""
 IN_FLIGHT = 3
 """How many batches the host may dispatch ahead of the devices."""
-
-
-class _Size(NamedTuple):
-    sentences: int
-    tokens: int
-
-    @classmethod
-    def of(cls, corpus: Sentences) -> "_Size":
-        return cls(len(corpus.lengths), int(corpus.lengths.sum()))
 
 
 @dataclass(frozen=True)
@@ -82,14 +72,16 @@ class Runner:
         self._shapes: dict[tuple[int, int], Shape] = {}
         self._steps: dict[frozenset[str], Program] = {}
         self._shared: frozenset[str] = frozenset()
-        self._expected = _Size(0, 0)
+        self._expected: Planner | None = None
         self._min_tables: Tables | None = None
         self._average = Program("average", lambda outputs: average(stacked(outputs)), mesh, (SHARDED,), SHARDED)
 
     def expect(self, corpora: Sequence[Sentences], wanted: Collection[str]) -> None:
         """Announces the corpora and logits to come, so that their passes share one program for each bucket."""
         self._shared = frozenset(wanted)
-        self._expected = _Size(*map(max, zip(*map(_Size.of, corpora), strict=True)))
+        sizes = np.concatenate([corpus.sizes for corpus in corpora])
+        widths = few_widths(sizes) if 0 < sizes.sum() < LARGE_CORPUS else self._widths
+        self._expected = self._planner(widths, sizes.max(initial=0), max(len(corpus.sizes) for corpus in corpora))
         for corpus in corpora:
             self._min_tables = self.load(corpus).feed.abstract_tables
 
@@ -98,7 +90,12 @@ class Runner:
 
     def plan(self, corpus: Sentences) -> list[Planned]:
         """Returns the rows and the shape of each batch. A shape only ever grows, so later corpora mostly reuse it."""
-        planner, shards = self._planner(corpus), self.mesh.size
+        is_few, shards = self._forms.few_programs and corpus.lengths.sum() < LARGE_CORPUS, self.mesh.size
+        planner, longest = self._expected, corpus.sizes.max(initial=0)
+        if planner is None or planner.grids[-1][1] < longest:
+            planner = self._planner(
+                coarser_widths(self._widths) if is_few else self._widths, longest, len(corpus.sizes)
+            )
         folds = np.zeros(len(corpus.sizes), int) if corpus.folds is None else corpus.folds
         by_grid = defaultdict(list)
         for group in (np.flatnonzero(folds == fold) for fold in np.unique(folds)):  # A batch has one member.
@@ -115,12 +112,10 @@ class Runner:
             planned += [(batch, shape) for batch in batches]
         return planned
 
-    def _planner(self, corpus: Sentences) -> Planner:
-        """A batch has few more rows than the corpus needs. Where programs are shared, only some widths are used."""
-        sentences, tokens = map(max, _Size.of(corpus), self._expected)
-        is_few = (self._forms.few_programs or self._shared) and tokens < LARGE_CORPUS
-        widths = [*(coarser_widths(self._widths) if is_few else self._widths)]
-        while widths[-1] < corpus.sizes.max(initial=0):
+    def _planner(self, buckets: Sequence[int], longest: int, sentences: int) -> Planner:
+        """Beyond the widest bucket the widths are powers of two. A batch has few more rows than there are sentences."""
+        widths = list(buckets)
+        while widths[-1] < longest:
             widths.append(1 << widths[-1].bit_length())
         enough = 1 << (math.ceil(sentences / self.mesh.size) - 1).bit_length()
         return Planner([(min(enough, self.most_rows(width)), width) for width in widths], self.mesh.size)

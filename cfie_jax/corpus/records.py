@@ -1,10 +1,12 @@
 """The Record: one text with its tokens, spans and syntax, and its form as a JSON object."""
 
+import functools
 import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any
 
 from cfie_jax.support.files import PathLike, atomic_write
@@ -150,10 +152,15 @@ def is_generated(record: Record) -> bool:
 
 
 def _set_fields(item: Span | Relation | Record) -> dict[str, Any]:
-    values = {each.name: getattr(item, each.name) for each in fields(item) if each.name != "extra"}
-    return {
-        name: list(value) if isinstance(value, tuple) else value for name, value in values.items() if value is not None
-    }
+    names, values = _fields_but_extra(type(item))  # type: ignore[arg-type]
+    pairs = zip(names, values(item), strict=False)
+    return {name: list(value) if type(value) is tuple else value for name, value in pairs if value is not None}
+
+
+@functools.cache
+def _fields_but_extra(kind: type) -> tuple[list[str], attrgetter]:
+    names = [each.name for each in fields(kind) if each.name != "extra"]
+    return names, attrgetter(*names)
 
 
 def token_offsets(text: str, tokens: Sequence[str]) -> list[tuple[int, int]] | None:
@@ -256,9 +263,11 @@ def labels_of(record: Record, task: str) -> list[str]:
 def json_lines(records: Iterable[Record], for_terminal: bool = False) -> Iterator[bytes]:
     """Yields each record as a line of UTF-8. Characters that some tools take for line ends or commands are escaped."""
     escaped = CONTROLS if for_terminal else re.compile("[\x85\u2028\u2029\ud800-\udfff]")
+    encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
     for record in records:
-        line = json.dumps(record.to_json(), ensure_ascii=False)
-        line = escaped.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
+        line = encode(record.to_json())
+        if for_terminal or not line.isascii():
+            line = escaped.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
         yield line.encode() + b"\n"
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,6 +15,10 @@ from cfie_jax.devices.mesh import local_part
 
 _COMPILERS = ThreadPoolExecutor(min(16, os.cpu_count() or 1), "compile")
 _unfinished: set[Future] = set()
+
+
+Call = tuple["Program", tuple]
+"""A program, and arguments of which only the shapes and dtypes count."""
 
 
 def platform_of(mesh: Mesh) -> str:
@@ -38,7 +43,9 @@ class Program:
         def named(*arguments: Any) -> Any:
             return function(*arguments)
 
-        named.__name__ = name
+        named.__name__ = self.name = name
+        self.on = partial(Program, name, function, inputs=inputs, outputs=outputs, donate=donate)
+        """Returns the same program for another mesh."""
         mapped = jax.shard_map(named, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)
         self._jitted = jax.jit(mapped, donate_argnums=donate, compiler_options=compiler_options(platform_of(mesh)))
         self._shardings = [NamedSharding(mesh, spec) for spec in inputs]
@@ -53,11 +60,15 @@ class Program:
         leaves, structure = jax.tree.flatten(arguments)
         key = (structure, *((leaf.shape, leaf.dtype) for leaf in leaves))
         if key not in self._compiled:
-            with timings.stage("compile"):
-                self._compiled[key] = compiling = _COMPILERS.submit(self.trace(*arguments).lower().compile)
-            _unfinished.add(compiling)
-            compiling.add_done_callback(_unfinished.discard)
+            self._compiled[key] = self._compile(*arguments)
         return self._compiled[key]
+
+    def _compile(self, *arguments: Any) -> Future:
+        with timings.stage("compile"):
+            compiling = _COMPILERS.submit(self.trace(*arguments).lower().compile)
+        _unfinished.add(compiling)
+        compiling.add_done_callback(_unfinished.discard)
+        return compiling
 
     def __call__(self, *arguments: Any) -> Any:
         return finished(self.start(*arguments))(*arguments)

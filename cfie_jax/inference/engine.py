@@ -22,7 +22,7 @@ from cfie_jax.decoding.on_device import spans_in
 from cfie_jax.decoding.span_decoder import Found, found_in
 from cfie_jax.devices.hardware import forms_for
 from cfie_jax.devices.mesh import REPLICATED, SHARDED, enable_compile_cache, make_mesh, place
-from cfie_jax.devices.programs import Program, fetch, platform_of, wait_for_compilers
+from cfie_jax.devices.programs import Call, Program, fetch, platform_of
 from cfie_jax.effects import RULES, Rule
 from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.inference.model import Model
@@ -91,24 +91,23 @@ class Engine:
             finally:
                 stream.stopped.set()
 
-    def compile(self, rule: Rule, longest: int) -> None:
-        """Compiles every program that the rule needs for sentences up to this size, with or without runners-up."""
+    def calls(self, rule: Rule, longest: int) -> Iterator[Call]:
+        """Yields every call that the rule may need for sentences up to this size, with or without runners-up."""
         pairing, in_step = self._model.vocabulary.pairing, self._encodes_in_step(rule)
         with self._stream() as stream:
-            self._embedder.compile(stream.words.features)
+            yield from self._embedder.calls(stream.words.features)
             if self._encoder and not in_step:
-                self._encoder.compile(stream.states, longest)
+                yield from self._encoder.calls(stream.states, longest)
             columns = np.zeros((6, self.capacity), np.int32)
             resident = Resident(columns, stream.words.features, None if in_step else stream.states)
             for count, width in self._planner.grids_up_to(longest):
                 count *= self._mesh.size
                 pieces = (np.zeros((count, width), np.int32),) * 2 if in_step else None
                 rows = Rows(np.zeros((count, 1 + (pairing.arity if pairing else 0), 2), np.int32), pieces, width)
-                self._step(rule.name).start(self._weights(rule), _values(rule), resident, rows)
+                yield self._step(rule.name), (self._weights(rule), _values(rule), resident, rows)
                 if not self._model.vocabulary.shapes:
                     scores = jax.ShapeDtypeStruct((count, 1 if pairing else width, self._model.tags.size), np.float32)
-                    self._runners_up.start(_values(rule), scores, rows)
-        wait_for_compilers()
+                    yield self._runners_up, (_values(rule), scores, rows)
 
     @contextlib.contextmanager
     def _stream(self) -> Iterator[_Stream]:

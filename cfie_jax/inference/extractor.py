@@ -11,6 +11,7 @@ from cfie_jax.corpus.records import Record
 from cfie_jax.devices import hosts
 from cfie_jax.devices.forks import StandIn, jax_is_unusable
 from cfie_jax.devices.mesh import REPLICATED, make_mesh, place
+from cfie_jax.devices.programs import finished
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation.metrics import warn_of_unseen_labels
 from cfie_jax.evaluation.thresholds import check_threshold
@@ -142,7 +143,8 @@ class Extractor:
             return self._elsewhere("warm_up", rule, longest_sentence)
         if self._entities is not None:
             self._entities.warm_up(longest_sentence=longest_sentence)
-        self._engine.compile(chosen, longest_sentence)
+        for compiling in [step.start(*arguments) for step, arguments in self._engine.calls(chosen, longest_sentence)]:
+            finished(compiling)
         if self._model.encoder:
             self._model.encoder.split(["a"])  # It loads the encoder's tokenizer.
         tokenizer_pipeline(self._model.config.data.spacy_model)

@@ -13,9 +13,9 @@ from cfie_jax.syntax.segmenting import split_texts
 from cfie_jax.syntax.tokens import Tokens
 from cfie_jax.syntax.workers import in_workers
 
-CHARACTERS_PER_TOKEN = 4
+CHARACTERS_PER_TOKEN = 5
 """A chunk's size in characters is so many times the tokens that it should have. Most texts have longer tokens."""
-RECORD_CHARACTERS = 16
+RECORD_CHARACTERS = 8
 """Each record counts for this many more, so that a chunk of empty texts ends too."""
 PARSED_TOKENS = 20_000
 """Chunks that are parsed are no larger than this, so that the workers soon have one each."""

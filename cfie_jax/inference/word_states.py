@@ -18,7 +18,7 @@ from cfie_jax.config.schema import ModelConfig
 from cfie_jax.devices import hosts, timings
 from cfie_jax.devices.hardware import Forms
 from cfie_jax.devices.mesh import AXIS, REPLICATED, SHARDED, local_rows, place, zeros
-from cfie_jax.devices.programs import Program
+from cfie_jax.devices.programs import Call, Program
 from cfie_jax.inference.state_cache import SHARD_WORDS, CorpusInCache
 from cfie_jax.layers.bert_weights import read_bert
 from cfie_jax.layers.dropout import Noise
@@ -66,15 +66,15 @@ class WordEncoder:
             table = self._steps[is_packed](self._weights, table, place(own, self._mesh, SHARDED))
             yield table if self._forms.overlap else table.block_until_ready()
 
-    def compile(self, table: jax.Array, longest: int) -> None:
-        """Starts compiling all that `fill` needs for sentences of up to so many pieces."""
+    def calls(self, table: jax.Array, longest: int) -> Iterator[Call]:
+        """Yields every call that `fill` may make for sentences of up to so many pieces."""
         spec = self._encoder.spec
         shapes = [(True, *grid) for grid in self._planner.grids_up_to(min(longest, spec.most_pieces) + 2)]
         if longest > spec.most_pieces:
             shapes += [(False, *grid) for grid in window_planner(spec, self._mesh.size).grids_up_to(longest)]
         for is_packed, rows, width in shapes:
             numbers = jax.ShapeDtypeStruct((rows * self._mesh.size, 4, width), np.int32)
-            self._steps[is_packed].start(self._weights, table, numbers)
+            yield self._steps[is_packed], (self._weights, table, numbers)
 
     def states(self, corpus: Sentences, use_cache: bool) -> Any:
         """Returns a frozen encoder's vector for each word, [tokens, size], on the host.

@@ -1,7 +1,7 @@
 """What a model makes of a word by itself, computed once for each distinct word of a stream and kept on the devices."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 
 from cfie_jax.batching.encoding import Lexicon, lexicon_of
 from cfie_jax.devices.mesh import REPLICATED, place, zeros
-from cfie_jax.devices.programs import Program
+from cfie_jax.devices.programs import Call, Program
 from cfie_jax.inference.model import Model
 from cfie_jax.model.members import map_members
 from cfie_jax.model.weights import Architecture, Weights
@@ -58,10 +58,11 @@ class WordEmbedder:
             table, start = self._step(self._members, table, place(block, self._mesh, REPLICATED)), end
         return table, lexicon.tuned
 
-    def compile(self, table: WordFeatures) -> None:
+    def calls(self, table: WordFeatures) -> Iterator[Call]:
+        """Yields every call that `write` may make."""
         lexicon = lexicon_of(["a"], self._vocabulary, self._vectors, bool(self._char_size))
         for size in self._blocks if self._vectors or self._char_size else ():
-            self._step.start(self._members, table, self._block(lexicon, slice(0, 1), size, 0))
+            yield self._step, (self._members, table, self._block(lexicon, slice(0, 1), size, 0))
 
     def _block(self, lexicon: Lexicon, words: slice, size: int, row: int) -> tuple:
         vectors, chars, counts = None, None, lexicon.char_counts[words]

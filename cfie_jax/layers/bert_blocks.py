@@ -22,10 +22,16 @@ Heads = Float[Array, "batch windows heads pieces part"]
 
 
 class Block(nnx.Module):
-    """A transformer layer: self-attention and a feed-forward network, each with a residual and then a layer norm."""
+    """A transformer layer: self-attention and a feed-forward network, each with a residual and then a layer norm.
 
-    def __init__(self, spec: BertSpec, rngs: nnx.Rngs, half: bool, dense: type[Dense] = Dense) -> None:
-        self.spec, self.half = spec, half
+    `fused_gelu` takes GELU's tanh form, which a GPU computes within the product before it. That is off by at most
+    0.0005, which is less than bfloat16's rounding of the larger activations.
+    """
+
+    def __init__(
+        self, spec: BertSpec, rngs: nnx.Rngs, half: bool, dense: type[Dense] = Dense, fused_gelu: bool = False
+    ) -> None:
+        self.spec, self.half, self.fused_gelu = spec, half, fused_gelu
         self.query_key_value = dense(spec.size, 3 * spec.size, rngs=rngs)
         self.attended = dense(spec.size, spec.size, rngs=rngs)
         self.attended_norm = layer_norm(spec, rngs)
@@ -40,7 +46,8 @@ class Block(nnx.Module):
         attended = dense(self.attended, _join_heads(attended, x.shape))
         attended = noise.dropout(attended, spec.hidden_dropout if spec.drops_attended else 0)
         x = self.attended_norm(x + attended).astype(x.dtype)
-        output = dense(self.output, _gelu(dense(self.inner, x)))
+        inner = dense(self.inner, x.reshape(-1, spec.size))
+        output = dense(self.output, jax.nn.gelu(inner) if self.fused_gelu else _gelu(inner)).reshape(x.shape)
         return self.output_norm(x + noise.dropout(output, spec.hidden_dropout)).astype(x.dtype)
 
 

@@ -84,17 +84,24 @@ def _recur_backward(forms: Forms, saved: tuple, cotangents: tuple) -> tuple[Arra
     h, c, gates, kernel, real = saved
     transposed = jax.lax.optimization_barrier(as_operand(kernel, forms).T)
 
+    # The derivatives of `update_state` do not depend on the carry, so they are taken for all steps before the loop.
+    i, f, g, o = jnp.split(gates, 4, axis=-1)
+    i, f, g, o, squashed = _sigmoid(i), _sigmoid(f), jnp.tanh(g), _sigmoid(o), jnp.tanh(c)
+    by_gate = [g * i * (1 - i), previous(c) * f * (1 - f), i * (1 - g * g), squashed * o * (1 - o)]
+    slopes = (jnp.stack(by_gate, axis=2) * real[..., None], o * (1 - squashed * squashed), f * real)
+
     def step(d_carry: State, inputs: tuple) -> tuple[State, Array]:
-        step_gates, previous_c, step_real, d_outputs = inputs
-        d_state = tuple(jnp.where(step_real, a + b, 0) for a, b in zip(d_carry, d_outputs, strict=True))
-        d_gates, d_c = jax.vjp(update_state, step_gates, previous_c)[1](d_state)
-        return (recurrent_product(d_gates, transposed), d_c), d_gates
+        (of_gates, of_h, of_c), d_outputs = inputs
+        d_h = d_carry[0] + d_outputs[0]
+        d_c = d_carry[1] + d_outputs[1] + d_h * of_h
+        d_gates = of_gates * jnp.where(jnp.arange(4)[:, None] < 3, d_c[:, None], d_h[:, None])
+        d_gates = as_operand(d_gates, forms).reshape(len(d_h), -1)
+        return (recurrent_product(d_gates, transposed), d_c * of_c), d_gates
 
     zeros = jnp.zeros_like(h[0])
-    inputs = (gates, previous(c), real, cotangents[:2])
-    d_gates = jax.lax.scan(step, (zeros, zeros), inputs, reverse=True, unroll=forms.unroll)[1]
+    d_gates = jax.lax.scan(step, (zeros, zeros), (slopes, cotangents[:2]), reverse=True, unroll=forms.unroll)[1]
     operands = (as_operand(jax.lax.collapse(array, 0, 2), forms) for array in (previous(h), d_gates))
-    return d_gates, kernel_gradient(*operands), None
+    return d_gates.astype(jnp.float32), kernel_gradient(*operands), None
 
 
 recur.defvjp(_recur_forward, _recur_backward)

@@ -27,8 +27,10 @@ class PackedBert(Bert):
         use_forms(self, forms)
 
     def _blocks(self, make: Callable[..., nnx.Module], rngs: nnx.Rngs) -> Any:
-        dense = Dense if self.forms.unrolled_bert else TransposedDense
-        return nnx.List([make(rngs, dense=dense) for _ in range(max(self.layers))])
+        options: dict[str, Any] = {"dense": Dense if self.forms.unrolled_bert else TransposedDense}
+        if self.half and self.forms.unrolled_bert and not self.spec.is_modern:
+            options["fused_gelu"] = True
+        return nnx.List([make(rngs, **options) for _ in range(max(self.layers))])
 
     def packed(
         self, pieces: Int[Array, "rows width"], positions: Int[Array, "rows width"], words: Int[Array, "rows width"]

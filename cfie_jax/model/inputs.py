@@ -40,7 +40,10 @@ class WordInputs(Layer):
     def __call__(
         self, batch: Batch, vectors: Float[Array, "lexicon word"], noise: Noise
     ) -> Float[Array, "batch length size"]:
-        words = jnp.where(batch.tuned[:, None] > 0, take_rows(self.tuned[...], batch.tuned, self.forms), 0)
+        tuned = self.tuned[...]
+        words = jnp.zeros((len(batch.tuned), tuned.shape[1]))
+        if len(tuned) > 1:  # Without trained vectors, a model's members share their inputs.
+            words = jnp.where(batch.tuned[:, None] > 0, take_rows(tuned, batch.tuned, self.forms), 0)
         if self.pretrained:
             words += self.config.vector_scale * vectors[batch.words]
         spellings = [] if self.chars is None else [batch.spellings]

@@ -22,6 +22,8 @@ from cfie_jax.support.messages import CfieError, inform
 
 BLANK = "blank:"
 """With a language's code, the name of a pipeline that has only spaCy's tokenizer for that language."""
+REMEMBERED_WORDS = 200_000
+"""How many stretches between spaces the tokenizer splits only once. With spaCy's 10,000 it takes three times as long."""
 
 _NEED_ONLY_LABELS = {"tok2vec", "tagger", "morphologizer", "parser", "senter", "sentencizer", "attribute_ruler", "ner"}
 """These kinds of component read none of a pipeline's stored strings but their own labels."""
@@ -142,7 +144,10 @@ def _loading(folder: Path) -> Iterator[Any]:
 
 def tokenizer_pipeline(name: str) -> Any:
     """Loads a pipeline, or for `blank:xx` only a language's tokenizer, which needs no download."""
-    return _blank(name) if name.startswith(BLANK) else load_parser(locate(name))
+    nlp = _blank(name) if name.startswith(BLANK) else load_parser(locate(name))
+    if hasattr(nlp.tokenizer, "max_cache_size"):
+        nlp.tokenizer.max_cache_size = REMEMBERED_WORDS
+    return nlp
 
 
 def needed_components(nlp: Any, columns: Collection[str], with_senter: bool = False) -> list[str]:

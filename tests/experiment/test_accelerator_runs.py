@@ -126,11 +126,11 @@ def test_seeds_that_do_not_fit_together_are_trained_in_turn(data, tmp_path, monk
     assert calls == [[0, 1], [0], [1]]
 
 
-def test_a_short_run_takes_the_same_batches_in_four_shapes():
+def test_a_short_run_takes_the_same_batches_in_three_shapes():
     config, widths = tiny_config(), range(3, 33, 3)
     sentences = random_model(config, random_records([*range(1, 31)] * 5))[2]
     every, few = (Schedule(sentences, sentences.words, widths, config.train, 5, 1, each) for each in (False, True))
-    assert (len(set(every.shapes.values())), len(set(few.shapes.values()))) == (10, 4)
+    assert (len(set(every.shapes.values())), len(set(few.shapes.values()))) == (10, 3)
     for step in range(2 * every.steps_per_epoch):
         (_, own), (_, padded) = every.batch(step), few.batch(step)
         assert (padded[:, : own.shape[1]] == own).all() and not padded[:, own.shape[1] :].any()

@@ -10,8 +10,8 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import pytest
-
 from benchmarks.step_costs import matrix_flops
+
 from cfie_jax.corpus.records import from_tokens, write_records
 from tests.builders import TINY
 from tests.conftest import USER_CACHE, unavailable
