@@ -47,11 +47,6 @@ def spread(values: Sequence[float]) -> dict[str, float]:
     return {"median": statistics.median(values), "least": min(values), "most": max(values)}
 
 
-def time_ratios(times: Mapping[str, Sequence[float]], pairs: Mapping[str, tuple[str, str]]) -> dict[str, dict]:
-    """The first job's time over the second's, taken within each round."""
-    return {name: spread([a / b for a, b in zip(times[x], times[y], strict=True)]) for name, (x, y) in pairs.items()}
-
-
 def peak_resident_mb(usage: resource.struct_rusage | None = None) -> float:
     """Of this process, or of the one whose usage is given."""
     peak = (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss

@@ -16,12 +16,12 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.measuring import machine, peak_resident_mb, say, seconds
-from benchmarks.prepared import with_general_step
 from cfie_jax.causal.runner import Runner
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import COLUMNS, Record, from_tokens, write_records
 from cfie_jax.corpus.splits import Splits, load_splits
 from cfie_jax.devices.allocator import keep_freed_memory
+from cfie_jax.devices.hardware import CPU
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.effects import RULES
 from cfie_jax.inference.model_folder import load_model
@@ -83,7 +83,8 @@ def counterfactuals(run: Path, record: Record, general: bool) -> dict[str, float
     keep_freed_memory()
     model, mesh = load_model(run), make_mesh()
     sentence = Predictor(model, mesh).encode([record])
-    architecture = with_general_step(model.architecture()) if general else model.architecture()
+    forms = dataclasses.replace(CPU, general_step_up_to=sys.maxsize if general else 0)
+    architecture = dataclasses.replace(model.architecture(), forms=forms)
     runner = Runner(architecture, model.config.mask, model.widths, 1, mesh)
     elapsed = seconds(lambda: list(runner.blocks(model.weights, sentence, RULES["cfie"].reads)))
     return {"tokens": len(record.tokens), "seconds": round(elapsed, 1), "mb": round(peak_resident_mb())}

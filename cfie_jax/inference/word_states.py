@@ -63,8 +63,10 @@ class WordEncoder:
             self._steps[is_packed].start(self._weights, table, numbers)  # They compile side by side.
         for is_packed, numbers in batches:
             own = local_rows(numbers).reshape(-1, *numbers.shape[1:]) if self._mesh.is_multi_process else numbers
+            if not self._forms.overlap:  # A CPU's queue would be seconds of work, which nothing could interrupt.
+                table.block_until_ready()
             table = self._steps[is_packed](self._weights, table, place(own, self._mesh, SHARDED))
-            yield table if self._forms.overlap else table.block_until_ready()
+            yield table
 
     def calls(self, table: jax.Array, longest: int) -> Iterator[Call]:
         """Yields every call that `fill` may make for sentences of up to so many pieces."""

@@ -11,7 +11,8 @@ from cfie_jax.layers.base import Layer
 
 ALIGNMENT = 16
 """A GPU's fastest bfloat16 kernels need sizes that are multiples of this."""
-FEW_ROWS = 64
+FEW_ROWS = (16, 32, 64)
+"""The sizes of input that fill a CPU kernel's tiles when they are its right operand."""
 
 
 class Dense(nnx.Linear, Layer):
@@ -40,7 +41,11 @@ class TransposedDense(Dense):
         kernel = self.kernel[...].astype(jnp.bfloat16 if half else jnp.float32)
         rows = inputs.reshape(-1, inputs.shape[-1]).astype(kernel.dtype)
         dot = partial(jnp.tensordot, axes=(1, 1), preferred_element_type=jnp.float32)
-        outputs = jax.lax.optimization_barrier(dot(kernel, rows)).T if len(rows) <= FEW_ROWS else dot(rows, kernel)
+        if len(rows) not in FEW_ROWS:
+            outputs = dot(rows, kernel)
+        else:  # Flat arrays have the default layout, without which bf16 is multiplied as f32.
+            rows = jax.lax.optimization_barrier(rows.ravel()).reshape(rows.shape)
+            outputs = jax.lax.optimization_barrier(dot(kernel, rows).ravel()).reshape(len(kernel), -1).T
         return (outputs if self.bias is None else outputs + self.bias[...]).reshape(*inputs.shape[:-1], -1)
 
 

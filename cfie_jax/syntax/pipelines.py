@@ -23,7 +23,7 @@ from cfie_jax.support.messages import CfieError, inform
 BLANK = "blank:"
 """With a language's code, the name of a pipeline that has only spaCy's tokenizer for that language."""
 REMEMBERED_WORDS = 200_000
-"""How many stretches between spaces the tokenizer splits only once. With spaCy's 10,000 it takes three times as long."""
+"""How many stretches between spaces the tokenizer splits only once. With spaCy's 10,000 it is much slower."""
 
 _NEED_ONLY_LABELS = {"tok2vec", "tagger", "morphologizer", "parser", "senter", "sentencizer", "attribute_ruler", "ner"}
 """These kinds of component read none of a pipeline's stored strings but their own labels."""

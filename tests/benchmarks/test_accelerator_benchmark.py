@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.accelerator import bundle
-from benchmarks.accelerator.figures import aims, job_figures
+from benchmarks.throughput import bundle
+from benchmarks.throughput.figures import aims, job_figures
 from tests.builders import tiny_config, write_corpus
 from tests.encoders import save_tiny_encoder
 
@@ -26,7 +26,7 @@ def test_the_benchmark_measures_every_aim_from_one_file_without_spacy(tmp_path, 
     bundle.write(tmp_path / "prepared.zip", configs)
     for name in ("spacy", "transformers"):
         absent = write(f"absent/{name}.py", "raise ImportError").parent
-    words = ["-m", "benchmarks.accelerator", "--small", "--prepared", tmp_path / "prepared.zip"]
+    words = ["-m", "benchmarks.throughput", "--small", "--prepared", tmp_path / "prepared.zip"]
     options = {
         "cwd": Path(__file__).parents[2],
         "env": os.environ | {"PYTHONPATH": str(absent), "JAX_NUM_CPU_DEVICES": "1"},
@@ -44,13 +44,13 @@ def test_the_benchmark_measures_every_aim_from_one_file_without_spacy(tmp_path, 
 
 def test_pytorchs_fastest_form_counts_unless_it_failed_or_found_other_spans():
     spans = np.array([[0, 1, 0], [2, 4, 1]])
-    ours = {"seconds": [1.0], "real_tokens": 100, "compiled": {}, "bytes_to_host": 0, "spans": spans}
+    ours = {"seconds": [1.0], "real_tokens": 100, "compiled": {}, "bytes_to_host": 0, "output": spans}
     theirs = {
-        name: {"seconds": [time], "spans": own}
+        name: {"seconds": [time], "output": own}
         for name, time, own in (("slow", 4.0, spans), ("fast", 2.0, spans), ("wrong", 0.1, spans + 1))
     }
     figures = job_figures(ours, theirs | {"broken": {"error": "no"}})
-    assert (figures["fastest_pytorch"], figures["over_pytorch"]) == ("fast", 2)
+    assert (figures["fastest_pytorch"], figures["over_pytorch"]["median"]) == ("fast", 2)
     found = aims({"cold": {"seconds": 31}}, {"tagger inference at 2": figures}, {"tagger": (1, 2), "bert": (1, 2)})
     assert {each["aim"]: each["met"] for each in found if each["measured"]} == {
         "whole run with nothing compiled: seconds": False,

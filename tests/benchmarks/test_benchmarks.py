@@ -1,24 +1,25 @@
 """The PyTorch yardstick is our model. Nothing here is timed."""
 
-import json
-import subprocess
-import sys
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from benchmarks import full, prepared, relations, throughput
-from benchmarks.padding import padding_share, typical_start
-from benchmarks.prepared import Prepared
-from benchmarks.pytorch_relations import PyTorchRelations
 from benchmarks.pytorch_tagger import PyTorchTagger, PyTorchTrainer, Tuning
-from benchmarks.turns import TaskFailed, in_turns
-from benchmarks.workload import Workload, largest_difference
-from tests.builders import relation_config, tiny_config, write_corpus, write_relation_corpus
+from benchmarks.throughput import on_cpu, ours, peers, text, text_models, theirs
+from benchmarks.throughput.figures import job_figures
+from benchmarks.throughput.jobs import Job, Spec
+from benchmarks.throughput.padding import padding_share, typical_start
+from benchmarks.throughput.prepared import Prepared
+from benchmarks.throughput.turns import TaskFailed, in_turns
+from cfie_jax import load
+from cfie_jax.devices.hardware import CPU
+from cfie_jax.inference.model_folder import load_model
+from cfie_jax.training.trainer import Trainer
+from tests.builders import random_records, tiny_config, write_corpus
 from tests.encoders import save_tiny_encoder
+from tests.inference.test_stream import BARE
 from tests.taking_turns import noting
 from tests.training.test_training import NO_DROPOUT
 
@@ -34,60 +35,52 @@ def config(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def work(config):
-    return Workload(Prepared.of(config), steps=3, stride=1)
+def tagger(config):
+    return Prepared.of(config)
 
 
-@pytest.mark.parametrize("tuning", [Tuning(False, True, 5), Tuning(True, False, 100)], ids=repr)
-def test_pytorch_gives_our_logits(work, tuning):
-    for rule in ("plain", "cfie"):
-        assert (
-            largest_difference(work.our_inference(work.runner(), rule), work.pytorch_inference(tuning, rule)()) < 1e-5
-        )
+@pytest.mark.parametrize("work", ["inference", "counterfactual"])
+def test_each_of_pytorchs_forms_gives_our_logits_and_other_logits_do_not_count(tagger, work):
+    job = Job(Spec("tagger", work, 8, 2), tagger, CPU)
+    own = job.sizes() | {"seconds": [1.0], "output": ours.job_for(job)()}
+    forms = {repr(each): {"seconds": [2.0], "output": theirs.cpu_job(job, each)()} for each in theirs.cpu_tunings(job)}
+    wrong = {name: [block + 0.01 for block in blocks] for name, blocks in own["output"].items()}
+    figures = job_figures(own, forms | {"wrong": {"seconds": [0.1], "output": wrong}})
+    assert len(forms) >= 4 and all(figures["pytorch"][name]["logit_difference"] < 1e-5 for name in forms)
+    assert "error" in figures["pytorch"]["wrong"] and figures["over_pytorch"]["median"] == 2
 
 
-def test_pytorch_takes_our_training_steps(work, config):
-    theirs = PyTorchTrainer(PyTorchTagger(config.model, work.weights, Tuning()), config.train)
-    schedule = work.schedule
+def test_pytorch_takes_our_training_steps(tagger):
+    job = Job(Spec("tagger", "training", 8, 4), tagger, CPU)
+    [schedule], train = job.schedules, job.config.train
+    other = PyTorchTrainer(PyTorchTagger(job.config.model, job.weights, Tuning()), train)
     vectors = torch.as_tensor(schedule.corpus.lexicon.vectors)
-    expected = [float(theirs.step(*schedule.batch(step), vectors)) for step in range(4)]
-    np.testing.assert_allclose([work.trainer.train_step()[0][0] for _ in range(4)], expected, rtol=1e-3)
+    expected = [float(other.step(*schedule.batch(step), vectors)) for step in range(4)]
+    trainer = Trainer(job.architecture, job.schedules, train, job.mesh, job.weights)
+    np.testing.assert_allclose([trainer.train_step()[0][0] for _ in range(4)], expected, rtol=1e-3)
 
 
-def test_pytorch_takes_our_cgcn_steps_and_the_relation_benchmark_checks_its_logits(tmp_path, config):
-    settings = {
-        "data__dir": str(write_relation_corpus(tmp_path)),
-        "data__vectors": config.data.vectors,
-        "model__edge_layers": 2,
-    }
-    settings |= {
-        "train__warmup_steps": 0,
-        "train__schedule": "exponential",
-        "train__pooling_penalty": 0.1,
-        **NO_DROPOUT,
-    }
-    cgcn = relation_config(**settings, model__prune=1, model__heads=("x",), model__input_features=("pos", "ner"))
-    work = Workload(Prepared.of(cgcn), steps=3, stride=1)
-    theirs, schedule = (
-        PyTorchTrainer(PyTorchRelations(cgcn.model, work.weights, Tuning()), cgcn.train),
-        work.schedule,
-    )
-    vectors = torch.as_tensor(schedule.corpus.lexicon.vectors)
-    expected = [float(theirs.step(*schedule.batch(step), vectors)) for step in range(3)]
-    np.testing.assert_allclose([work.trainer.train_step()[0][0] for _ in range(3)], expected, rtol=1e-3)
-
-    figures = relations.measure(
-        Prepared.of(cgcn), Prepared.of(relation_config(**settings)), steps=2, stride=1, rounds=1
-    )
-    assert all(figures[name] > 0 for name in relations.RATIOS)
-    assert max(figures["largest_logit_difference"].values()) < 1e-5
+def test_the_benchmark_reports_its_figures_on_a_cpu(tagger, monkeypatch):
+    monkeypatch.setattr(on_cpu, "large_product", lambda: (int, 1))
+    specs = [Spec("tagger", work, 8, 2) for work in ("training", "inference", "counterfactual")]
+    [figures] = on_cpu.measure({"tagger": tagger}.get, False, 1, specs)
+    ratios = ("counterfactual_over_plain", "train_over_pytorch_tuned", "counterfactual_over_pytorch_tuned")
+    assert all(figures[name] > 0 for name in (*ratios, "train_share_of_peak"))
 
 
-def test_the_benchmark_reports_its_figures(config):
-    figures = throughput.measure(Prepared.of(config), steps=2, stride=1, rounds=1)
-    assert all(figures[name] > 0 for name in (*throughput.RATIOS, "train_share_of_peak"))
-    assert 0 <= figures["padding_share"]["inference"] < 1
-    assert figures["peak_memory_mb"].keys() >= {"train", "plain", "counterfactual", "general"}
+def test_raw_text_is_timed_on_a_model_that_predicts_as_much_as_a_trained_one(config, tmp_path):
+    encoder = {"model__encoder": "bert", "model__bert": str(save_tiny_encoder(tmp_path / "bert", "bert", limit=256))}
+    settings = BARE | encoder | {"data__dir": config.data.dir, "data__spacy_model": "blank:en"}
+    texts = [record.text for record in random_records([9] * 30, seed=5)]
+    folder = text_models.write_model(tiny_config(**settings), texts, tmp_path / "model")
+    extractor = load(folder)
+    assert 15 < sum(len(record.spans) for record in extractor(texts)) < 45
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(peers.importlib.util, "find_spec", lambda name: None)
+        systems = peers.with_encoder(load_model(folder), tmp_path) | {"ours": extractor}
+    figures = text.side_by_side(systems, {"documents": [" ".join(texts)]}, 1, "ours")
+    assert figures.keys() == {"ours", "transformers, f32", "transformers, bf16"}
+    assert figures["transformers, f32"]["documents"]["ours_over_it"]["median"] > 0
 
 
 def test_a_short_job_is_padded_like_the_epoch_and_neither_more_nor_less():
@@ -96,34 +89,6 @@ def test_a_short_job_is_padded_like_the_epoch_and_neither_more_nor_less():
     assert padding_share(counts) == pytest.approx(0.118)
     assert typical_start(counts, 2) == 7
     assert typical_start(counts, 99) == 0
-
-
-def test_the_full_benchmark_runs_from_a_file_without_spacy_and_checks_its_logits(tmp_path, config):
-    tiny_bert = save_tiny_encoder(tmp_path / "bert", "bert", limit=128)
-    aggcn = {"model__edge": "aggcn", "model__edge_size": 12, "model__aggcn_sublayers": (2,), "model__heads": ("x",)}
-    bert = {"model__encoder": "bert", "model__bert": str(tiny_bert), "model__edge": "none", "model__heads": ("x",)}
-    models = {
-        "aggcn": relation_config(
-            data__dir=str(write_relation_corpus(tmp_path)), data__vectors=config.data.vectors, **aggcn
-        ),
-        "bert": tiny_config(data__dir=config.data.dir, mask__scope="none", train__branch_weight=0.0, **bert),
-    }
-    prepared.save({name: Prepared.of(each) for name, each in models.items()}, tmp_path / "batches.npz")
-    script = """
-import json, pathlib, sys
-sys.modules.update(spacy=None, ml_collections=None, transformers=None)
-from benchmarks import full, prepared, throughput
-models = prepared.load(pathlib.Path(sys.argv[1]))
-rows = [{"model": name} | full.measure(each, 8, 16, 1, False, (lambda: 0, 1), wait)
-        for (name, each), wait in zip(models.items(), (lambda: 0, None))]
-print(json.dumps(rows))
-"""
-    command = [sys.executable, "-c", script, tmp_path / "batches.npz"]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    rows = json.loads(done.stdout)
-    assert all(row["largest_logit_difference"] < 1e-5 for row in rows)
-    assert full.markdown(rows).count("| bert | 8 |") == 2
 
 
 def test_all_tasks_get_ready_before_the_first_turn_and_one_that_fails_costs_no_other_its_result(tmp_path):

@@ -4,15 +4,15 @@ import dataclasses
 import json
 import tempfile
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks import prepared
-from benchmarks.accelerator.jobs import outside_bias
-from benchmarks.prepared import Prepared
+from benchmarks.throughput import prepared
+from benchmarks.throughput.jobs import outside_bias
+from benchmarks.throughput.prepared import Prepared
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.records import write_records
 from cfie_jax.corpus.splits import load_splits
@@ -22,6 +22,32 @@ from cfie_jax.support.messages import CfieError
 
 FORMAT = 1
 MODELS = "models.npz"
+CONFIGS = {
+    "tagger": ("maven:subset", {}),
+    "bert": ("maven:subset,bert", {}),
+    "cgcn": ("nyt24:subset,cgcn", {}),
+    "aggcn": ("nyt24:subset,aggcn", {}),
+    "joint": ("joint:light", {"data.source": "scierc"}),
+}
+"""The models whose steps are timed. The file has the first two."""
+
+
+def config_of(name: str) -> Config:
+    from cfie_jax.config.loading import resolve  # A host that is given the file may lack ml-collections.
+
+    return resolve(*CONFIGS[name])
+
+
+def usual_configs() -> dict[str, Config]:
+    return {name: config_of(name) for name in ("tagger", "bert")}
+
+
+def models(path: Path | None, folder: Path) -> Callable[[str], Prepared | None]:
+    """Returns what gives each model by its name: from its corpus, or from the file at `path` if that has it."""
+    if path is None:
+        return lambda name: Prepared.of(config_of(name))
+    unpack(path, folder)
+    return prepared.load(folder / MODELS).get
 
 
 def write(path: Path, configs: Mapping[str, Config]) -> None:

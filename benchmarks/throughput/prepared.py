@@ -5,7 +5,6 @@ The file has the sizes of the pretrained vectors and encoder but not their value
 
 import dataclasses
 import json
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,12 +56,6 @@ def some_sentences(corpus: Sentences, chosen: np.ndarray) -> Sentences:
     return dataclasses.replace(
         corpus, starts=corpus.starts[chosen], lengths=corpus.lengths[chosen], arguments=arguments
     )
-
-
-def with_general_step(architecture: Architecture) -> Architecture:
-    """The same model, which takes the general step even where the resumed path applies."""
-    forms = dataclasses.replace(architecture.forms, general_step_up_to=sys.maxsize)
-    return dataclasses.replace(architecture, forms=forms)
 
 
 def save(models: Mapping[str, Prepared], path: Path) -> None:

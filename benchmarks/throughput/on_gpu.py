@@ -1,13 +1,6 @@
-"""Measures our aims on one GPU, in under 8 minutes. docs/performance.md gives the method.
+"""The steps and a whole run on one GPU, in under 8 minutes. Each job compiles in a process of its own."""
 
-python -m benchmarks.accelerator --prepare maven.zip                  where spaCy and the corpus are
-python -m benchmarks.accelerator --prepared maven.zip --json FILE     on the GPU host: no spaCy, no network
-"""
-
-import argparse
 import itertools
-import os
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -15,19 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import jax
 import torch
 
-from benchmarks.accelerator import bundle, ours, theirs
-from benchmarks.accelerator.figures import aims, job_figures
-from benchmarks.accelerator.jobs import Spec
-from benchmarks.accelerator.whole_run import same_bits, whole_runs
-from benchmarks.measuring import say
-from benchmarks.turns import TaskFailed, in_turns
-from cfie_jax.support.files import write_json
-from cfie_jax.support.messages import CfieError
+from benchmarks.throughput import bundle, ours, theirs
+from benchmarks.throughput.figures import aims, job_figures
+from benchmarks.throughput.jobs import Spec
+from benchmarks.throughput.turns import TaskFailed, in_turns
+from benchmarks.throughput.whole_run import same_bits, whole_runs
 
-CONFIGS = {"tagger": "maven:subset", "bert": "maven:subset,bert"}
 BATCHES = {"tagger": (32, 2048), "bert": (32, 256)}
 SMALL_BATCHES = dict.fromkeys(BATCHES, (8, 8))
 ALL_SECONDS, READY_SECONDS, TURN_SECONDS, RUN_SECONDS = 460, 170, 80, 100
@@ -56,8 +44,8 @@ def measure(path: Path, folder: Path, small: bool) -> Iterator[dict[str, Any]]:
 
     def figures() -> dict[str, Any]:
         jobs = {name: job_figures(own, their_results[name]) for name, own in our_results.items()}
-        return {
-            "machine": next((own["machine"] for own in our_results.values() if "machine" in own), None),
+        machines = [own["machine"] for own in our_results.values() if "machine" in own]
+        return dict(zip(["machine"], machines, strict=False)) | {
             "data": contents["config"]["data"]["source"],
             "seed": contents["config"]["seed"],
             "seconds": round(time.monotonic() - started),
@@ -80,7 +68,6 @@ def measure(path: Path, folder: Path, small: bool) -> Iterator[dict[str, Any]]:
     kinds = (False, True) if torch.cuda.is_available() else (False,) if small else ()
     tasks = [task(ours.measure, spec.model, spec) for spec in specs]
     tasks += [task(theirs.measure, own[0].model, own, compiled) for compiled in kinds for own in groups]
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The processes share the device.
     left = ALL_SECONDS - (time.monotonic() - started)
     results = (each(lambda: None) for each in tasks) if small else in_turns(tasks, READY_SECONDS, TURN_SECONDS, left)
     for each, result in zip(tasks, results, strict=True):
@@ -92,42 +79,3 @@ def measure(path: Path, folder: Path, small: bool) -> Iterator[dict[str, Any]]:
                 kind = "compiled forms" if each.args[1] else "other forms"
                 their_results[spec.name] |= {kind: failed} if failed else result[spec.name]
         yield figures()
-
-
-def _prepare(path: Path) -> None:
-    from cfie_jax.config.loading import resolve
-
-    bundle.write(path, {name: resolve(config) for name, config in CONFIGS.items()})
-    say(f"Wrote {path}, of {path.stat().st_size / 1e6:.1f} MB.")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--json", metavar="FILE", help="where to write every figure, after each part")
-    parser.add_argument("--prepare", type=Path, metavar="FILE", help="only write the file for an accelerator host")
-    parser.add_argument("--prepared", type=Path, metavar="FILE", help="that file (default: prepare it first)")
-    parser.add_argument("--small", action="store_true", help="tiny jobs in one process, to try it out on a CPU")
-    flags = parser.parse_args()
-    jax.config.update("jax_platforms", "cpu")  # This process leaves the accelerator to those that it starts.
-    command = "python -m benchmarks.accelerator" + " --small" * flags.small
-    try:
-        with tempfile.TemporaryDirectory() as scratch:
-            path = flags.prepare or flags.prepared or Path(scratch, "prepared.zip")
-            if flags.prepare or not flags.prepared:
-                _prepare(path)
-            if flags.prepare:
-                return
-            for figures in measure(path, Path(scratch, "unpacked"), flags.small):
-                if flags.json:
-                    write_json(flags.json, {"format": 1, "command": command} | figures)
-    except CfieError as error:
-        parser.exit(2, f"error: {error}\n")
-    for each in figures["aims"]:
-        measured = "unmeasured" if each["met"] is None else f"{each['measured']:,.2f}"
-        bound = f"at most {each['at_most']:,}" if "at_most" in each else f"at least {each['at_least']:,}"
-        print(f"{each['aim']:55}{measured:>15}   {bound}{'  SHORT' * (each['met'] is False)}")
-    print(f"Two runs gave the same bits: {figures['same_bits']}")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,23 +1,24 @@
 """What is timed: a model's weights and batches, which both frameworks get."""
 
 import dataclasses
+import sys
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import jax
 import numpy as np
 
-from benchmarks import prepared
-from benchmarks.flops import forward_flops
-from benchmarks.padding import slot_counts, typical_start
-from benchmarks.prepared import Prepared, some_sentences
+from benchmarks.throughput.flops import forward_flops
+from benchmarks.throughput.padding import slot_counts, typical_start
+from benchmarks.throughput.prepared import Prepared, some_sentences
 from cfie_jax.batching.batches import FILLER
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.batching.schedule import Schedule, training_widths
 from cfie_jax.causal.runner import Runner
-from cfie_jax.devices.hardware import ACCELERATOR
+from cfie_jax.causal.span_step import SpanRunner
+from cfie_jax.devices.hardware import Forms
 from cfie_jax.devices.mesh import make_mesh
+from cfie_jax.effects import Rule
 from cfie_jax.model.weights import Architecture, Weights
 
 LONGEST = 64
@@ -27,7 +28,7 @@ TAGGED_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Spec:
-    """`work` is `training`, `inference` or `counterfactual`, over about so many batches."""
+    """`work` is `training`, `inference`, `counterfactual` or its `general step`, over about so many batches."""
 
     model: str
     work: str
@@ -43,14 +44,19 @@ class Spec:
 class Job:
     """A Spec's data. The corpus is repeated, so that batches are as full as on a large one, and has all its buckets."""
 
-    def __init__(self, spec: Spec, models: Path, outside: float) -> None:
-        self.spec, self._outside, self.model = spec, outside, prepared.load(models)[spec.model]
-        self.config = self.model.changed(train={"batch_size": spec.batch, "epochs": 1}).config
-        forms = dataclasses.replace(ACCELERATOR, few_programs=False)
+    def __init__(self, spec: Spec, model: Prepared, forms: Forms, outside: float = 0.0) -> None:
+        """`outside` is the bias on the tag O."""
+        self.spec, self._outside, self.model = spec, outside, model
+        self.config = model.changed(train={"batch_size": spec.batch, "epochs": 1}).config
+        general = sys.maxsize if spec.work == "general step" else forms.general_step_up_to
+        forms = dataclasses.replace(forms, few_programs=False, general_step_up_to=general)
         self.architecture = dataclasses.replace(self.model.architecture(), forms=forms)
+        self.rule = Rule("plain") if spec.work in ("training", "inference") else Rule("cfie", 1.5)
         self.mesh = make_mesh(jax.devices()[:1])
         short = np.flatnonzero(self.model.train.sizes <= LONGEST)
-        self._train = some_sentences(self.model.train, np.resize(short, max(len(short), 100 * spec.batch)))
+        chosen = np.resize(short, max(len(short), 100 * spec.batch))
+        self._train = some_sentences(model.train, chosen)
+        self._gold = model.tags if model.train.arguments is None and model.tags.ndim == 1 else model.tags[chosen]
         self.widths = training_widths(self.model.train.sizes[short], self.model.config.train)
 
     @cached_property
@@ -62,7 +68,7 @@ class Job:
     @cached_property
     def schedules(self) -> list[Schedule]:
         train = self.config.train
-        return [Schedule(self._train, self.model.tags, self.widths, train, seed, 1) for seed in range(self.spec.seeds)]
+        return [Schedule(self._train, self._gold, self.widths, train, seed, 1) for seed in range(self.spec.seeds)]
 
     @cached_property
     def steps(self) -> range:
@@ -80,10 +86,11 @@ class Job:
         starts = np.cumsum(lengths) - lengths
         tokens = np.arange(lengths.sum()) + np.repeat(dev.starts[chosen] - starts, lengths)
         columns = {name: getattr(dev, name)[tokens] for name in ("words", "pos", "entity_tags", "deprels", "heads")}
-        return dataclasses.replace(dev, starts=starts, lengths=lengths, **columns)
+        return dataclasses.replace(some_sentences(dev, chosen), starts=starts, **columns)
 
     def runner(self) -> Runner:
-        return Runner(self.architecture, self.config.mask, self.widths, self.spec.batch, self.mesh)
+        kind = SpanRunner if self.model.vocabulary.shapes else Runner
+        return kind(self.architecture, self.config.mask, self.widths, self.spec.batch, self.mesh)
 
     def sizes(self) -> dict[str, int]:
         """The real tokens of a round, and in training their matrix FLOPs."""
@@ -91,10 +98,8 @@ class Job:
             return {"real_tokens": int(self.sentences.lengths.sum())}
         rows = np.concatenate([each.rows(step)[1] for each in self.schedules for step in self.steps])
         flops = sum(forward_flops(self.architecture.shapes(), self.schedules[0].batch(step)[0]) for step in self.steps)
-        return {
-            "real_tokens": int(self._train.lengths[rows[rows != FILLER]].sum()),
-            "flops": 3 * self.spec.seeds * flops,
-        }
+        tokens = {"real_tokens": int(self._train.lengths[rows[rows != FILLER]].sum())}
+        return tokens | ({} if self.model.vocabulary.shapes else {"flops": 3 * self.spec.seeds * flops})
 
 
 def random_weights(architecture: Architecture) -> Weights:

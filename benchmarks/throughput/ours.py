@@ -7,26 +7,35 @@ from typing import Any
 
 import jax
 
-from benchmarks.accelerator.jobs import Job, Spec
 from benchmarks.measuring import machine, seconds
+from benchmarks.throughput import prepared
+from benchmarks.throughput.jobs import Job, Spec
 from cfie_jax.decoding.on_device import DecodingPrograms, DeviceDecoder
 from cfie_jax.devices import timings
+from cfie_jax.devices.hardware import ACCELERATOR
 from cfie_jax.devices.mesh import REPLICATED, place
-from cfie_jax.devices.programs import wait_for_compilers
-from cfie_jax.effects import RULES, Rule
+from cfie_jax.devices.programs import fetch, wait_for_compilers
+from cfie_jax.effects import RULES
 from cfie_jax.training.trainer import Trainer
 
 
+def job_for(job: Job) -> Callable[[], Any]:
+    """Returns what is timed. Inference ends with spans in the accelerator's forms, and otherwise with the logits."""
+    if job.spec.work == "training":
+        return _training(job)
+    return _to_spans(job) if job.architecture.forms.decodes_on_device else _to_logits(job)
+
+
 def measure(spec: Spec, models: Path, outside: float, rounds: int, wait: Callable[[], None]) -> dict[str, Any]:
-    """Compiles, waits for its turn, and then runs one round untimed and `rounds` timed."""
-    job, started = Job(spec, models, outside), time.perf_counter()
+    """In the accelerator's forms: compiles, waits for its turn, and then runs one round untimed and `rounds` timed."""
+    job, started = Job(spec, prepared.load(models)[spec.model], ACCELERATOR, outside), time.perf_counter()
     with timings.recording() as spent:
-        run = _training(job) if spec.work == "training" else _inference(job)
+        run = job_for(job)
         wait_for_compilers()
     compiled = {"programs": len(spent.programs), "seconds": round(time.perf_counter() - started, 1)}
     sizes = job.sizes()
     wait()
-    spans = run()
+    output = run()
     with timings.recording() as spent:
         times = [seconds(run) for _ in range(rounds)]
     to_host = sum(spent.bytes_to_host.values()) // rounds
@@ -34,7 +43,7 @@ def measure(spec: Spec, models: Path, outside: float, rounds: int, wait: Callabl
         "seconds": times,
         "compiled": compiled,
         "bytes_to_host": to_host,
-        "spans": spans,
+        "output": output,
         "machine": machine(),
     }
 
@@ -50,12 +59,25 @@ def _training(job: Job) -> Callable[[], None]:
     return run
 
 
-def _inference(job: Job) -> Callable[[], Any]:
-    vocabulary, runner, sentences = job.model.vocabulary, job.runner(), job.sentences
-    tags, rule = (
-        vocabulary.tags(job.config.model.scheme),
-        Rule("plain" if job.spec.work == "inference" else "cfie", 1.5),
-    )
+def _to_logits(job: Job) -> Callable[[], Any]:
+    runner, wanted = job.runner(), RULES[job.rule.name].reads
+    weights = place(job.weights, job.mesh, REPLICATED)
+
+    def run() -> dict[str, list] | None:
+        if job.model.vocabulary.shapes:
+            fetch(
+                [(each.logits, each.link_logits) for each in runner.logits(weights, runner.load(job.sentences), wanted)]
+            )
+            return None
+        blocks = list(runner.blocks(weights, job.sentences, wanted))
+        return {name: [getattr(block.logits, name) for block in blocks] for name in wanted}
+
+    return run
+
+
+def _to_spans(job: Job) -> Callable[[], Any]:
+    vocabulary, runner, sentences, rule = job.model.vocabulary, job.runner(), job.sentences, job.rule
+    tags = vocabulary.tags(job.config.model.scheme)
     programs = DecodingPrograms(tags, vocabulary.log_prior(tags), job.mesh, job.architecture.forms.unroll)
     weights, loaded = place(job.weights, job.mesh, REPLICATED), runner.load(sentences)
     runner.compile(loaded, RULES[rule.name].reads)
@@ -64,8 +86,7 @@ def _inference(job: Job) -> Callable[[], Any]:
     def run() -> Any:
         loaded = runner.load(sentences)
         decoder = DeviceDecoder(programs, sentences, loaded.plan, None)
-        return decoder(runner.logits(weights, loaded, RULES[rule.name].reads), [rule], confident=True).predictions(
-            rule
-        )[0]
+        findings = decoder(runner.logits(weights, loaded, RULES[rule.name].reads), [rule], confident=True)
+        return findings.predictions(rule)[0]
 
     return run

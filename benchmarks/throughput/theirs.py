@@ -1,6 +1,7 @@
 """PyTorch's side of a job, in each of its forms. Its batches are planned outside the timing, and built inside it."""
 
 import gc
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,24 +11,70 @@ import jax
 import numpy as np
 import torch
 
-from benchmarks.accelerator.jobs import Job, Spec
 from benchmarks.measuring import say, seconds
 from benchmarks.pytorch_accelerated import forms, inference_job, training_job
+from benchmarks.pytorch_bert import PyTorchBert
+from benchmarks.pytorch_tagger import PyTorchTagger, PyTorchTrainer, Tuning, to_tensors, total
+from benchmarks.throughput import prepared
+from benchmarks.throughput.jobs import Job, Spec
 from cfie_jax.batching.batches import make_batch
+from cfie_jax.devices.hardware import ACCELERATOR
 from cfie_jax.devices.staging import THREADS
+from cfie_jax.effects import RULES
+
+
+def cpu_tunings(job: Job) -> list[Tuning]:
+    """Returns the forms to try on a CPU. Only CFIE's tagger and BERT have a twin in PyTorch."""
+    if job.spec.model not in ("tagger", "bert"):
+        return []
+    copies = (128,) if job.rule.name == "plain" else (64, 256, 1024)
+    forms = itertools.product((False, True), (True, False) if len(copies) == 1 else (True,), copies)
+    return [Tuning()] if job.model.bert else [Tuning(*each) for each in forms]
+
+
+def cpu_job(job: Job, tuning: Tuning, trial: int | None = None) -> Callable[[], Any]:
+    """Returns what is timed on a CPU, or a `trial` of so many batches. Inference ends with the real tokens' logits."""
+    parts, cpu = (job.config.model, job.weights, tuning), torch.device("cpu")
+    model: Any = PyTorchBert(*parts, job.model.bert) if job.model.bert else PyTorchTagger(*parts)
+    if job.spec.work == "training":
+        trainer, schedule = PyTorchTrainer(model, job.config.train), job.schedules[0]
+        table = torch.as_tensor(schedule.corpus.lexicon.vectors)
+
+        def train() -> None:
+            for step in job.steps[:trial]:
+                trainer.step(*schedule.batch(step), table)
+
+        return train
+    plan, vectors = job.runner().plan(job.sentences), torch.as_tensor(job.sentences.lexicon.vectors)
+    plan, wanted = plan[:: max(1, len(plan) // trial)] if trial else plan, RULES[job.rule.name].reads
+    model.eval()
+
+    @torch.inference_mode()
+    def run() -> dict[str, list]:
+        batches = (to_tensors(make_batch(job.sentences, *planned), cpu) for planned in plan)
+        logits = [
+            model.counterfactual(each, vectors) if len(wanted) > 1 else [total(model(each, vectors))]
+            for each in batches
+        ]
+        return {name: [each[at].numpy() for each in logits] for at, name in enumerate(wanted)}
+
+    return run
 
 
 def measure(
     specs: Sequence[Spec], compiled: bool, models: Path, outside: float, rounds: int, wait: Callable[[], None]
 ) -> dict[str, dict[str, Any]]:
-    """For each spec, the figures of each form with or without `torch.compile`, or its error.
+    """For a GPU: for each spec, the figures of each form with or without `torch.compile`, or its error.
 
     The largest batch comes first, since the compiled kernels are tuned for the first that they see.
     """
     jax.config.update("jax_platforms", "cpu")
     torch.set_float32_matmul_precision("high")
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    jobs = [Job(spec, models, outside) for spec in sorted(specs, key=lambda spec: -spec.batch)]
+    jobs = [
+        Job(spec, prepared.load(models)[spec.model], ACCELERATOR, outside)
+        for spec in sorted(specs, key=lambda spec: -spec.batch)
+    ]
     chosen = [form for form in forms(device, jobs[0].model.bert) if ("compiled" in form) == compiled]
     for job in jobs if "compiled" in chosen else ():
         _tried("compiled", job, device, 0)
@@ -40,7 +87,7 @@ def _tried(form: str, job: Job, device: torch.device, rounds: int) -> dict[str, 
         with ThreadPoolExecutor(THREADS) as pool:
             run, spans = _in_form(form, job, device, pool)
             found = spans(run())
-            return {"seconds": [seconds(run) for _ in range(rounds)], "spans": found, "torch": str(torch.__version__)}
+            return {"seconds": [seconds(run) for _ in range(rounds)], "output": found, "torch": str(torch.__version__)}
     except Exception as error:  # Any form may fail on a given card or version, and the others still count.
         say(f"PyTorch's form {form} failed for {job.spec.name}: {error}")
         return {"error": f"{type(error).__name__}: {error}"[:500]}

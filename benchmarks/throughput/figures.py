@@ -4,34 +4,47 @@ import statistics
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from benchmarks.measuring import spread
 from cfie_jax.evaluation.scores import correct_spans
 
 LEAST_AGREEMENT = 0.7
 """PyTorch's time counts only if this share of the spans are ours. Rounding to bf16 moves those near a tie."""
+LARGEST_DIFFERENCE = 1e-4
+"""Or if its logits, in f32, differ from ours by at most this share of the largest."""
 
 
 def job_figures(ours: Mapping[str, Any], theirs: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    """One job's figures, from our result and that of each of PyTorch's forms."""
+    """One job's figures, from our result and that of each of PyTorch's forms. A speed-up is a ratio for each round."""
     if "error" in ours:
         return dict(ours)
     median, forms = statistics.median(ours["seconds"]), {}
-    figures = {key: ours[key] for key in ("real_tokens", "compiled", "bytes_to_host")}
+    figures = {key: ours[key] for key in ("real_tokens", "compiled", "bytes_to_host") if key in ours}
     figures |= {"seconds": spread(ours["seconds"]), "tokens_per_second": ours["real_tokens"] / median}
     figures |= {"tflops": ours["flops"] / median / 1e12} if "flops" in ours else {}
     for form, own in theirs.items():
         forms[form] = {key: own[key] for key in ("error", "torch") if key in own}
-        if own.get("spans") is not None:
-            shared = 2 * len(correct_spans(own["spans"], ours["spans"]))
-            forms[form]["same_spans"] = shared / max(1, len(own["spans"]) + len(ours["spans"]))
-            forms[form] |= {"error": "Its spans are not ours."} if forms[form]["same_spans"] < LEAST_AGREEMENT else {}
+        if own.get("output") is not None:
+            forms[form] |= _agreement(ours["output"], own["output"])
         if "error" not in forms[form]:
             forms[form]["tokens_per_second"] = ours["real_tokens"] / statistics.median(own["seconds"])
-    rates = {form: own["tokens_per_second"] for form, own in forms.items() if "error" not in own}
-    if rates:
-        figures |= {"fastest_pytorch": max(rates, key=rates.__getitem__)}
-        figures |= {"over_pytorch": figures["tokens_per_second"] / max(rates.values())}
+    if rates := {form: own["tokens_per_second"] for form, own in forms.items() if "error" not in own}:
+        fastest = max(rates, key=rates.__getitem__)
+        ratios = np.divide(theirs[fastest]["seconds"], ours["seconds"]).tolist()
+        figures |= {"fastest_pytorch": fastest, "over_pytorch": spread(ratios)}
     return figures | {"pytorch": forms}
+
+
+def _agreement(ours: Any, theirs: Any) -> dict[str, Any]:
+    """Compares two jobs' spans, or their logits, which are lists of arrays by name."""
+    if isinstance(ours, np.ndarray):
+        share = 2 * len(correct_spans(theirs, ours)) / max(1, len(theirs) + len(ours))
+        return {"same_spans": share} | ({"error": "Its spans are not ours."} if share < LEAST_AGREEMENT else {})
+    own, other = (np.concatenate([array for name in ours for array in each[name]]) for each in (ours, theirs))
+    difference = float(np.abs(own - other).max() / np.abs(own).max())
+    error = {} if difference <= LARGEST_DIFFERENCE else {"error": f"Its logits differ from ours by {difference:.1g}."}
+    return {"logit_difference": difference} | error
 
 
 def aims(runs: Mapping[str, Any], jobs: Mapping[str, Any], batches: Mapping[str, tuple[int, int]]) -> list[dict]:
@@ -46,7 +59,9 @@ def aims(runs: Mapping[str, Any], jobs: Mapping[str, Any], batches: Mapping[str,
         return {"aim": name, **bound, "measured": value, "met": (least or 0) <= value <= (most or value)}
 
     def of(job: str, key: str, least: float) -> dict:
-        return aim(f"{job}: {key}", lambda: jobs[job][key], least)
+        return aim(
+            f"{job}: {key}", lambda: jobs[job][key]["median"] if key == "over_pytorch" else jobs[job][key], least
+        )
 
     def cost(batch: int) -> float:
         plain, counterfactual = (jobs[f"tagger {work} at {batch}"] for work in ("inference", "counterfactual"))
