@@ -36,7 +36,7 @@ def trimmed(batch: Batch, least: int = 0) -> Batch:
     room = 0 if batch.pieces is None else (batch.piece_words >= 0).sum(1).max()
     used = np.count_nonzero(batch.lengths), batch.lengths.max(), batch.tokens.max() + 1, room
     rows, width, words, room = (max(each, least) for each in used)
-    chars = np.flatnonzero(batch.chars)[-1] + 2
+    chars = np.flatnonzero(batch.chars).max(initial=-2) + 2
     cuts = {"words": words, "tuned": words, "chars": chars, "char_words": chars, "arguments": rows, "lengths": rows}
     places: dict[str, Any] = {name: np.s_[:end] for name, end in cuts.items()}
     places |= dict.fromkeys(("pieces", "piece_words"), np.s_[:rows, :room])

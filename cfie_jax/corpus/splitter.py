@@ -3,8 +3,9 @@
 import dataclasses
 import itertools
 import re
+from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from cfie_jax.corpus.overlap import text_key
@@ -180,21 +181,22 @@ def _passages(item: Item) -> list[Item]:
     cuts = {match.end() for match in re.finditer(r"\n\s*|[.!?]\s+(?=[A-Z])", record.text)}
     for spans in tied:
         cuts -= set(range(min(each.start for each in spans) + 1, max(each.end for each in spans)))
-    bounds = itertools.pairwise(sorted({0, *cuts, len(record.text)}))
-    return [Item(_part(record, *bound), _part(guide, *bound)) for bound in bounds if record.text[slice(*bound)].strip()]
+    bounds = sorted({0, *cuts, len(record.text)})
+    passages = map(Item, _parts(record, bounds), _parts(guide, bounds))
+    return [passage for passage in passages if passage[0].text.strip()]
 
 
-def _part(record: Record, start: int, end: int) -> Record:
-    inside = {at: span for at, span in enumerate(record.spans) if start <= span.start < end}
-    places = {at: place for place, at in enumerate(inside)}
-    return dataclasses.replace(
-        record,
-        id=f"{record.id}:{start}",
-        text=record.text[start:end],
-        spans=[dataclasses.replace(span, start=span.start - start, end=span.end - start) for span in inside.values()],
-        relations=[
-            dataclasses.replace(each, args=tuple(places[at] for at in each.args))
-            for each in record.relations
-            if each.args[0] in inside
-        ],
-    )
+def _parts(record: Record, bounds: Sequence[int]) -> Iterator[Record]:
+    """Yields the record's text between each two bounds, with the spans and relations that start there."""
+    spans, relations, places = defaultdict[int, list](list), defaultdict[int, list](list), []
+    for span in record.spans:
+        start = bounds[bisect_right(bounds, span.start) - 1]
+        places.append((start, len(spans[start])))
+        spans[start].append(dataclasses.replace(span, start=span.start - start, end=span.end - start))
+    for each in record.relations:
+        relations[places[each.args[0]][0]].append(
+            dataclasses.replace(each, args=tuple(places[at][1] for at in each.args))
+        )
+    for start, end in itertools.pairwise(bounds):
+        own = {"id": f"{record.id}:{start}", "text": record.text[start:end]}
+        yield dataclasses.replace(record, spans=spans[start], relations=relations[start], **own)  # type: ignore[arg-type]

@@ -7,6 +7,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from cfie_jax.batching.contexts import words_in
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.records import Record, Relation, Span, finds_spans, layers_of
@@ -76,12 +77,11 @@ def _with_guess(record: Record, guess: Record, labels: Collection[str], known: V
             spans.append(dataclasses.replace(span, score=None, extra={MODEL_LABELLED: True}))
         return places[span.token_range, span.label]
 
+    taken = {each.token_range for each in record.spans if each.label not in arguments}
+    taken_words = words_in(taken)
+
     def is_free(span: Span) -> bool:
-        (start, end), taken = (
-            span.token_range,
-            (each.token_range for each in record.spans if each.label not in arguments),
-        )
-        return not any(other == (start, end) if may_overlap else other[0] < end and start < other[1] for other in taken)
+        return span.token_range not in taken if may_overlap else taken_words.isdisjoint(range(*span.token_range))
 
     for span in guess.spans if finds_spans(config.task) else ():
         if span.label in labels and span.label not in arguments and is_free(span):
