@@ -1,5 +1,6 @@
 """The command line's entry point: parses the flags, runs a verb, and turns errors into exit statuses."""
 
+import atexit
 import contextlib
 import gc
 import importlib
@@ -25,6 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         flags = parse_arguments(sys.argv[1:] if arguments is None else arguments)
         keep_freed_memory()
         gc.set_threshold(100_000)  # By default, the collector goes over a growing corpus again and again.
+        atexit.register(gc.freeze)  # And it would go over all of JAX at the exit.
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace")  # An ASCII terminal must not cost a finished run its table.
         with distributed(flags) if flags.verb in DISTRIBUTED_VERBS else contextlib.nullcontext():

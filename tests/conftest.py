@@ -1,5 +1,7 @@
 """Every test runs offline, on four simulated devices, with a cache of its own."""
 
+import atexit
+import gc
 import importlib.metadata
 import os
 import shutil
@@ -18,6 +20,10 @@ CACHE = tempfile.mkdtemp(prefix="cfie-tests-")
 os.environ.pop("CFIE_DATA", None)
 os.environ.update(CFIE_OFFLINE="1", CFIE_CACHE=CACHE, JAX_NUM_CPU_DEVICES="4", NO_PROXY="127.0.0.1")
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # Idle threads of NumPy and PyTorch spin on cores that other tests need.
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
+gc.set_threshold(100_000)  # As the command line does.
+atexit.register(gc.freeze)
 os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
 # The models are tiny, so optimising their programs would take longer than running them.
 FLAGS = "--xla_backend_optimization_level=0"

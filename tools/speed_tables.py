@@ -1,5 +1,6 @@
 """The tables of speed and memory, for result_tables.py."""
 
+import re
 import statistics
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,74 +12,113 @@ def median_and_range(ratio: Mapping[str, float]) -> str:
     return f"{ratio['median']:.2f} [{ratio['least']:.2f},{ratio['most']:.2f}]"
 
 
-def tokens_per_second(value: float) -> str:
+def per_second(value: float) -> str:
     """Three significant digits, which is more than the rounds agree on."""
     return f"{float(f'{value:.3g}'):,.0f}"
 
 
-def speed_row(label: str, results: Mapping[str, Any], job: str, pytorch_job: str, ratio: str) -> Row:
-    speeds = (results["real_tokens_per_second"][name]["median"] for name in (job, f"pytorch_{pytorch_job}"))
-    return [label, *map(tokens_per_second, speeds), median_and_range(results["spread"][f"{ratio}_over_pytorch_tuned"])]
+def steps_row(title: str, job: Mapping[str, Any]) -> Row:
+    if "over_pytorch" not in job:
+        return [title, per_second(job["tokens_per_second"]), "", ""]
+    theirs = job["pytorch"][job["fastest_pytorch"]]["tokens_per_second"]
+    return [title, per_second(job["tokens_per_second"]), per_second(theirs), median_and_range(job["over_pytorch"])]
 
 
 def headline_speed() -> str:
     results = read("throughput")
-    jobs = {"train": "Training", "plain": "Plain inference", "counterfactual": "Counterfactual inference"}
-    rows = [speed_row(label, results, job, job, job) for job, label in jobs.items()]
-    table = markdown(["CFIE's tagger", "Tokens/s", "In PyTorch", "Speed-up [range]"], rows)
-    rounds = results["workload"]["rounds"]
-    return f"These are medians of {rounds} rounds on the MAVEN subset, on {hardware(results)}.\n\n{table}"
-
-
-def throughput() -> str:
-    results = read("throughput")
-    relations = results["relations"]
-
-    def tagger_row(label: str, job: str, pytorch_job: str) -> Row:
-        costs = (results["compilation"][job]["seconds"], results["peak_memory_mb"][job])
-        return [*speed_row(label, results, job, pytorch_job, job), *(f"{cost:.0f}" for cost in costs)]
-
+    systems, jobs = results["text"]["systems"], results["jobs"]
+    ours = systems["ner, Python"]["short texts"]["words_per_second"]
     rows = [
-        tagger_row("Tagger training", "train", "train"),
-        tagger_row("Plain inference", "plain", "plain"),
-        tagger_row("Counterfactuals, resumed path", "counterfactual", "counterfactual"),
-        tagger_row("Counterfactuals, general step", "general", "counterfactual"),
-        speed_row("C-GCN training", relations, "train", "train", "cgcn_train"),
-        speed_row("Relation counterfactuals", relations, "counterfactual", "counterfactual", "path_counterfactual"),
+        [f"`ner` from raw text, beside {name}", per_second(ours), per_second(own["words_per_second"]), ratio]
+        for name in ("transformers, f32", "transformers, bf16", "ONNX Runtime, int8")
+        for own in [systems[name]["short texts"]]
+        for ratio in [median_and_range(own["ours_over_it"])]
     ]
-    table = markdown(["Job", "Tokens/s", "In PyTorch", "Speed-up", "Compiling, s", "Step's MB"], rows)
-    difference = max(*results["largest_logit_difference"].values(), *relations["largest_logit_difference"].values())
+    rows += [
+        steps_row(f"CFIE's {title} from arrays, beside PyTorch", jobs[job])
+        for title, job in (("training", "tagger training at 32"), ("counterfactuals", "tagger counterfactual at 64"))
+    ]
+    table = markdown(["Job", "Words/s", "The peer's", "Speed-up [range]"], rows)
+    return f"These are medians of {results['rounds']} rounds on MAVEN's sentences, on {hardware(results)}.\n\n{table}"
+
+
+def from_text() -> str:
+    results = read("throughput")
+
+    def cell(own: Mapping[str, Any], figure: str) -> str:
+        value = per_second(own[figure]) if figure == "words_per_second" else f"{own[figure]:,.0f}"
+        return value + (f" ({own['ours_over_it']['median']:.2f})" if "ours_over_it" in own else "")
+
+    columns = {"one sentence": "ms_per_call", "short texts": "words_per_second", "documents": "words_per_second"}
+    rows = [
+        [
+            re.sub(r"^([\w:]+)(?=, (Python|spaCy|command))", r"`\1`", name),
+            *(cell(own[texts], figure) for texts, figure in columns.items()),
+        ]
+        for name, own in results["text"]["systems"].items()
+    ]
+    table = markdown(["System", "One sentence, ms", "Short texts, words/s", "Documents, words/s"], rows)
+    return f"{table}\n\nThese are medians of {results['text']['rounds']} rounds on {hardware(results)}."
+
+
+def ceilings() -> str:
+    results = read("throughput")
+    rows = [
+        [
+            re.sub(r"^([\w:]+)", r"`\1`", name).replace("1 core(s)", "1 core").replace("(s)", "s"),
+            *map(per_second, (ours, bare)),
+            f"{ours / bare:.2f}",
+        ]
+        for name, own in results["text"]["ceilings"].items()
+        for ours, bare in [(own["words_per_second"], own["tokenizer_words_per_second"])]
+    ]
+    return markdown(["The host's ceiling", "Words/s", "spaCy's bare tokenizer, on one core", "Ratio"], rows)
+
+
+def steps() -> str:
+    results = read("throughput")
+    rows = [
+        [
+            *steps_row(name, job),
+            f"{job['share_of_peak']:.0%}" if "share_of_peak" in job else "",
+            f"{job['compiled']['seconds']:.0f}",
+        ]
+        for name, job in results["jobs"].items()
+    ]
+    table = markdown(["Job and batch size", "Tokens/s", "In PyTorch", "Speed-up", "Of peak", "Compiling, s"], rows)
     return (
-        f"{table}\n\nThese are {results['workload']['rounds']} rounds on {hardware(results)}, at commit "
-        f"{results['commit']}.\nThe resumed path takes {results['counterfactual_over_plain']:.1f} times as long as "
-        f"plain inference, the general step {results['general_over_plain']:.1f} times, and a relation's counterfactual "
-        f"{relations['path_counterfactual_over_plain']:.1f} times.\n"
-        f"Padding is {results['padding_share']['train_epoch']:.0%} of the tagger's epoch, "
-        f"and the logits differ from PyTorch's by at most {difference:.1e}."
+        f"{table}\n\nThese are {results['rounds']} rounds on {hardware(results)}. The tagger's counterfactual takes "
+        f"{results['counterfactual_over_plain']:.1f} times as long as its plain inference."
     )
 
 
-def throughput_by_model() -> str:
-    results = read("throughput-full")
-
-    def cells(job: Mapping[str, Any]) -> Row:
-        speed, share = tokens_per_second(job["tokens_per_second"]), job["share_of_peak"]["median"]
-        return [speed, median_and_range(job["speed_up"]), f"{share:.0%}"]
-
+def sentences() -> str:
+    results = read("sentences")
+    figures = {"f1": "{:.1f}", "spans_cut": "{}", "microseconds_per_word": "{:.1f}"}
     rows = [
-        [run["model"], str(run["batch"]), *cells(run["training"]), *cells(run["inference"])] for run in results["full"]
+        [
+            name,
+            *(
+                " / ".join(form.format(own[splitter][figure]) for splitter in ("rules", "spacy"))
+                if own["rules"]["spans"] or figure != "spans_cut"
+                else ""
+                for figure, form in figures.items()
+            ),
+        ]
+        for name, own in results["corpora"].items()
     ]
-    header = [
-        "Model",
-        "Batch",
-        "Training, tokens/s",
-        "Speed-up",
-        "Of peak",
-        "Inference, tokens/s",
-        "Speed-up",
-        "Of peak",
-    ]
-    return f"{markdown(header, rows)}\n\nThese are 3 rounds on {hardware(results)}."
+    table = markdown(["Rules / spaCy", "F1 of sentence starts", "Gold spans cut", "\N{MICRO SIGN}s a word"], rows)
+    return f"{table}\n\nThese are with `{results['pipeline']}`, on {hardware(results)}. The times include tokenizing."
+
+
+def h100() -> str:
+    rows = []
+    for title, name in (("Training `maven:subset`", "maven-subset"), ("Predicting with `ner`", "ner")):
+        results = read(f"h100-{name}")
+        seconds = [f"{results['seconds'][part]:.1f}" for part in ("tracing", "host", "compiling")]
+        rows.append([title, f"{results['seconds']['device']:.2f}", *seconds, str(len(results["programs"]))])
+    header = ["Seconds", "Device, estimated", "Tracing", "Other host work", "Compiling", "Programs"]
+    return markdown(header, rows)
 
 
 def scaling() -> str:
@@ -92,66 +132,12 @@ def scaling() -> str:
     return f"{table}\n\nThese are from {hardware(results)}. All but the first include compiling."
 
 
-def throughput_spans() -> str:
-    results = read("throughput-spans")
-    own = results["spans"]
-    rows = [
-        [
-            title,
-            *(
-                tokens_per_second(own["real_tokens_per_second"][f"{name}_{job}"]["median"])
-                for name in ("joint", "tagger")
-            ),
-            "{median:.2f} [{least:.2f},{most:.2f}]".format(**own["spread"][f"joint_{job}_over_tagger"]),
-            f"{own['compilation'][f'joint_{job}']['seconds']:.0f}",
-        ]
-        for job, title in {"train": "Training", "inference": "Inference, with decoding"}.items()
-    ]
-    table = markdown(["Job", "Tokens/s", "The tagger's", "Time over the tagger's", "Compiling, s"], rows)
-    return f"{table}\n\nThese are {own['workload']['rounds']} rounds on {hardware(results)}."
-
-
-def serving() -> str:
-    results = read("serving")
-    workload, systems = results["workload"], results["systems"]
-    titles = {
-        "light": "`light`",
-        "spacy": f"spaCy's `{workload['pipeline']}`",
-        "spacy_ner": "Its entity recogniser alone",
-        "best": "`best`",
-        "transformers": "transformers' pipeline",
-    }
-    rows = [
-        [
-            titles[name],
-            f"{system['start_seconds']['median']:.1f}",
-            f"{system['peak_mb']['median']:,.0f}",
-            f"{system['first_ever_start_seconds']:.1f}",
-            f"{system['warm_up_seconds']:.0f}",
-            f"{system['latency_ms']:.0f} ({system['slowest_latency_ms']:.0f})",
-            tokens_per_second(system["words_per_second"]),
-        ]
-        for name, system in systems.items()
-    ]
-    header = ["System", "Start, s", "Peak MB", "First start, s", "Warm-up, s", "One sentence, ms", "Words/s"]
-    notes = (
-        f"These are from {hardware(results)}, on the test sentences of `{workload['corpus']}`. A start is the "
-        f"median of {workload['rounds']}.\nOne sentence is the median, and the slowest, of {workload['texts']}. "
-        f"Words a second are of one call with {systems['light']['words']:,} words."
-    )
-    if encoder := workload["encoder"]:
-        notes += (
-            f"\nThe last two run {encoder['layers']} layers of `{encoder['name']}` in "
-            f"{'bf16' if encoder['precision'] == 'bf16' else 'f32'}, on {systems['best']['words']:,} words."
-        )
-    return f"{markdown(header, rows)}\n\n{notes}"
-
-
 SPEED_TABLES: dict[str, Callable[[], str]] = {
     "headline-speed": headline_speed,
-    "throughput": throughput,
-    "throughput-by-model": throughput_by_model,
-    "throughput-spans": throughput_spans,
+    "from-text": from_text,
+    "ceilings": ceilings,
+    "sentences": sentences,
+    "steps": steps,
+    "h100": h100,
     "scaling": scaling,
-    "serving": serving,
 }

@@ -125,7 +125,7 @@ class ModelConfig:
     readout_layers: NonNegativeInt = setting(2, "The ReLU layers after the readout", RELATIONS)
     bert_precision: Literal["auto", "f32", "bf16"] = setting(
         "auto",
-        "`f32` or `bf16`, for a tuned or frozen BERT. `auto` is bf16 on an accelerator",
+        "`f32` or `bf16`, for a tuned or frozen BERT. `auto` is bf16 on an accelerator, or a CPU that has it",
         BERT,
         choices_require={"bf16": [BERT]},
     )

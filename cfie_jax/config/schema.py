@@ -122,8 +122,8 @@ class TrainConfig:
     )
     eval_batch_size: PositiveInt | None = setting(
         None,
-        "Rows per inference batch. If unset, 64 on a CPU and 256 per accelerator. Buckets wider than 128 get fewer, "
-        "as do taggers with thousands of tags",
+        "The most rows of an inference batch. If unset, 64 on a CPU and 1,024 per accelerator. Long sentences get "
+        "fewer, as do taggers with thousands of tags",
         may_change=True,
     )
     buckets: PositiveInt = setting(

@@ -4,16 +4,20 @@ A worker takes seconds to load its pipeline. So jobs run in this process until t
 so while the workers start.
 """
 
-import logging
 import multiprocessing
+import os
 import signal
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from typing import Any, TypeVar
 
+from tqdm import tqdm
+
 from cfie_jax.support.lookahead import looking_ahead
-from cfie_jax.support.messages import CfieError, collect_warnings, logger, warn
+from cfie_jax.support.messages import CfieError, collect_warnings, warn
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
@@ -71,7 +75,8 @@ def _start(load: Callable[[], object]) -> tuple[Any, list[Future]]:
 
 def _prepare(load: Callable[[], object]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
-    logger.addHandler(logging.NullHandler())  # And it shows their warnings.
+    sys.stderr = open(os.devnull, "w")  # noqa: SIM115  And it shows their progress and warnings.
+    tqdm.set_lock(threading.RLock())  # Its usual lock is a semaphore, which a killed worker would leak.
     load()
 
 

@@ -39,7 +39,9 @@ class Checkpoint:
         return self._manager.is_saving_in_progress()
 
     def save(self, step: int, tree: Any, **notes: Any) -> None:
-        """Returns once the arrays are on the host."""
+        """Returns once the arrays, which must be replicated, are on the host."""
+        if jax.process_count() == 1:  # Or Orbax would compile a program for each array, to slice it among devices.
+            tree = jax.tree.map(lambda leaf: leaf.addressable_data(0), tree)
         items = {
             "arrays": ocp.args.StandardSave(_by_name(tree)),
             "notes": ocp.args.JsonSave({"format": FORMAT} | notes),

@@ -8,13 +8,11 @@ import numpy as np
 import pytest
 from jax.extend.core import jaxprs_in_params
 
-from benchmarks.step_costs import traced_steps
 from cfie_jax.batching.batches import into_rows, make_batch, shape_for
 from cfie_jax.config.schema import ModelConfig
-from cfie_jax.corpus.splits import load_splits
+from cfie_jax.devices import hardware
 from cfie_jax.devices.hardware import ACCELERATOR, CPU, compiler_options, forms_for, precision_of
 from cfie_jax.devices.mesh import make_mesh
-from cfie_jax.experiment.preparation import prepare
 from cfie_jax.layers import lookup
 from cfie_jax.layers.char_cnn import word_maxima
 from cfie_jax.layers.dropout import Noise, row_keys
@@ -27,6 +25,7 @@ from tests.builders import (
     write_corpus,
     write_relation_corpus,
 )
+from tools.estimates.steps import steps_of
 
 EXACT = dataclasses.replace(ACCELERATOR, half=False)
 NO_MASK = {"model__edge": "none", "model__heads": ("x",), "mask__scope": "none"}
@@ -102,8 +101,9 @@ def test_the_steps_lower_for_cuda_and_tpu_and_sum_nothing_in_a_race(tiny_bert, t
     write = write_relation_corpus if model in ("attention", "between") else write_corpus
     config = config_of(model, tiny_bert, data__dir=str(write(tmp_path, (8, 2, 2))))
     monkeypatch.setattr(lookup, "LARGEST_ONE_HOT", 150)
-    forms = dataclasses.replace(ACCELERATOR, general_step_up_to=0)
-    for name, _, traced in traced_steps(prepare(load_splits(config), config), config, make_mesh(), forms):
+    monkeypatch.setattr(hardware, "ACCELERATOR", dataclasses.replace(ACCELERATOR, general_step_up_to=0))
+    for name, _, step, arguments in steps_of(config, make_mesh()):
+        traced = step.trace(*arguments)
         assert [equation for equation in equations(traced.jaxpr.jaxpr) if races(equation)] == [], name
         text = traced.lower(lowering_platforms=("cuda", "tpu")).as_text()
         assert ("bf16" in text) == (name != "decoding") and "threefry" not in text

@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import subprocess
+import sys
 from functools import partial
 
 import joblib
@@ -41,3 +43,16 @@ def test_workers_take_over_a_few_jobs_at_a_time(costly, last, message):
         list(stream)
     with pytest.raises(ProcessLookupError):
         os.kill(results[-9][1], 0)
+
+
+def test_workers_draw_no_bars_and_leak_no_locks():
+    script = """
+import itertools, os, joblib
+from cfie_jax.support.messages import progress
+from cfie_jax.syntax import workers
+workers.COSTLY_SECONDS, workers.COSTLY_SHARE, joblib.cpu_count, parent = 0, 0, lambda: 2, os.getpid()
+job = lambda: os.getpid() != parent and progress("parsing", 1, "", delay=0).close() is None
+assert any(in_worker for _, in_worker in workers.in_workers(enumerate(itertools.repeat(job)), int))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

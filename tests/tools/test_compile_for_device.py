@@ -153,12 +153,13 @@ def test_a_whole_command_is_estimated_and_leaves_no_zeros_in_the_cache(for_an_h1
     (tmp_path / "model" / tiny_bert.name).symlink_to(tiny_bert)
     write_records(tmp_path / "test.jsonl", [each for each in records if len(each.text) < 12])
     command = ["evaluate", "--model", tmp_path / "model", "--input", tmp_path / "test.jsonl"]
+    stored = set(tmp_path.parent.glob("cache*/states/**/*"))
     printed = for_an_h100(
         TOOLS / "compile_for_device.py", "--topology", "h100", "--json", tmp_path / "out", "--", *command
     )
     found = json.loads((tmp_path / "out").read_text())
     assert [each["name"] for each in found["programs"]] == ["encode", "logits", "decode"] and "ESTIMATE" in printed
-    assert 0 < found["seconds"]["device"] < 0.1 and not list(tmp_path.parent.glob("cache*/states"))
+    assert 0 < found["seconds"]["device"] < 0.1 and set(tmp_path.parent.glob("cache*/states/**/*")) == stored
 
 
 def test_an_estimate_counts_each_turn_of_a_loop_and_only_what_a_slice_reads():

@@ -45,7 +45,7 @@ _COLLECTIVE = re.compile(
 def step_costs(config: Config, devices: Sequence[Any], chip: Chip, only: Collection[str] = ()) -> dict[str, Any]:
     """Returns the figures of each step, or of `only` those, for one chip."""
     steps = {}
-    for name, (rows, width), step, arguments in _steps(config, make_mesh(devices)):
+    for name, (rows, width), step, arguments in steps_of(config, make_mesh(devices)):
         if only and name not in only:
             continue
         traced = step.trace(*arguments)
@@ -68,7 +68,7 @@ def step_costs(config: Config, devices: Sequence[Any], chip: Chip, only: Collect
     return steps
 
 
-def _steps(config: Config, mesh: Mesh) -> Iterator[tuple[str, tuple[int, int], Program, tuple]]:
+def steps_of(config: Config, mesh: Mesh) -> Iterator[tuple[str, tuple[int, int], Program, tuple]]:
     """Yields a run's steps for its widest bucket, and prediction's largest, each with its name, rows and width."""
     config = dataclasses.replace(config, hardware="cpu" if config.hardware == "cpu" else "accelerator")
     corpus, forms = prepare(load_splits(config), config), forms_for(config.hardware, platform_of(mesh))
