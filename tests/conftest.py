@@ -26,15 +26,34 @@ gc.set_threshold(100_000)  # As the command line does.
 atexit.register(gc.freeze)
 os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
 # The models are tiny, so optimising their programs would take longer than running them.
-FLAGS = "--xla_backend_optimization_level=0"
+FLAGS = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
 # The older emitters compile twice as fast. XLA aborts on a flag that it does not know, so only this version gets it.
 if importlib.metadata.version("jaxlib").startswith("0.10."):
     FLAGS += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", FLAGS)
 
+# Where there is a core for each pytest worker and none to spare, each keeps to its own, which saves a sixth.
+if hasattr(os, "sched_setaffinity"):
+    CORES = sorted(os.sched_getaffinity(0))
+    if os.environ.get("PYTEST_XDIST_WORKER_COUNT") == str(len(CORES)):
+        os.sched_setaffinity(0, [CORES[int(os.environ["PYTEST_XDIST_WORKER"].removeprefix("gw")) % len(CORES)]])
+
+LONG = (
+    *("benchmarks/*", "experiment/*_runs.py", "experiment/test_runs.py", "experiment/test_compare.py"),
+    *("experiment/test_cross_fitting.py", "commands/test_own_files.py", "training/test_training.py", "rivals/*"),
+    *("devices/test_hosts.py", "devices/test_hardware.py", "tools/test_compile_for_device.py", "test_package.py"),
+    *("layers/test_bert.py", "corpus/test_fuzz.py"),
+)
+"""What --quick leaves out: most tests that train, start processes or compare with PyTorch."""
+
 
 def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the long tests, to be done in about a minute")
     parser.addoption("--slow", action="store_true", help="also check the large encoders, which downloads 2.4 GB")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (config.getoption("--quick") and any(collection_path.match(f"tests/{each}") for each in LONG)) or None
 
 
 def pytest_runtest_setup(item):

@@ -28,7 +28,7 @@ def headline_speed() -> str:
     results = read("throughput")
     systems, jobs = results["text"]["systems"], results["jobs"]
     ours = systems["ner, Python"]["short texts"]["words_per_second"]
-    rows = [
+    rows: list[Row] = [
         [f"`ner` from raw text, beside {name}", per_second(ours), per_second(own["words_per_second"]), ratio]
         for name in ("transformers, f32", "transformers, bf16", "ONNX Runtime, int8")
         for own in [systems[name]["short texts"]]
