@@ -5,6 +5,7 @@ import sys
 import jax
 from jax._src.distributed import global_state
 
+from cfie_jax.devices import hosts
 from cfie_jax.main import main
 
 initialize = jax.distributed.initialize
@@ -20,4 +21,5 @@ def initialize_reversed(*arguments, **options):
 
 if __name__ == "__main__":
     jax.distributed.initialize = initialize_reversed
+    hosts.VISIBLE_SECONDS = 0.5  # They share one disk.
     sys.exit(main())
