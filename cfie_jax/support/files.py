@@ -163,7 +163,7 @@ def keep_permissions(old: PathLike, new: PathLike) -> None:
     """Copies the mode of a local `old`, if it exists, to `new`, and its group and owner as far as this user may."""
     if os.path.exists(old):
         status = os.stat(old)
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, AttributeError):  # Windows has no chown.
             os.chown(new, -1, status.st_gid)
             os.chown(new, status.st_uid, -1)
         with contextlib.suppress(OSError):  # Some file systems have no modes.
