@@ -8,15 +8,12 @@ import re
 import sys
 from collections.abc import Iterator
 
+from cfie_jax.support.environment import in_slurm_step
 from cfie_jax.support.messages import CfieError, Stopped, logger, print_error
 
 _LOST_CONTACT = re.compile(r"gloo|nccl|connection (reset|closed|refused)|coordination|heartbeat|barrier", re.IGNORECASE)
 _POD_PORT = 8482
 """Where JAX itself puts the coordinator of a pod."""
-
-
-def _in_slurm_step() -> bool:
-    return "SLURM_STEP_NODELIST" in os.environ and "SLURM_PROCID" in os.environ
 
 
 def process_id_and_count(flags: argparse.Namespace) -> tuple[int, int]:
@@ -28,7 +25,7 @@ def process_id_and_count(flags: argparse.Namespace) -> tuple[int, int]:
     if flags.coordinator:
         raise CfieError("--coordinator needs --num_processes and --process_id.")
     env = os.environ
-    if _in_slurm_step():
+    if in_slurm_step() and "SLURM_PROCID" in env:
         return int(env["SLURM_PROCID"]), int(env.get("SLURM_STEP_NUM_TASKS", env.get("SLURM_NTASKS", 1)))
     if "TPU_WORKER_ID" in env and env.get("TPU_WORKER_HOSTNAMES"):
         size = len(env["TPU_WORKER_HOSTNAMES"].split(","))
@@ -46,7 +43,7 @@ def coordinator_of(flags: argparse.Namespace) -> str | None:
     env = os.environ
     if address := env.get("JAX_COORDINATOR_ADDRESS"):
         return address
-    if _in_slurm_step():
+    if in_slurm_step() and "SLURM_PROCID" in env:
         return None
     first = re.split("[,:]", env.get("MEGASCALE_COORDINATOR_ADDRESS") or env["TPU_WORKER_HOSTNAMES"])[0]
     return f"{first}:{env.get('JAX_COORDINATOR_PORT') or _POD_PORT}"

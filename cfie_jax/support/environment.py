@@ -33,9 +33,14 @@ def heartbeat_seconds() -> int:
     return int(value)
 
 
+def in_slurm_step() -> bool:
+    """Returns whether `srun` started this command in each of its tasks. Under `--pty`, one task has a shell."""
+    return "SLURM_STEP_NODELIST" in os.environ and "SLURM_PTY_PORT" not in os.environ
+
+
 def slurm_task() -> tuple[int, int]:
     """Returns this task's number on its node, and the most tasks that a node has: (0, 1) outside a Slurm step."""
-    if "SLURM_STEP_NODELIST" not in os.environ:
+    if not in_slurm_step():
         return 0, 1
     task = int(os.environ.get("SLURM_LOCALID", 0))
     counts = re.findall(r"(?:^|,)(\d+)", os.environ.get("SLURM_STEP_TASKS_PER_NODE", ""))  # Such as 4(x2),3

@@ -45,6 +45,7 @@ def test_hosts_are_found_only_from_flags_or_a_clusters_own_variables(given):
 
     assert share() == share(SLURM_NTASKS="8", SLURM_PROCID="0") == (0, 1)
     assert share(SLURM_STEP_NODELIST="n[1-4]", SLURM_STEP_NUM_TASKS="4", SLURM_PROCID="3") == (3, 4)
+    assert share(SLURM_STEP_NODELIST="n1", SLURM_STEP_NUM_TASKS="4", SLURM_PROCID="0", SLURM_PTY_PORT="1") == (0, 1)
     assert share(TPU_WORKER_ID="1", TPU_WORKER_HOSTNAMES="a,b") == share("127.0.0.1:1", 2, 1) == (1, 2)
     for words in (("127.0.0.1:1",), (None, 2, 2), (None, None, 0)):
         with pytest.raises(CfieError, match="--process_id"):
