@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from spacy.language import Language
+from spacy.scorer import Scorer
 from spacy.tokens import Doc, SpanGroup
+from spacy.training import Example
 from spacy.util import filter_spans, get_lang_class, minibatch
 
 from cfie_jax.corpus.records import Record, spans_on_tokens
@@ -24,6 +26,7 @@ Doc.set_extension("cfie_relations", default=None, force=True)
     "cfie",
     default_config={"model": None, "rule": None, "set_ents": True, "threshold": None},
     assigns=["doc.spans", "doc.ents", "token.ent_iob", "token.ent_type", "doc._.cfie_relations"],
+    default_score_weights={"ents_f": 1.0, "ents_p": 0.0, "ents_r": 0.0, "ents_per_type": None},
 )
 def make_component(
     nlp: Language, name: str, model: str | None, rule: str | None, set_ents: bool, threshold: float | None
@@ -45,7 +48,7 @@ def _is_being_restored() -> bool:
 class Component:
     """Puts the spans in `doc.spans[name]`, and relations or events' arguments in `doc._.cfie_relations`.
 
-    Entities and triggers also go to `doc.ents`, which takes the longest of those that overlap.
+    Entities and triggers also go to `doc.ents`, the longest first, where no other entity is.
 
     The words are the Doc's. The tags and the tree come from the model's own parser, as in training.
     """
@@ -109,6 +112,14 @@ class Component:
         for predicted in self.extractor.pipe(records(), self._rule, self._threshold):
             yield self._annotated(waiting.popleft(), predicted)
 
+    def score(self, examples: Iterable[Example], **_: Any) -> dict[str, Any]:
+        """Scores `doc.ents` for `nlp.evaluate`, if this component sets them."""
+        return Scorer.score_spans(examples, "ents") if self._sets_ents else {}
+
+    @property
+    def _sets_ents(self) -> bool:
+        return self._set_ents and self.extractor.task != "re"
+
     def _named_source(self) -> str:
         if self._source is None:
             raise CfieError('Name the model: nlp.add_pipe("cfie", config={"model": DIR}).')
@@ -153,12 +164,11 @@ class Component:
         doc.spans[self.name] = SpanGroup(
             doc, name=self.name, attrs={"scores": [each.score for each in predicted.spans]}, spans=spans
         )
-        task = self.extractor.task
-        if task not in ("ner", "ed"):
-            doc._.cfie_relations = [relation.to_json() for relation in predicted.relations]
-        if task != "re" and self._set_ents:
+        if self.extractor.task not in ("ner", "ed"):
+            others = [each for each in doc._.cfie_relations or () if each.get("group", self.name) != self.name]
+            doc._.cfie_relations = others + [each.to_json() | {"group": self.name} for each in predicted.relations]
+        if self._sets_ents:
             spans = [span for span in spans if span.label_ in self.extractor.labels]  # An event's arguments are not.
-            taken = {token.i for span in spans for token in span}
-            kept = [span for span in doc.ents if taken.isdisjoint(range(span.start, span.end))]
-            doc.set_ents(filter_spans([*spans, *kept]))
+            free = [span for span in spans if not any(token.ent_type for token in span)]
+            doc.set_ents([*doc.ents, *filter_spans(free)])
         return doc

@@ -171,3 +171,5 @@ def test_the_spacy_component_relates_a_docs_entities(run):
     doc = nlp("near Ada by the Sorn")
     found = {(doc.spans["cfie"][each["args"][0]].text, each["label"]) for each in doc._.cfie_relations}
     assert found == {("Ada", "knows"), ("Sorn", "holds")}
+    second = nlp.add_pipe("cfie", "second", config={"model": str(run)})
+    assert [each["group"] for each in second(second(doc))._.cfie_relations] == ["cfie", "cfie", "second", "second"]

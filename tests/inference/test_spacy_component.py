@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 import spacy
 from etils import epath
+from spacy.tokens import Span
+from spacy.training import Example
 
 import cfie_jax
 from cfie_jax.effects import Rule
@@ -123,3 +125,19 @@ def test_a_model_that_was_replaced_since_it_was_loaded_is_not_saved(nlp, model, 
     save_model(other, epath.Path(tmp_path / "original"))
     with pytest.raises(cfie_jax.CfieError, match="holds another model"):
         nlp.to_disk(tmp_path / "saved")
+
+
+def test_a_rulers_entities_stay(nlp):
+    before = nlp(TEXTS[1]).ents
+    ruled = before[0][0]
+    nlp.add_pipe("entity_ruler", first=True).add_patterns([{"label": "MINE", "pattern": ruled.text}])
+    doc = nlp(TEXTS[1])
+    assert (doc[ruled.i].ent_type_, doc.spans["cfie"][0].label_) == ("MINE", before[0].label_)
+    assert [each.text for each in doc.ents[1:]] == [each.text for each in before[1:]]
+
+
+def test_spacy_evaluates_the_entities(nlp):
+    gold = nlp(TEXTS[1])
+    assert nlp.evaluate([Example(nlp.make_doc(TEXTS[1]), gold)])["ents_f"] == 1
+    gold.set_ents([Span(gold, 0, 1, "OTHER")])
+    assert nlp.evaluate([Example(nlp.make_doc(TEXTS[1]), gold)])["ents_f"] == 0
