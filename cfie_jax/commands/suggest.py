@@ -1,22 +1,22 @@
 """`cfie suggest`."""
 
 import argparse
-import contextlib
 import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 
 from cfie_jax.commands.conversion import read_options
 from cfie_jax.commands.output import STDOUT, check_output, write_output, write_parts
-from cfie_jax.config.schema import TaskName
-from cfie_jax.corpus.readers import ReadOptions, read_in_parts, stream
+from cfie_jax.corpus.readers import read_in_parts
 from cfie_jax.inference.extractor import Extractor
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.reporting.terminal import console, table
 from cfie_jax.suggesting.suggestions import Suggester
 from cfie_jax.suggesting.training_texts import TrainingTexts
 from cfie_jax.suggesting.writing import Suggestion, as_record, doccano_file, label_studio_file
-from cfie_jax.support.files import is_stream
-from cfie_jax.support.messages import CfieError, printable, silence, without_repeats
+from cfie_jax.support.environment import cache_folder
+from cfie_jax.support.files import file_digest, input_path, is_stream, write_to_cache
+from cfie_jax.support.messages import CfieError, printable, without_repeats
 
 SHOWN = 10
 
@@ -27,8 +27,12 @@ def run(flags: argparse.Namespace) -> None:
     model, entities = load_model(flags.model), load_model(flags.entities) if flags.entities else None
     check_output(flags, model.sources() + (entities.sources() if entities else []))
     task, pairing = model.config.task, model.vocabulary.pairing
-    if flags.output not in (None, *STDOUT) and _holds_annotations(flags.output, task):
-        raise CfieError(f"--output {flags.output} holds annotated texts, which would be lost. Name another file.")
+    to_file = flags.output not in (None, *STDOUT) and not is_stream(flags.output)
+    if to_file and _may_hold_work(flags.output):
+        raise CfieError(
+            f"--output {flags.output} is not as suggest wrote it, so it may hold annotations. Name another file, "
+            "or delete this one."
+        )
     if flags.to != "records" and pairing and pairing.arity != 2:
         raise CfieError(f"{flags.to} cannot show this model's relations of {pairing.arity} spans. Give --to records.")
     options = read_options(flags, task, model.integer_labels, model.config.data.tag_mode)
@@ -45,16 +49,23 @@ def run(flags: argparse.Namespace) -> None:
         write_parts(flags.output, label_studio_file(suggestions))
     else:
         write_parts(flags.output, doccano_file(suggestions, suggester.labels, task))
+    if to_file:
+        write_to_cache(_mark_of(flags.output), lambda _: None)
     if suggestions and flags.output not in (None, *STDOUT):
         _print_first(suggestions, flags.output)
 
 
-def _holds_annotations(path: str, task: TaskName) -> bool:
-    """Whether a file has labelled texts, such as corrected suggestions. A list of doubts can be made again."""
-    if not is_stream(path):
-        with silence(), contextlib.suppress(CfieError):
-            return any(each.labelled and "doubts" not in each.extra for each in stream(path, ReadOptions(task)))
-    return False
+def _may_hold_work(output: str) -> bool:
+    """Returns whether there is a file that is neither empty nor unchanged since `suggest` wrote it."""
+    if not input_path(output).exists():
+        return False
+    with input_path(output).open("rb") as file:
+        return bool(file.read(1)) and not _mark_of(output).exists()
+
+
+def _mark_of(output: str) -> Path:
+    """Returns the cache entry that marks a file's content as our own."""
+    return cache_folder() / "suggested" / file_digest(output)
 
 
 def _print_first(suggestions: Sequence[Suggestion], output: str) -> None:

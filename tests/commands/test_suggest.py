@@ -84,7 +84,7 @@ def test_the_texts_of_dev_and_test_count_as_annotated(tmp_path):
         ("--input train.jsonl --count 0", "at least one"),
         ("--input train.jsonl --output train.jsonl", "is the input"),
         ("--input train.jsonl --output run/predictions/out_of_fold.jsonl", "belongs to the run"),
-        ("--input pool.txt --output train.jsonl", "holds annotated texts"),
+        ("--input pool.txt --output train.jsonl", "may hold annotations"),
         ("--input pool.txt --mode errors", "has no labels"),
         ("--input absent.txt", "cannot be read"),
     ],
@@ -93,3 +93,13 @@ def test_mistakes_are_refused(flags, message, cross_fitted, capsys):
     Path("pool.txt").write_text("Ada left.\nBo came.\n")
     assert main(["suggest", "--model", "run", *flags.split()]) == 2
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flags", ["--input pool.txt --to label_studio", "--input train.jsonl --mode errors"])
+def test_an_output_is_replaced_only_until_somebody_edits_it(flags, cross_fitted):
+    Path("pool.txt").write_text("Ada left.\nBo came.\n")
+    command, output = ["suggest", "--model", "run", *flags.split(), "--output", "edited.json"], Path("edited.json")
+    output.write_text("")
+    assert main(command) == main(command) == 0
+    output.write_text(edited := output.read_text().replace('"text"', '"checked": true, "text"'))
+    assert "checked" in edited and main(command) == 2 and output.read_text() == edited
