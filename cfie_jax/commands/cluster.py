@@ -16,6 +16,10 @@ _POD_PORT = 8482
 """Where JAX itself puts the coordinator of a pod."""
 
 
+def _is_slurm_task() -> bool:
+    return in_slurm_step() and "SLURM_PROCID" in os.environ
+
+
 def process_id_and_count(flags: argparse.Namespace) -> tuple[int, int]:
     """Returns this host's number and the count of hosts: from the flags, or else Slurm's or a pod's variables."""
     if flags.num_processes is not None or flags.process_id is not None:
@@ -25,7 +29,7 @@ def process_id_and_count(flags: argparse.Namespace) -> tuple[int, int]:
     if flags.coordinator:
         raise CfieError("--coordinator needs --num_processes and --process_id.")
     env = os.environ
-    if in_slurm_step() and "SLURM_PROCID" in env:
+    if _is_slurm_task():
         return int(env["SLURM_PROCID"]), int(env.get("SLURM_STEP_NUM_TASKS", env.get("SLURM_NTASKS", 1)))
     if "TPU_WORKER_ID" in env and env.get("TPU_WORKER_HOSTNAMES"):
         size = len(env["TPU_WORKER_HOSTNAMES"].split(","))
@@ -43,7 +47,7 @@ def coordinator_of(flags: argparse.Namespace) -> str | None:
     env = os.environ
     if address := env.get("JAX_COORDINATOR_ADDRESS"):
         return address
-    if in_slurm_step() and "SLURM_PROCID" in env:
+    if _is_slurm_task():
         return None
     first = re.split("[,:]", env.get("MEGASCALE_COORDINATOR_ADDRESS") or env["TPU_WORKER_HOSTNAMES"])[0]
     return f"{first}:{env.get('JAX_COORDINATOR_PORT') or _POD_PORT}"

@@ -9,7 +9,7 @@ import jax
 import orbax.checkpoint as ocp
 from etils import epath
 
-from cfie_jax.devices import timings
+from cfie_jax.devices import hosts, timings
 from cfie_jax.support.files import check_format, digest
 from cfie_jax.support.messages import CfieError
 
@@ -22,9 +22,9 @@ class Checkpoint:
     def __init__(self, folder: epath.Path) -> None:
         self._folder = folder
         # A model's members save the same step at once, so each folder needs its own barriers between the hosts.
-        hosts = ocp.options.MultiprocessingOptions(barrier_sync_key_prefix=digest(folder.parts[-4:])[:16])
+        barriers = ocp.options.MultiprocessingOptions(barrier_sync_key_prefix=digest(folder.parts[-4:])[:16])
         options = ocp.CheckpointManagerOptions(
-            max_to_keep=2, cleanup_tmp_directories=True, multiprocessing_options=hosts
+            max_to_keep=2, cleanup_tmp_directories=True, multiprocessing_options=barriers
         )
         with self._reporting_errors():
             self._manager = ocp.CheckpointManager(folder, options=options)
@@ -40,7 +40,7 @@ class Checkpoint:
 
     def save(self, step: int, tree: Any, **notes: Any) -> None:
         """Returns once the arrays, which must be replicated, are on the host."""
-        if jax.process_count() == 1:  # Or Orbax would compile a program for each array, to slice it among devices.
+        if hosts.count() == 1:  # Or Orbax would compile a program for each array, to slice it among devices.
             tree = jax.tree.map(lambda leaf: leaf.addressable_data(0), tree)
         items = {
             "arrays": ocp.args.StandardSave(_by_name(tree)),
