@@ -51,7 +51,9 @@ class DataConfig:
     train: str | None = setting(None, "The training file. Replaces that of `dir`, and `source`")
     dev: str | None = setting(None, "The dev file. Replaces that of `dir`")
     test: str | None = setting(None, "The test file. Replaces that of `dir`")
-    augment: str | None = setting(None, "A file of further training records")
+    augment: str | None = setting(
+        None, "A file of further training records. `format` and `encoding` apply, unless it plainly has others"
+    )
     format: str | None = setting(None, "The [input format](formats.md#input). Detected if unset")
     encoding: str | None = setting(None, "The files' text encoding, such as `cp1251`. Detected if unset")
     labels: str | None = setting(None, "Names for integer tags: `O,B-PER,I-PER`, or a file with one per line")

@@ -9,11 +9,12 @@ from cfie_jax.config.schema import Config, TaskName
 from cfie_jax.corpus.layouts import NAMES, Files, find_files
 from cfie_jax.corpus.overlap import Overlap, disjoint, unseen_by_training, without
 from cfie_jax.corpus.pair_lists import check_pair_lists, negative_label
-from cfie_jax.corpus.readers import ReadOptions, read, read_all
+from cfie_jax.corpus.readers import ReadOptions, read_all
+from cfie_jax.corpus.readers.opening import options_beside
 from cfie_jax.corpus.records import Record, finds_links, finds_spans, is_generated, labels_in, layer_name, layers_of
 from cfie_jax.corpus.splitter import Item, split
 from cfie_jax.corpus.survey import case_variants
-from cfie_jax.support.files import digest
+from cfie_jax.support.files import digest, input_path
 from cfie_jax.support.messages import CfieError, inform, silence, some, warn
 
 Splits = dict[str, list[Record]]
@@ -50,7 +51,8 @@ def split_corpus(config: Config, as_first_released: bool = False) -> SplitCorpus
         splits[name] = labelled_only(splits[name], paths[name])
     added: list[Record] = []
     if data.augment:
-        added = labelled_only(read(data.augment, config.task, empty_texts=data.empty_texts), data.augment)
+        options = options_beside(input_path(data.augment), ReadOptions.of(config.task, data))
+        added = labelled_only(read_all(data.augment, options), data.augment)
     if not as_first_released and not all(map(is_generated, splits["train"])):
         # Records that only another task has labels for are dealt too, so that both tasks get the same splits.
         added = [each for each in splits["train"] if is_generated(each)] + added

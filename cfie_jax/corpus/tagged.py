@@ -7,7 +7,17 @@ from typing import Any, NamedTuple
 
 from cfie_jax.corpus.inputs.source import Source
 from cfie_jax.corpus.records import UNTYPED, Record, finds_spans, from_relations, from_tokens
-from cfie_jax.corpus.tags import NO_SPAN, OUTSIDE, UNKNOWN, Dialect, TokenSpan, are_integers, is_tag, tag_columns
+from cfie_jax.corpus.tags import (
+    NO_SPAN,
+    OUTSIDE,
+    UNKNOWN,
+    Dialect,
+    TokenSpan,
+    are_integers,
+    is_tag,
+    other_outside,
+    tag_columns,
+)
 from cfie_jax.support.messages import CfieError, some
 
 _MOST_DISTINCT = 20_000
@@ -113,6 +123,12 @@ class _Layer:
             names = integer_names(source, map(int, counts), f"the tags in {name}")
             self._names = {tag: names[str(int(tag))] for tag in counts}
             counts = Counter({self._names[tag]: count for tag, count in counts.items()})
+        if outside := other_outside(counts):
+            source.report.note(f"no tag is O, so the commonest, {outside!r}, was read as O", name)
+            self._names = {
+                tag: "O" if own == outside else own for tag, own in (self._names or {outside: outside}).items()
+            }
+            counts = Counter({"O" if tag == outside else tag: count for tag, count in counts.items()})
         self._dialect, self.has_outside = Dialect(counts), not OUTSIDE.isdisjoint(counts)
         self._lenient, self._runs, self._unopened = source.options.tags.mode == "lenient", 0, 0
         self._malformed = (

@@ -25,6 +25,7 @@ _PREFIXED = re.compile(r"(?P<position>[BIMELSUW])[-_:.](?P<label>.+)", re.IGNORE
 _SUFFIXED = re.compile(r"(?P<label>.+)[-_](?P<position>[BIMELSU])", re.IGNORECASE | re.ASCII)
 _UNTYPED = re.compile(r"(?P<position>[BIMELSU])(?P<label>)", re.IGNORECASE | re.ASCII)
 _TAG = re.compile(r"[OoBbIi]|[BIELSUbielsu]-.+|[BIMELSUW][-_:].+|[bimelsu]_[A-Z].*|\w{2,}[-_][BIMELSU]")
+_OUTSIDE_NAME = re.compile(r"OUT|OUTSIDE|OTHER|NONE|NULL|NO?[-_]?(TAG|LABEL|ENT(ITY)?)", re.IGNORECASE)
 _LAYER_NAME = re.compile(r"nest|inner|outer|level|layer|embed|(tag|ner|label)s?[\W_]*\d$", re.IGNORECASE)
 
 
@@ -65,8 +66,20 @@ def are_integers(counts: Counter[str]) -> bool:
     return bool(counts) and all(cell.isdecimal() and len(cell) < 10 for cell in counts)
 
 
+def other_outside(counts: Counter[str]) -> str | None:
+    """Returns the tag that stands for O in a column without O: the commonest, if it alone is bare or says so."""
+    [(commonest, _)] = counts.most_common(1) or [("", 0)]
+    if not OUTSIDE.isdisjoint(counts) or commonest in NO_SPAN or is_tag(commonest):
+        return None
+    others = [tag for tag in counts if tag != commonest and tag not in NO_SPAN]
+    is_only_bare = bool(others) and all(map(is_typed_tag, others))
+    return commonest if is_only_bare or _OUTSIDE_NAME.fullmatch(commonest) else None
+
+
 def look_like_tags(counts: Counter[str]) -> bool:
     """Returns whether a column's cells are nearly all tags, or are plain labels beside a good share of O."""
+    if other_outside(counts) and 2 * max(counts.values()) >= counts.total() > len(counts):
+        return True
     tags = sum(count for cell, count in counts.items() if is_tag(cell) or cell in NO_SPAN)
     has_sure_tag = any(cell == "O" or is_typed_tag(cell) for cell in counts)
     outside = counts["O"] + counts["0"] * any(cell[:1].isalpha() for cell in counts)

@@ -22,13 +22,18 @@ from tests.builders import random_records, spans_of
 from tests.corpus.test_joint_and_events import EVENTS
 from tests.corpus.test_tool_exports import EXPORTS, TEXT, TRIPLES, lines, triples_of
 
-CASES = sorted(path.parent.name for path in Path(__file__).resolve().parents[3].glob("shared/cases/*/expected.json"))
+SHARED = Path(__file__).resolve().parents[3] / "shared"
+CASES = sorted(
+    f"{kind}/{each.parent.name}"
+    for kind in ("cases", "cases_misread")
+    for each in SHARED.glob(f"{kind}/*/expected.json")
+)
 
 
 @pytest.mark.parametrize("name", CASES or ["absent"])
 def test_shared_case(shared, tmp_path, capsys, name):
-    expected, output = json.loads((shared / "cases" / name / "expected.json").read_text()), tmp_path / "out.jsonl"
-    source = shared / "cases" / name / expected["input"]
+    expected, output = json.loads((shared / name / "expected.json").read_text()), tmp_path / "out.jsonl"
+    source = shared / name / expected["input"]
     status = main(["convert", "--task", expected["task"], "--input", str(source), "--output", str(output)])
     told = capsys.readouterr().err.lower()
     if "error_mentions" in expected:

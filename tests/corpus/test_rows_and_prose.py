@@ -138,7 +138,6 @@ def test_marks_in_a_text_are_refused_even_by_predict(write, content):
         ("a.iob", "BOS to Sorn EOS\tO O B-city flight\n", "line 1: 'O O B-city flight' is several tags"),
         ("a.csv", 'text,mine\nAda left,"[{""start"": 0, ""end"": 3, ""labels"": [""PER""]}]"\n', "label for a list"),
         ("a.csv", "text,mention,type\nAda left Sorn,Ada,PER\nAda left Sorn,Sorn,LOC\n", "the column 'mention'"),
-        ("a.txt", rows("{w}\t{t}").replace("\tO", "\tOUT"), "O as the tag outside"),
         ("a.tsv", "word\ttag\nAda\tB-PER\n#Sorn\nleft\tO\n", "line 3: 1 cells"),
         ("a.tsv", HIPE + "So\nAda\tB-PER\t_\t_\n" + "left\tO\t_\t_\n" * 2, "line 2: the tag is empty"),
     ],

@@ -1,4 +1,8 @@
-"""spaCy's DocBin. The spans are the entities, or in a file without any, those of its span groups."""
+"""spaCy's DocBin. The spans are the entities, or in a file without any, those of its span groups.
+
+Relations are read from `doc._.rel`, as spaCy's tutorial on them stores it: from the first tokens of two spans to each
+label's 0 or 1.
+"""
 
 import zlib
 from collections.abc import Iterator
@@ -8,9 +12,12 @@ from typing import Any
 from cfie_jax.corpus import limits
 from cfie_jax.corpus.inputs.fields import Fields
 from cfie_jax.corpus.inputs.source import Source
-from cfie_jax.corpus.readers.marks import Mark, Marked, as_record
+from cfie_jax.corpus.readers.marks import Link, Mark, Marked, as_record
 from cfie_jax.corpus.records import UNTYPED, Record, from_tokens
 from cfie_jax.support.messages import CfieError
+
+_RELATIONS = ("._.", "rel", None, None)
+"""Where a Doc's user data holds the extension `rel`."""
 
 
 def is_docbin(source: Source) -> bool:
@@ -24,6 +31,7 @@ def read(source: Source) -> Iterator[Record]:
     """A document with sentence boundaries keeps its tokens, tags and tree. Any other is split like raw text."""
     docs = _docs(source.file.content(), source.path)
     has_entities = any(doc.ents for doc in docs)
+    is_for_task = not source.reads_links or any(_RELATIONS in doc.user_data for doc in docs)
     for number, doc in enumerate(docs, 1):
         spans = doc.ents if has_entities else [span for group in doc.spans.values() for span in group if len(span)]
         labelled, place = doc.has_annotation("ENT_IOB") or bool(doc.spans), f"record {number}"
@@ -31,9 +39,21 @@ def read(source: Source) -> Iterator[Record]:
             source.note("words whose entity tag is missing count as no span", place)
         if has_entities and any(doc.spans.values()):
             source.note("span groups beside the entities were not read", place)
-        marks = [Mark([(span.start_char, span.end_char)], span.label_ or UNTYPED) for span in spans]
-        marked = Marked(Fields({}, place), str(number), doc.text, labelled=labelled and not source.reads_links)
-        yield _with_tokens(as_record(source, marked, marks), doc)
+        marks = [Mark([(span.start_char, span.end_char)], span.label_ or UNTYPED, key=span.start) for span in spans]
+        item = Fields({}, f"{source.path}, {place}")
+        with source.skipping():
+            links = _links(doc, item) if source.reads_links else []
+            marked = Marked(item, str(number), doc.text, links=links, labelled=labelled and is_for_task)
+            yield _with_tokens(as_record(source, marked, marks), doc)
+
+
+def _links(doc: Any, item: Fields) -> list[Link]:
+    stored = doc.user_data.get(_RELATIONS) or {}
+    try:
+        pairs = [(first, second, labels.items()) for (first, second), labels in stored.items()]
+        return [Link(first, second, label) for first, second, labels in pairs for label, value in labels if value > 0.5]
+    except (AttributeError, TypeError, ValueError):
+        raise item.error(f"doc._.rel must be like {{(0, 3): {{'works_for': 1.0}}}}, not {str(stored)[:60]}.") from None
 
 
 def _docs(content: bytes, path: Path) -> list[Any]:
@@ -69,4 +89,6 @@ def _with_tokens(record: Record, doc: Any) -> Record:
         columns["pos"] = [token.tag_ for token in words]
     spans = [(starts[span.start], ends[span.end], span.label) for span in record.spans]
     tokens = [each.text for each in words]
-    return from_tokens(record.id, tokens, spans, record.text, labelled=record.labelled, **columns)
+    return from_tokens(
+        record.id, tokens, spans, record.text, labelled=record.labelled, relations=record.relations, **columns
+    )

@@ -27,7 +27,8 @@ from cfie_jax.corpus.readers import (
     webanno,
 )
 from cfie_jax.corpus.readers.json_layouts import LAYOUTS, read_layout
-from cfie_jax.corpus.readers.marks import Marked, located
+from cfie_jax.corpus.readers.marks import Marked
+from cfie_jax.corpus.readers.offsets import located
 from cfie_jax.corpus.readers.sheets import find_sheet
 from cfie_jax.corpus.records import Record
 from cfie_jax.corpus.tagged import Sentence, tag_layers, tagged_records
@@ -100,6 +101,8 @@ def recognised(source: Source) -> str | None:
     """Returns the format that the file's content shows, if any does."""
     if main := _COMPANIONS.get(source.name.suffix) or _COMPANIONS.get(source.name.name):
         raise CfieError(f"{source.path} holds no text. Name {main} beside it.")
+    if not docbin.is_docbin(source):
+        raw.check_not_markup(source)
     return next((name for name, format in FORMATS.items() if format.recognises(source)), None)
 
 

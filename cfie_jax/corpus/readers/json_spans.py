@@ -7,7 +7,8 @@ from typing import Any, Literal
 from cfie_jax.corpus.inputs.fields import Fields
 from cfie_jax.corpus.inputs.objects import TEXT_KEYS, TOKEN_KEYS
 from cfie_jax.corpus.inputs.source import Source
-from cfie_jax.corpus.readers.marks import Mark, edge_misfit
+from cfie_jax.corpus.readers.marks import Mark
+from cfie_jax.corpus.readers.offsets import edge_misfit
 from cfie_jax.corpus.records import UNTYPED
 from cfie_jax.corpus.tagged import integer_names
 

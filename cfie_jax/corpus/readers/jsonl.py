@@ -13,7 +13,8 @@ from cfie_jax.corpus.inputs.signs import annotation_key
 from cfie_jax.corpus.inputs.source import Source
 from cfie_jax.corpus.readers.json_layouts import EVENT_KEYS, marked_text
 from cfie_jax.corpus.readers.json_spans import LABEL_KEYS
-from cfie_jax.corpus.readers.marks import trimmed, usual_units
+from cfie_jax.corpus.readers.marks import trimmed
+from cfie_jax.corpus.readers.offsets import file_units, usual_units
 from cfie_jax.corpus.readers.raw import annotation_in
 from cfie_jax.corpus.records import (
     RECORD_FORMAT,
@@ -49,7 +50,8 @@ def has_spans(source: Source) -> bool:
         return True
     trial = source.quietly()
     if len(doubtful) < 1 + source.has("text"):
-        return bool(doubtful) or not usual_units(trial.each(marked_text, source.sample, keys=["spans"]))
+        texts = [] if doubtful else list(trial.each(marked_text, source.sample, keys=["spans"]))
+        return not (usual_units(texts) or file_units(texts))
     for item in doubtful:
         with trial.skipping():
             _record(item, UNTYPED)

@@ -1,12 +1,8 @@
-"""Spans as annotation tools give them: offsets into a text, in a unit that has to be found out."""
+"""Spans as annotation tools give them: offsets into a text, whose unit `offsets.py` finds out."""
 
-import contextlib
 import dataclasses
 import itertools
-import re
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,7 +10,6 @@ from cfie_jax.corpus.inputs.empty_texts import UNSURE
 from cfie_jax.corpus.inputs.fields import Fields
 from cfie_jax.corpus.inputs.source import Source
 from cfie_jax.corpus.records import Record, Relation, Span
-from cfie_jax.support.messages import CfieError
 
 UNLABELLED_RELATION = "RELATED"
 
@@ -63,114 +58,9 @@ def metadata(values: dict[str, Any], used: Iterable[str]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if key not in taken}
 
 
-def _utf16(text: str) -> list[int]:
-    return [1 + (char > "\uffff") for char in text]
-
-
-def _joined_line_ends(text: str, widths: list[int] | None = None) -> list[int]:
-    widths = widths or [1] * len(text)
-    for match in re.finditer("\r\n", text):
-        widths[match.start() + 1] = 0
-    return widths
-
-
-def _graphemes(text: str) -> list[int]:
-    import regex
-
-    return [int(not at) for cluster in regex.findall(r"\X", text) for at in range(len(cluster))]
-
-
-_UNITS: dict[str, Callable[[str], list[int]]] = {
-    "UTF-16 units": _utf16,
-    "CRLF as one character": _joined_line_ends,
-    "UTF-16 units, with CRLF as one": lambda text: _joined_line_ends(text, _utf16(text)),
-    "grapheme clusters": _graphemes,
-}
-"""Other ways to count than code points: how many units each character of a text takes."""
-_CODE_POINTS = "code points"
-_SHIFTS = {"a byte-order mark too": (-1, -1), "up to a span's last character": (0, 1)}
-"""Ways to count that only a span's stored text can show: what to add to its start and its end."""
-
-
-def located(source: Source, marked: Marked, all_texts: Callable[[list[Source]], Iterable[Marked]]) -> Record:
-    """Returns the text as a record, with its offsets in code points.
-
-    A unit must give the stored span texts. Of those that do, the one that fits the words best is taken. Where a
-    record leaves that open, the whole input decides, and then code points.
-    """
-    readings = _readings(marked)
-    misfits = _misfits(marked.text, readings)
-    best = [unit for unit in readings if misfits[unit] == min(misfits.values())]
-    usual = source.survey("units", lambda files: usual_units(all_texts(files))) if len(best) > 1 else set()
-    unit = next((unit for unit in best if unit in usual), best[0])
-    if unit != _CODE_POINTS:
-        source.note(f"offsets that count {unit} were converted", f"record {marked.id}")
-    return as_record(source, marked, readings[unit])
-
-
-def usual_units(texts: Iterable[Marked]) -> set[str]:
-    """Returns the units that fit better than code points in more texts than they fit worse."""
-    lead: Counter[str] = Counter()
-    for marked in texts:
-        with contextlib.suppress(CfieError):
-            misfits = _misfits(marked.text, _readings(marked))
-            plain = misfits.get(_CODE_POINTS, 1 << 30)
-            lead.update({unit: (misfit < plain) - (misfit > plain) for unit, misfit in misfits.items()})
-    return {unit for unit in lead if lead[unit] > 0}
-
-
-def _misfits(text: str, readings: dict[str, list[Mark]]) -> dict[str, int]:
-    return {unit: sum(edge_misfit(text, mark) for mark in marks) for unit, marks in readings.items()}
-
-
-def _readings(marked: Marked) -> dict[str, list[Mark]]:
-    """Returns the marks in code points, under each unit that is possible and differs from those before it."""
-    text, given = marked.text, marked.marks
-    readings, stored = {_CODE_POINTS: given}, any(mark.text is not None for mark in given)
-    unfit = next((mark for mark in given if not _fits(text, mark)), None)
-    if not given or (stored and not unfit):
-        return readings
-    for unit, widths_of in _UNITS.items() if not text.isascii() or "\r\n" in text else ():
-        at = {offset: place for place, offset in enumerate(itertools.accumulate(widths_of(text), initial=0))}
-        marks = [mark._replace(parts=[(at.get(a, -1), at.get(b, -1)) for a, b in mark.parts]) for mark in given]
-        if marks not in readings.values():
-            readings[unit] = marks
-    for unit, (left, right) in _SHIFTS.items() if stored else ():
-        readings[unit] = [mark._replace(parts=[(a + left, b + right) for a, b in mark.parts]) for mark in given]
-    possible = {unit: marks for unit, marks in readings.items() if all(_fits(text, mark) for mark in marks)}
-    if unfit and not possible:
-        item = unfit.item or marked.item
-        for start, end in unfit.parts:
-            item.exclusive_range(start, end, len(text), "characters")
-        raise item.error(
-            f"a span says {str(unfit.text)[:60]!r}, but its offsets give {_stretch(text, unfit)[:60]!r}. "
-            "If the text was edited after it was labelled, label it again."
-        )
-    return possible
-
-
-def _stretch(text: str, mark: Mark) -> str:
-    return " ".join(text[start:end] for start, end in mark.parts)
-
-
 def stored_words(stored: str) -> list[str]:
     """Returns the words of a span's text. Label Studio stores a line break as a backslash and an n."""
     return stored.replace("\\n", " ").split()
-
-
-def _fits(text: str, mark: Mark) -> bool:
-    is_inside = all(0 <= start < end <= len(text) for start, end in mark.parts)
-    return is_inside and (mark.text is None or stored_words(mark.text) == stored_words(_stretch(text, mark)))
-
-
-def edge_misfit(text: str, mark: Mark) -> int:
-    """Returns how badly a span's edges fit: 2 for one inside a word, and 1 for one that takes in a space."""
-
-    def in_word(at: int) -> bool:
-        return 0 <= at < len(text) and (text[at].isalnum() or unicodedata.category(text[at])[0] == "M")
-
-    inside = sum(in_word(at - 1) and in_word(at) for part in mark.parts for at in part)
-    return 2 * inside + sum(text[start].isspace() + text[end - 1].isspace() for start, end in mark.parts)
 
 
 def trimmed(text: str, start: int, end: int) -> tuple[int, int] | None:

@@ -17,7 +17,7 @@ from cfie_jax.corpus.inputs.source import ReadOptions, Report, Source
 from cfie_jax.corpus.readers import folders, formats
 from cfie_jax.corpus.records import Record
 from cfie_jax.corpus.text import TextFile, existing
-from cfie_jax.support.messages import CfieError, inform
+from cfie_jax.support.messages import CfieError, inform, silence
 
 STDIN = Path("<stdin>")
 _LABEL_LIST = re.compile(
@@ -48,6 +48,24 @@ def records_at(path: Path, options: ReadOptions, report: Report) -> Iterator[Rec
         yield from _documents(path, _sources(path, folders.document_files(path), options, report))
     else:
         yield from _file(Source(TextFile(path, options.encoding), options, report))
+
+
+def options_beside(path: Path, options: ReadOptions) -> ReadOptions:
+    """Returns a corpus's options for a further file. It may come from another tool, as our own outputs do.
+
+    So JSON in UTF-8 is read as that, and a file that is plainly of another format keeps it.
+    """
+    if not (options.format or options.encoding) or not (existing(path) or path).is_file():
+        return options
+    with silence(), contextlib.suppress(CfieError):
+        detected = Source(TextFile(path), options)
+        if detected.syntax and detected.file.encoding == "utf-8-sig":
+            options = dataclasses.replace(options, encoding=None)
+        source = Source(TextFile(path, options.encoding), options)
+        if options.format in formats.FORMATS and (name := formats.recognised(source)):
+            is_other = name == "records" or not formats.FORMATS[options.format].recognises(source)
+            options = dataclasses.replace(options, format=None) if is_other else options
+    return options
 
 
 def _sources(root: Path, files: Sequence[Path], options: ReadOptions, report: Report) -> list[Source]:

@@ -31,6 +31,7 @@ _POSSIBLE = re.compile(
         ]
     )
 )
+_MARKUP = re.compile(r"<\?xml\s|<!(?i:DOCTYPE)\s|<[\w:.-]+(\s[^<>]*)?>\s*<[\w!]")
 _ASIDE = re.compile(r"\[[^\[\]]*\]|</\w+>|<([a-z]+)>[^<]*</\1>")
 """A line that is all one caption or one element, and so marks no words among others."""
 
@@ -57,6 +58,18 @@ def check_unannotated(source: Source) -> None:
             "is not read. Write a word and its tag on each line, with O as the tag outside every span; or JSON with "
             "text and [start, end, label] under entities. If this is plain text, give --format text, or --format lines "
             "for one text a line.",
+        )
+
+
+def check_not_markup(source: Source) -> None:
+    """Refuses XML and HTML, whose tags would be taken for words, and their annotations lost."""
+    opening = "\n".join(source.head[:20]).lstrip()
+    if _MARKUP.match(opening) or (source.name.suffix in (".xml", ".xmi") and opening.startswith("<")):
+        root = re.search(r"<[\w:.-]+", opening)
+        raise CfieError(
+            f"{source.path} is XML or HTML{f', which opens with {root[0][:40]}>' if root else ''}. That is not read. "
+            "Export annotations in another format, such as WebAnno TSV 3 from INCEpTION, and text as plain text. To "
+            "take the tags for text too, give --format text."
         )
 
 
