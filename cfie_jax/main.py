@@ -1,5 +1,6 @@
 """The command line's entry point: parses the flags, runs a verb, and turns errors into exit statuses."""
 
+import argparse
 import atexit
 import contextlib
 import gc
@@ -15,6 +16,13 @@ from cfie_jax.commands.flags import DISTRIBUTED_VERBS, parse_arguments
 from cfie_jax.devices.allocator import keep_freed_memory
 from cfie_jax.support.files import writing
 from cfie_jax.support.messages import CfieError, logger, print_error
+from cfie_jax.support.permissions import as_private_as
+
+
+def _inputs(flags: argparse.Namespace) -> list[str]:
+    """Returns what `--input` names. Without it, or as `-`, that is the file that stdin may come from."""
+    given = getattr(flags, "input", []) or ([] if "input" not in flags or getattr(flags, "text", None) else "-")
+    return ["/dev/stdin" if each == "-" else each for each in ([given] if isinstance(given, str) else given)]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -29,7 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)  # And it would go over all of JAX at the exit.
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace")  # An ASCII terminal must not cost a finished run its table.
-        with distributed(flags) if flags.verb in DISTRIBUTED_VERBS else contextlib.nullcontext():
+        joined = distributed(flags) if flags.verb in DISTRIBUTED_VERBS else contextlib.nullcontext()
+        with joined, as_private_as(_inputs(flags), getattr(flags, "output", None)):
             importlib.import_module(f"cfie_jax.commands.{flags.verb}").run(flags)
         with writing("stdout"):
             sys.stdout.flush()

@@ -14,7 +14,7 @@ def get_config() -> ConfigDict:
     config.task = "ed"
     config.data.update(source="demo", trees="file", spacy_model="en_core_web_sm", vectors="none")
     config.model.update(word_size=64, char_size=24, char_hidden_size=48, feature_size=16)
-    config.model.update(encoder_size=48, edge_size=48, heads=("x", "s", "pos", "ner"))
+    config.model.update(edge_size=48, heads=("x", "s", "pos", "ner"))
     config.train.update(epochs=16, learning_rate=1e-2, patience=0)
     config.score.update(few=10, many=80)
     return config

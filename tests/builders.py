@@ -1,5 +1,6 @@
 """Small corpora and models for the tests."""
 
+import contextlib
 import dataclasses
 import tarfile
 from pathlib import Path
@@ -159,3 +160,13 @@ def in_corpus_order(blocks, names):
 
 def spans_of(records):
     return [[(span.text, span.label) for span in record.spans] for record in records]
+
+
+@contextlib.contextmanager
+def flipped_bit(file, share=0.75):
+    """Damages a file for the length of the block, at this share of its length."""
+    content = file.read_bytes()
+    at = next(at for at in range(int(share * len(content)), -1, -1) if content[at] not in b" \n")
+    file.write_bytes(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :])
+    yield
+    file.write_bytes(content)

@@ -56,7 +56,8 @@ class SlowModel:
         return convolve(hidden, np.split(w["kernel_2"], 3, axis=1), w["bias_2"]).max(0)
 
     def inputs(self, tokens):
-        words = self.embed("inputs/tuned", self.vocabulary.words, self.vocabulary.keys(tokens))
+        hashes, size = self.vocabulary.word_ids(tokens) - 1, self.vocabulary.shared_rows
+        words = sum(self.w["inputs/tuned"][1 + each % size] for each in (hashes, hashes // 2**15)) / 2
         words = words + self.vectors.lookup(tokens)
         return np.hstack([words, [self.spelling(token) for token in tokens]]) if self.model.char_size else words
 

@@ -15,6 +15,8 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+CUBLAS = "nvidia-cublas==13.2.2.2; sys_platform == 'linux'"
+"""JAX warns that an earlier one may corrupt data on a B200. PyTorch asks for 13.1, so this is installed after it."""
 
 
 def ensure(folder: Path, extras: set[str]) -> Path:
@@ -33,7 +35,8 @@ def ensure(folder: Path, extras: set[str]) -> Path:
         venv.create(folder, with_pip=True, symlinks=True)
     target = f".[{','.join(sorted(extras))}]" if extras else "."
     command = [str(python), "-m", "pip", "install", "--quiet", "-c", "requirements.lock", "-e", target]
-    if subprocess.run(command, cwd=ROOT, stdout=sys.stderr).returncode:
+    commands = [command] + [[*command[:5], "--no-deps", "--no-warn-conflicts", CUBLAS]] * ("cuda" in extras)
+    if any(subprocess.run(each, cwd=ROOT, stdout=sys.stderr).returncode for each in commands):
         sys.exit("error: pip could not install the dependencies; its messages are above.")
     stamp.write_text(json.dumps({"hash": wanted, "extras": sorted(extras)}))
     return python

@@ -19,6 +19,7 @@ from cfie_jax.corpus.splits import load_splits
 from cfie_jax.experiment.preparation import prepare
 from cfie_jax.support.files import read_versioned, write_json
 from cfie_jax.support.messages import CfieError
+from cfie_jax.support.ownership import RUN_FORMAT
 
 FORMAT = 1
 MODELS = "models.npz"
@@ -70,7 +71,7 @@ def write(path: Path, configs: Mapping[str, Config]) -> None:
 
 
 def unpack(path: Path, folder: Path) -> dict[str, Any]:
-    """Unpacks the file, and adds `run.py`, the config of the whole run. Returns the content of contents.json."""
+    """Unpacks the file, and adds `run.json`, the config of the whole run. Returns the content of contents.json."""
     try:
         with zipfile.ZipFile(path) as archive:
             archive.getinfo("contents.json")
@@ -90,6 +91,5 @@ def unpack(path: Path, folder: Path) -> dict[str, Any]:
         "trees": "file",
         "vectors": str(folder / "vectors.txt"),
     }
-    source = f"from ml_collections import ConfigDict\n\ndef get_config():\n    return ConfigDict({config!r})\n"
-    (folder / "run.py").write_text(source, encoding="utf-8")
+    write_json(folder / "run.json", {"format": RUN_FORMAT, "config": config})
     return contents

@@ -18,7 +18,7 @@ def whole_runs(folder: Path, limit: float | None) -> Iterator[tuple[str, dict[st
     variables |= {"CFIE_CACHE": str(folder / "cache"), "CFIE_OFFLINE": "1"}
 
     def cfie(verb: str, *flags: str) -> None:
-        command = [sys.executable, "-m", "cfie_jax.main", verb, "--config", str(folder / "run.py"), *flags]
+        command = [sys.executable, "-m", "cfie_jax.main", verb, "--config", str(folder / "run.json"), *flags]
         subprocess.run(command, env=variables, stdout=sys.stderr, check=True, timeout=limit)
 
     for name in ("cold", "warm"):

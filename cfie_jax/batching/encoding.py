@@ -28,7 +28,7 @@ class Lexicon:
     vectors: np.ndarray
     """[rows, size]: the pretrained vectors, padded to a power of two so that corpora share compiled steps."""
     tuned: np.ndarray
-    """Each word's row in the trained embedding table, or 0 if it has none."""
+    """Each word's `Vocabulary.word_ids`, which choose its trained vector."""
     chars: np.ndarray
     """Every word's characters, each word followed by a 0. An unknown character is 1."""
     char_starts: np.ndarray
@@ -140,7 +140,7 @@ def with_features(
 def lexicon_of(words: Sequence[str], vocabulary: Vocabulary, vectors: Vectors | None, reads_chars: bool) -> Lexicon:
     """Returns those features of the words that a model reads. The table of vectors is not padded."""
     table = NO_LEXICON.vectors if vectors is None else vectors.lookup(words)
-    tuned = vocabulary.ids("words", vocabulary.keys(words)) if vocabulary.words else np.zeros(len(words), np.int32)
+    tuned = vocabulary.word_ids(words)
     chars, counts = NO_LEXICON.chars, np.zeros(len(words), np.int32)
     if reads_chars:
         spellings = [word[:MAX_CHARS] or " " for word in words]

@@ -36,6 +36,7 @@ def grown(old: Vocabulary, new: Vocabulary, words: Iterable[str]) -> Vocabulary:
         annotated=new.annotated and counts(old.annotated or old.mentions, new.annotated),
         salt=salted.salt,
         shapes=old.shapes and new.shapes and _shapes(old.shapes, new.shapes),
+        shared_rows=max(old.shared_rows, new.shared_rows),
         links=_links(old, new, labels, len(arguments)),
     )
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,10 @@ from cfie_jax.support.files import digest
 
 MAX_CHARS = 20
 """The model reads only this many characters of a word."""
+SHARED_BITS = 15
+"""A word's hash has twice this many bits, which choose its two rows in a shared table."""
+_FEWEST_SHARED_ROWS = 1024
+_DIGIT = re.compile(r"\d")
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,8 @@ class TagSet:
 class Vocabulary:
     """The values that training saw. Each list is numbered from 1, with 0 for unknown, but labels are from 0.
 
-    `words` has the hash of each lower-cased word that has a trained vector. `mentions` and `tokens` count each label.
+    `words` has the hash of each lower-cased word that has a trained vector of its own. `mentions` and `tokens` count
+    each label.
     """
 
     words: Sequence[str]
@@ -79,6 +85,8 @@ class Vocabulary:
     shapes: SpanShapes | None = None
     """Set if the model is the span model."""
     links: Links | None = None
+    shared_rows: int = 0
+    """A power of two, or 0. Every word that is not in `words` takes the mean of two of this many trained vectors."""
 
     @property
     def standalone_labels(self) -> int:
@@ -138,6 +146,23 @@ class Vocabulary:
         """Returns a salted hash of each lower-cased word. A model stores these and never the words."""
         salt, texts = self.salt.encode(), (word.lower().encode("utf-8", "surrogatepass") for word in words)
         return [hashlib.blake2b(text, digest_size=8, key=salt).hexdigest() for text in texts]
+
+    def word_ids(self, words: Sequence[str]) -> np.ndarray:
+        """Returns each word's position in `words`. For any other it is 0, or with shared rows its hash, after those.
+
+        There all digits count as one, so that nothing is learnt about a single number.
+        """
+        own = self.ids("words", self.keys(words)) if self.words else np.zeros(len(words), np.int32)
+        if not self.shared_rows:
+            return own
+        texts = (_DIGIT.sub("0", word.lower()).encode("utf-8", "surrogatepass") for word in words)
+        hashes = np.frombuffer(b"".join([hashlib.blake2s(text, digest_size=4).digest() for text in texts]), "<u4")
+        return np.where(own > 0, own, 1 + len(self.words) + hashes % (1 << 2 * SHARED_BITS)).astype(np.int32)
+
+    def with_shared_rows(self) -> "Vocabulary":
+        """Returns a copy without any trace of its words, and with about as many shared rows."""
+        rows = 1 << min(SHARED_BITS, (max(len(self.words), _FEWEST_SHARED_ROWS) - 1).bit_length())
+        return replace(self, words=[], salt="", shared_rows=rows)
 
     def hashed(self) -> "Vocabulary":
         """Returns a copy whose plain `words` are replaced by their hashes, in the same order."""

@@ -2,7 +2,7 @@
 
 import argparse
 
-from cfie_jax.config.loading import default_workdir, resolve, with_variants
+from cfie_jax.config.loading import default_workdir, refuse_idle_in_file, resolve, with_variants
 from cfie_jax.config.overrides import refuse_idle
 from cfie_jax.support.files import absolute
 from cfie_jax.support.messages import inform, warn
@@ -15,6 +15,7 @@ def run(flags: argparse.Namespace) -> None:
         config = resolve(config, {"coco.generators": "synco,semco"})
         named = with_variants(named, ["coco"])
     refuse_idle(overrides, [config])
+    refuse_idle_in_file(flags.config, [config])
     if flags.model and not config.coco.needs_backbone:
         warn(
             f"--model is not used, since no model checks {', '.join(config.coco.generators)}. The variant coco has one."

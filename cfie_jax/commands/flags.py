@@ -54,6 +54,9 @@ def _add_run_flags(verbs: Verbs) -> None:
         verb.epilog = "Any setting can be overridden: --config.train.epochs=5 --config.model.heads=x,s"
     for verb in (verbs["train"], verbs["compare"], verbs["augment"]):
         verb.add_argument("--workdir", metavar="DIR", help="where to write (default: a folder under runs/)")
+    verbs["train"].add_argument(
+        "--finish", action="store_true", help="train no further: tune and score a stopped run's best epoch"
+    )
     verbs["augment"].add_argument("--model", metavar="DIR", help="the backbone for the check (default: train one)")
 
 
@@ -195,5 +198,5 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
         overrides |= {f"data.{name}": getattr(flags, name) for name in reading if getattr(flags, name)}
     elif overrides:
         raise CfieError(f"{flags.verb} takes no config, so --config.* does not apply.")
-    flags.overrides = overrides | ({"train.profile": "true"} if getattr(flags, "profile", False) else {})
+    flags.overrides = overrides | {f"train.{name}": "true" for name in ("profile", "finish") if getattr(flags, name, 0)}
     return flags

@@ -2,7 +2,7 @@
 
 import argparse
 
-from cfie_jax.config.loading import default_workdir, resolve
+from cfie_jax.config.loading import default_workdir, refuse_idle_in_file, resolve
 from cfie_jax.config.overrides import refuse_idle
 from cfie_jax.support.files import absolute
 from cfie_jax.support.messages import inform
@@ -11,6 +11,7 @@ from cfie_jax.support.messages import inform
 def run(flags: argparse.Namespace) -> None:
     config = resolve(flags.config, flags.overrides)
     refuse_idle(flags.overrides, [config])
+    refuse_idle_in_file(flags.config, [config])
     workdir = flags.workdir or default_workdir(flags.config, flags.overrides)
 
     # JAX takes seconds to import, and a mistake in the config need not wait for it.

@@ -5,23 +5,27 @@ those of the config that it starts from, and those in its own `VARIANTS`; the la
 variants that exclude each other: the first applies unless one of them is named.
 """
 
+import contextlib
+import copy
 import dataclasses
 import os
+import re
 import runpy
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TypeAlias, get_args
+from typing import Any, TypeAlias, get_args
 
 from ml_collections.config_dict import ConfigDict, FieldReference
 
 from cfie_jax.config.fields import parse_flag
+from cfie_jax.config.overrides import lacking, refuse_idle
 from cfie_jax.config.relation_variants import RELATION_SYSTEMS, RELATIONS
 from cfie_jax.config.schema import KEYS, MAY_CHANGE_ON_RESUME, Config, find_setting, flatten, freeze
 from cfie_jax.config.variants import LINKING, SYSTEMS, TAGGING, Variant
 from cfie_jax.support.files import PathLike, absolute, digest, read_versioned
-from cfie_jax.support.messages import CfieError, suggest, warn
+from cfie_jax.support.messages import CfieError, silence, suggest, warn
 from cfie_jax.support.ownership import RUN_FORMAT
 
 ConfigLike: TypeAlias = PathLike | ConfigDict | Config
@@ -35,6 +39,12 @@ class _Loaded:
     variants: Mapping[str, Variant]
     """Those that it defines or inherits, without the standard ones."""
     applied: list[str]
+    idle: list[str] = dataclasses.field(default_factory=list)
+    """The keys that a user's file sets, and that matter neither to its own config nor to any of its own variants."""
+    as_loaded: dict[str, Any] = dataclasses.field(init=False)
+
+    def __post_init__(self) -> None:
+        self.as_loaded = flatten(self.config.to_dict())
 
 
 @dataclasses.dataclass
@@ -105,7 +115,8 @@ def _run_file(path: Path, variants: list[str], running: _RunningFile) -> _Loaded
     config = namespace["get_config"]()
     if not isinstance(config, ConfigDict):
         raise CfieError(f"get_config() in {path} must return a ConfigDict.")
-    base = max(running.bases, key=lambda loaded: loaded.config is config, default=_Loaded(config, {}, []))
+    base = max(running.bases, key=lambda loaded: loaded.config is config, default=_Loaded(_default_config(), {}, []))
+    idle = [] if path in shipped_configs().values() else _idle_keys(path, config, base, defined.values())
     systems = RELATION_SYSTEMS if config.get("task") == "re" else SYSTEMS
     known = {**standard_variants(config.get("task")), **base.variants, **defined}
     # A variant that the base has applied is not applied again, which would undo the file's changes.
@@ -117,7 +128,36 @@ def _run_file(path: Path, variants: list[str], running: _RunningFile) -> _Loaded
         if base_system and name in (*systems, "light") and name not in defined:
             warn(f"{path.name} starts from the system {base_system}, so {name} is added to it and does not replace it.")
         known[name](config)
-    return _Loaded(config, {**base.variants, **defined}, [*base.applied, *to_apply])
+    return _Loaded(config, {**base.variants, **defined}, [*base.applied, *to_apply], idle)
+
+
+def _idle_keys(path: Path, config: ConfigDict, base: _Loaded, variants: Iterable[Variant]) -> list[str]:
+    """A key is the file's own if the file names it and has changed its value. Others come from what it calls."""
+    named, values = set(re.findall(r"\w+", path.read_text("utf-8", "replace"))), flatten(config.to_dict())
+    changed = [key for key in KEYS if key in values and values[key] != base.as_loaded.get(key)]
+    keys = base.idle + [key for key in changed if key.rpartition(".")[2] in named and not key.startswith("compare.")]
+    for variant in [lambda _: None, *variants] if keys else ():
+        with contextlib.suppress(Exception):  # A fault in a variant is reported when that is used.
+            variant(trial := copy.deepcopy(config))
+            settings = freeze(trial.to_dict(), runnable=False)
+            keys = [key for key in keys if lacking(key, settings)]
+    return keys
+
+
+def refuse_idle_in_file(name: ConfigLike, configs: Collection[Config]) -> None:
+    """Raises CfieError if a user's config file sets a key that matters to nothing in it, and to none of the configs."""
+    if isinstance(name, ConfigDict | Config) or _locate(name)[0] in shipped_configs().values():
+        return
+    token = _running.set(caller := _RunningFile([]))
+    try:
+        with silence():
+            load_config(name)
+    finally:
+        _running.reset(token)
+    try:
+        refuse_idle(caller.bases[-1].idle, configs)
+    except CfieError as error:
+        raise CfieError(f"{_locate(name)[0]}: {error} For one system alone, set it in a variant.") from error
 
 
 def standard_variants(task: str) -> Mapping[str, Variant]:
@@ -133,6 +173,7 @@ def _stored_config(path: Path, variants: Sequence[str]) -> ConfigDict:
         raise CfieError(f"{path} is not the config.json of a run.")
     config = _default_config()
     config.update_from_flattened_dict(flatten(dataclasses.asdict(freeze(stored["config"]))))
+    config.train.finish = False  # It was an order for one command.
     return config
 
 

@@ -27,7 +27,11 @@ class ModelConfig:
         1.0, "Multiplies pretrained vectors, to weigh them against BERT's states", TRAINED, WORDS, has.VECTORS
     )
     tune_words_from: NonNegativeInt = setting(
-        2, "Lower-cased words seen this often add a trained vector to the pretrained one. 0: none do", TRAINED, WORDS
+        2,
+        "Words add a trained vector to the pretrained one, from [a table](formats.md#what-a-model-reveals) with a row "
+        "for each word seen this often. 0: none do",
+        TRAINED,
+        WORDS,
     )
     char_size: NonNegativeInt = setting(100, "The character CNN's embedding size. 0 removes the CNN", TRAINED, WORDS)
     char_hidden_size: PositiveInt = setting(400, "The CNN's hidden size", TRAINED, WORDS, positive("model.char_size"))
@@ -44,8 +48,8 @@ class ModelConfig:
     bidirectional: bool = setting(True, "Whether that LSTM reads both ways", has.BILSTM)
     bert: str = setting(
         "google-bert/bert-base-cased",
-        "A BERT, RoBERTa, XLM-RoBERTa, CamemBERT, DistilBERT, ELECTRA or ModernBERT: a hub name, or a folder with "
-        "safetensors weights, config and tokenizer",
+        "A BERT, RoBERTa, XLM-RoBERTa, CamemBERT, DistilBERT, ELECTRA or ModernBERT: a hub name with any `@revision`, "
+        "or a folder with safetensors weights, config and tokenizer",
         BERT,
     )
     bert_frozen: bool = setting(False, "Cache BERT's output for each corpus instead of tuning it", BERT)

@@ -179,6 +179,9 @@ class TrainConfig:
     profile: bool = setting(
         False, "`--profile`: trace one log interval after the first epoch, for TensorBoard", TRAINED, may_change=True
     )
+    finish: bool = setting(
+        False, "`--finish`: train no further, and finish a stopped run with its best epoch", TRAINED, may_change=True
+    )
     min_epoch_steps: NonNegativeInt = setting(
         0, "An epoch repeats a small corpus, up to 10 times, to have this many steps", TRAINED
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 from cfie_jax.config.schema import DataConfig
 from cfie_jax.corpus.downloads import source_folder
 from cfie_jax.support.files import input_path
-from cfie_jax.support.messages import CfieError, some, warn
+from cfie_jax.support.messages import CfieError, silence, some, warn
 
 NAMES = {
     "train": "train|training",
@@ -121,3 +121,11 @@ def _by_name(folder: Path, split: str, domain: str | None = None) -> list[Path]:
 
 def _word(pattern: str) -> str:
     return rf"(?<![a-z])({pattern})(?![a-z])"
+
+
+def own_files(data: DataConfig) -> list[Path]:
+    """Returns the files, and folders of documents, that a corpus is read from, apart from a public source's."""
+    named = [input_path(each) for each in (data.train, data.dev, data.test, data.augment) if each]
+    with silence():
+        found = [path for given in find_files(data).values() for path, _ in given] if data.dir else []
+    return list(dict.fromkeys([*found, *named]))

@@ -9,6 +9,7 @@ from itertools import combinations
 
 from cfie_jax.corpus.overlap import text_key
 from cfie_jax.corpus.records import Record, Span, finds_links, finds_spans, labels_in, layer_name, layers_of
+from cfie_jax.corpus.recurring import sentence_keys
 from cfie_jax.support.messages import some
 
 RARE = 5
@@ -69,10 +70,20 @@ def survey(splits: Mapping[str, Sequence[Record]], task: str) -> Survey:
         found |= _label_findings(labels[-1])
     for name, records in splits.items():
         found |= {f"{what} in {name}": ids for what, ids in _faults(records, task).items()}
+    sentences = {name: [(each, sentence_keys(each)) for each in records] for name, records in splits.items()}
+    for name, keyed in sentences.items():
+        holders = Counter(key for keys in {_words(each): set(keys) for each, keys in keyed}.values() for key in keys)
+        found[f"Leakage, if split: records of {name} with a sentence that another text there has too"] = [
+            each.id for each, keys in keyed if len(splits) == 1 and any(holders[key] > 1 for key in keys)
+        ]
     for (one, ours), (other, theirs) in combinations(splits.items(), 2):
         texts, documents = set(map(_words, ours)), {record.doc_id for record in ours} - {None}
         found[f"Leakage: records of {other} whose text is in {one}"] = [
             each.id for each in theirs if _words(each) in texts
+        ]
+        known = {key for _, keys in sentences[one] for key in keys}
+        found[f"Leakage: records of {other} with a sentence of another text in {one}"] = [
+            each.id for each, keys in sentences[other] if _words(each) not in texts and not known.isdisjoint(keys)
         ]
         found[f"Leakage: documents in both {one} and {other}"] = sorted(
             {each.doc_id for each in theirs if each.doc_id in documents and each.doc_id}

@@ -14,10 +14,13 @@ _SETTINGS = {"MALLOC_ARENA_MAX": (-8, 1), "MALLOC_MMAP_MAX_": (-4, 0), "MALLOC_T
 """The parameter and value for `mallopt`, by the environment variable that has the same effect."""
 
 
+def may_have_accelerator() -> bool:
+    plugins = any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu"))
+    return plugins and os.environ.get("JAX_PLATFORMS") != "cpu"
+
+
 def keep_freed_memory() -> None:
     """Tunes glibc's malloc, except on accelerator hosts or if the user has. Call it before JAX starts its threads."""
-    plugins = any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu"))
-    on_cpu = os.environ.get("JAX_PLATFORMS") == "cpu" or not plugins
-    if on_cpu and platform.libc_ver()[0] == "glibc" and _SETTINGS.keys().isdisjoint(os.environ):
+    if not may_have_accelerator() and platform.libc_ver()[0] == "glibc" and _SETTINGS.keys().isdisjoint(os.environ):
         for parameter, value in _SETTINGS.values():
             ctypes.CDLL(None).mallopt(parameter, value)

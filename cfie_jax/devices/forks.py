@@ -14,8 +14,6 @@ import threading
 import weakref
 from typing import IO, Any, cast
 
-from jax._src.xla_bridge import backends_are_initialized  # JAX has no public way to ask without starting them.
-
 from cfie_jax.devices.allocator import keep_freed_memory
 from cfie_jax.support.messages import CfieError, logger
 
@@ -24,12 +22,19 @@ _started_in: list[int] = []
 
 
 def _note_fork() -> None:
-    if not _started_in and backends_are_initialized():
+    """JAX has no public way to say whether it has started. Without its private one, it is taken to have."""
+    has_started = getattr(sys.modules.get("jax._src.xla_bridge"), "backends_are_initialized", lambda: True)
+    if not _started_in and "jax" in sys.modules and has_started():
         _started_in.append(os.getpid())
 
 
+def share_gpu() -> None:
+    """Makes JAX take a GPU's memory as it needs it. By default the first of several processes claims three quarters."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_note_fork)
+    os.register_at_fork(before=_note_fork, after_in_child=share_gpu)
 
 
 def jax_is_unusable() -> bool:

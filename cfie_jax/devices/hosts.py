@@ -16,7 +16,6 @@ from typing import TypeVar
 import jax
 import numpy as np
 from etils import epath
-from jax._src.distributed import global_state  # JAX has no public name for the process_id that it was given.
 from jax.experimental import multihost_utils
 
 from cfie_jax.support.environment import heartbeat_seconds, local_gpus
@@ -26,6 +25,8 @@ T = TypeVar("T")
 
 VISIBLE_SECONDS = 5
 """How long a new file may take to become visible on another host."""
+_joined_as: list[int] = []
+"""The number that `join` was given."""
 
 
 class SharedError(CfieError):
@@ -48,6 +49,7 @@ def join(coordinator: str | None, processes: int, own_number: int) -> None:
         coordinator_bind_address=coordinator if on_loopback else None,
         heartbeat_timeout_seconds=heartbeat_seconds(),
     )
+    _joined_as[:] = [own_number]
     counts = list(Counter(device.process_index for device in jax.devices()).values())
     if len(counts) != processes:
         raise SharedError(f"{processes} processes were started, but the devices belong to {len(counts)} host(s).")
@@ -74,8 +76,8 @@ def index() -> int:
 
 
 def number() -> int:
-    """Returns this host's `--process_id`."""
-    return global_state.process_id if count() > 1 else 0
+    """Returns this host's `--process_id`, or its `index` if the user's own code has joined the hosts."""
+    return _joined_as[0] if _joined_as else index()
 
 
 def is_leader() -> bool:

@@ -1,12 +1,10 @@
 """The device mesh: the batch is sharded over one axis, `data`, and the weights are replicated."""
 
 from collections.abc import Sequence
-from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import jax
 import numpy as np
-from jax._src import compiler
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from cfie_jax.devices import hosts
@@ -62,25 +60,10 @@ def zeros(shape: tuple[int, ...], dtype: Any, mesh: Mesh) -> jax.Array:
 
 
 def enable_compile_cache() -> None:
-    """Turns on JAX's persistent compilation cache in `CFIE_CACHE`, unless the user has set a folder for it."""
-    if jax.config.values["jax_compilation_cache_dir"] is not None:
-        return
-    folder, min_seconds = cache_folder() / "xla", 0.2
-    if hosts.count() > 1:
-        # Hosts may compile JAX's own small programs in step, so all must cache the same ones.
-        folder, min_seconds = folder / f"host{hosts.number()}", 0.0
-        jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
-        _let_this_host_write()
-    jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", min_seconds)
+    """Turns on JAX's persistent compilation cache in `CFIE_CACHE`, unless the user has set a folder for it.
 
-
-def _let_this_host_write() -> None:
-    """Lets this host write the compilation cache. JAX writes it from process 0 alone, and has no setting for that.
-
-    A shared folder would not serve the others, since a program's key can depend on the host. So the one function that
-    writes is replaced by a copy that takes this process for process 0. The rest of JAX sees the true number.
+    Several hosts go without. JAX writes it from the first alone, which would then wait for the others to compile.
     """
-    write = compiler._cache_write
-    names = write.__globals__ | {"distributed": SimpleNamespace(global_state=SimpleNamespace(process_id=0))}
-    compiler._cache_write = FunctionType(write.__code__, names, argdefs=write.__defaults__)
+    if jax.config.values["jax_compilation_cache_dir"] is None and hosts.count() == 1:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "xla"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)

@@ -27,6 +27,8 @@ _LABEL_SPREAD = 0.3
 """The standard deviations of the weights' Gaussian prior, which decides the fit where predictions are few."""
 _DEV_SPREADS = (0.1, 0.2)
 """The same for the slope and the level that dev adjusts."""
+_MARGIN_SPREADS = (0.5, 2.0)
+"""And for those of `chances_by_margin`."""
 _CLIP = 1e-4
 
 Sample = tuple[Candidates, Spans]
@@ -120,14 +122,29 @@ def _features_by_kind(
         yield kind, rows, np.stack(shared, axis=1), label if label[0] >= 0 else None
 
 
-def _logistic_fit(features: Any, right: np.ndarray, prior: np.ndarray, spreads: np.ndarray, rising: int) -> np.ndarray:
-    """Returns the most probable weights. The first `rising` are at least 0, so a score rises with the confidence."""
+def chances_by_margin(margins: np.ndarray, counts: np.ndarray, right: np.ndarray, most: float) -> np.ndarray:
+    """Returns the chance of being right for each group of predictions, by how far their logits exceed that of O.
+
+    A group weighs as at most `most` predictions. Where they are few, the chance stays near the margin's sigmoid.
+    """
+    weights, features = np.minimum(1, most / np.maximum(counts, 1)), np.stack([margins, np.ones(len(margins))], axis=1)
+    prior, spreads = np.array([1.0, 0.0]), np.array(_MARGIN_SPREADS)
+    return _sigmoid(features @ _logistic_fit(features, weights * right, prior, spreads, 1, weights * counts))
+
+
+def _logistic_fit(
+    features: Any, right: np.ndarray, prior: np.ndarray, spreads: np.ndarray, rising: int, counts: Any = 1.0
+) -> np.ndarray:
+    """Returns the most probable weights. The first `rising` are at least 0, so a score rises with the confidence.
+
+    A row of features stands for `counts` predictions, of which `right` are.
+    """
     from scipy.optimize import minimize
 
     def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits, moved = features @ weights, (weights - prior) / spreads
-        loss = np.logaddexp(0, logits).sum() - logits[right].sum() + np.square(moved).sum() / 2
-        return loss, features.T @ (_sigmoid(logits) - right) + moved / spreads
+        loss = (counts * np.logaddexp(0, logits) - right * logits).sum() + np.square(moved).sum() / 2
+        return loss, features.T @ (counts * _sigmoid(logits) - right) + moved / spreads
 
     bounds = [(0, None)] * rising + [(None, None)] * (len(prior) - rising)
     return minimize(loss_and_gradient, prior, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12).x

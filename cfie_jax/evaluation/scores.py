@@ -184,10 +184,10 @@ class Scorer:
         )
         return _metrics(macro, percent(2 * right.sum(1), (proposed + gold).sum(1))) | {"few.macro_f1": few}
 
-    def improved_sentences(self, predicted: Spans, other: Spans) -> int:
-        """Returns the number of sentences in which `predicted` has more right spans than `other`, or fewer errors."""
-        (right, proposed, _), (other_right, other_proposed, _) = map(self._sentence_counts, (predicted, other))
-        return int(((right > other_right) | (proposed - 2 * right < other_proposed - 2 * other_right)).sum())
+    def mended(self, predicted: Spans, other: Spans) -> int:
+        """Returns how many mistakes of `other` are not made in `predicted`: misses, or false alarms if more."""
+        found, dropped = ~is_among(predicted, other), ~is_among(other, predicted)
+        return int(max(is_among(predicted[found], self.gold).sum(), (~is_among(other[dropped], self.gold)).sum()))
 
     def label_intervals(self, predicted: Spans, draws: int) -> dict[str, tuple[float, float]]:
         """Returns a 95% bootstrap interval for each gold label's F1, over the draws that have the label."""

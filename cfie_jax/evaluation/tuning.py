@@ -6,6 +6,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import attrgetter, itemgetter
 from statistics import NormalDist
 
 import numpy as np
@@ -13,12 +14,13 @@ import numpy as np
 from cfie_jax.config.rules import rule_names
 from cfie_jax.config.schema import Config, RulesConfig
 from cfie_jax.effects import RULES, Rule
+from cfie_jax.evaluation.calibration import chances_by_margin
 from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.scores import Scorer
 
 DRAWS = 400
-FEWEST_IMPROVED = 8
-"""A candidate must do better on this many sentences. On fewer, the bootstrap cannot tell its gain from luck."""
+FEWEST_MENDED = 8
+"""A candidate must mend this many mentions. With fewer, the bootstrap cannot tell its gain from luck."""
 
 
 def candidates(name: str, config: RulesConfig) -> list[Rule]:
@@ -59,6 +61,24 @@ def families(rules: Iterable[Rule]) -> dict[Rule, list[Rule]]:
     return groups
 
 
+def at_implied_offset(grid: Sequence[Rule], parameter: str, counts: Callable[[Rule], np.ndarray], gold: int) -> Rule:
+    """Returns the grid's first rule with the value of `offset` or `link_offset` whose expected F1 is highest.
+
+    `counts` gives a rule's right and predicted mentions. Each lower offset adds predictions, and a smooth curve through
+    all those steps says how many are right. Unlike the measured F1, that does not follow a few lucky mentions.
+    """
+    default, offset_of = grid[0], attrgetter(parameter)
+    family = [each for each in grid if dataclasses.replace(each, **{parameter: offset_of(default)}) == default]
+    if len(family) == 1 or not gold:
+        return default
+    falling = sorted(family, key=offset_of, reverse=True)
+    offsets, (right, predicted) = np.array(list(map(offset_of, falling))), np.transpose(list(map(counts, falling)))
+    added = np.maximum(np.diff(predicted), 0)
+    chances = chances_by_margin((offsets[1:] + offsets[:-1]) / 2, added, np.clip(np.diff(right), 0, added), gold / 4)
+    expected = dict(zip(falling, np.cumsum([right[0], *(added * chances)]) / (predicted + gold), strict=True))
+    return max(family, key=expected.__getitem__)
+
+
 class Evidence:
     """What some candidate rules predicted on held-out records, and two ways of choosing among them.
 
@@ -90,7 +110,7 @@ class Evidence:
         return chosen
 
     def _lower_bound(self, rule: Rule, default: Rule, confidence: float) -> float:
-        if self._scorer.improved_sentences(self._spans(rule), self._spans(default)) < FEWEST_IMPROVED:
+        if self._scorer.mended(self._spans(rule), self._spans(default)) < FEWEST_MENDED:
             return -math.inf
         error = float(np.std(self._drawn(rule) - self._drawn(default)))
         return self._values[rule] - self._values[default] - NormalDist().inv_cdf(confidence) * error
@@ -103,16 +123,20 @@ def choose(
     config: RulesConfig,
     usual: str = "x_only",
     covers_every_label: bool = False,
+    default_of: Callable[[Sequence[Rule]], Rule] = itemgetter(0),
 ) -> tuple[dict[str, Rule], str]:
     """Returns each rule with its tuned values, and the name of the rule for `auto`. `values` are the rules' scores.
 
-    The default values are a rule's first ones, and the default rule is `usual`, or else the first.
+    `default_of` picks the default from a rule's grid. The default rule is `usual`, or else the first.
     """
     evidence = Evidence(values, functools.lru_cache(4)(spans), scorer, config)
     best_of = evidence.surest if covers_every_label else evidence.best_if_significant
     grids: dict[str, list[Rule]] = defaultdict(list)
     for rule in values:
         grids[rule.name].append(rule)
-    tuned = {name: best_of(grid, grid[0]) for name, grid in grids.items()}
+    tuned = {name: best_of(grid, default_of(grid)) for name, grid in grids.items()}
     rules = list(tuned.values())
-    return tuned, best_of(rules, tuned.get(usual, rules[0])).name
+    default, movable = tuned.get(usual, rules[0]), tuned.get("offset_only")
+    if default.name == "plain" and movable and (movable.offset or movable.link_offset):  # It is plain with an offset.
+        default = movable
+    return tuned, best_of(rules, default).name

@@ -13,16 +13,19 @@ import jax
 import numpy as np
 from etils import epath
 
-from cfie_jax.config.loading import resolve, with_variants
+from cfie_jax.config.loading import refuse_idle_in_file, resolve, with_variants
 from cfie_jax.config.overrides import lacking, refuse_idle
 from cfie_jax.config.schema import CompareConfig, Config
+from cfie_jax.corpus.seen_texts import TEST
 from cfie_jax.corpus.splits import load_splits, sample
 from cfie_jax.devices import timings
 from cfie_jax.devices.workers import run_in_workers
 from cfie_jax.evaluation.scores import figure_in
 from cfie_jax.experiment import pipeline
+from cfie_jax.experiment.held_out import scored_parts
 from cfie_jax.experiment.identity import data_hashes, training_config
-from cfie_jax.experiment.preparation import Corpus
+from cfie_jax.experiment.learnt_from import with_run
+from cfie_jax.experiment.preparation import Corpus, as_private_as_data
 from cfie_jax.experiment.run_folder import RunFolder
 from cfie_jax.experiment.starting import prepare_run, vocabulary_for
 from cfie_jax.reporting.comparison import COMPARED, OWN_SCORES, POOLED, TITLES, domain_figures
@@ -94,6 +97,7 @@ def compare(
     systems = [parse_system(text, config, overrides) for text in base.compare.systems]
     for key in (key for key in overrides if not key.startswith("compare.")):
         refuse_idle([key], [system.config for system in systems if key not in system.replaced])
+    refuse_idle_in_file(config, [system.config for system in systems])
     if any(system.config.data.folds and system.config.data.fold is None for system in systems):
         raise CfieError("compare takes one fold at a time. Choose it with --config.data.fold=0.")
     folders = [system.folder(workdir, 0) for system in systems]
@@ -118,7 +122,9 @@ def compare(
     scored_on, draws = [], []
     for system in systems:
         splits = load_splits(system.config)
-        corpus, runs = prepare_run(splits, system.config), system.runs(workdir, seeds)
+        runs = system.runs(workdir, seeds)
+        with as_private_as_data(system.config, workdir):
+            corpus = prepare_run(splits, runs[0][1].as_begun(system.config), runs[0][1].began_earlier())
         hashes = data_hashes(splits) | corpus.hashes()
         for settings, folder in runs:
             folder.check(settings, hashes)
@@ -217,10 +223,11 @@ def _row(system: System, runs: Sequence[Mapping[str, Any]], split: str) -> dict[
 def _resampled(system: System, corpus: Corpus, runs: Sequence[Run]) -> dict[str, np.ndarray]:
     """Returns each figure on each bootstrap draw of the test sentences, as the mean over the seeds."""
     task = task_of(system.config, vocabulary_for(corpus, system.config))
-    gold = sample(corpus.splits["test"], system.config.score.sample)
+    scored = partial(scored_parts, seen=with_run(corpus.seen, corpus.splits, None), config=system.config)
+    gold = scored(sample(corpus.splits["test"], system.config.score.sample), itertools.repeat(TEST))
     scorer, by_seed = task.scorer(gold), []
     for config, folder in runs:
-        predicted = task.predictions_in(folder.read_predictions("test", config), gold)
+        predicted = task.predictions_in(scored(folder.read_predictions("test", config), itertools.repeat(TEST)), gold)
         by_seed.append(scorer.resampled(predicted, DRAWS) | scorer.resampled_domains(predicted, DRAWS))
     return {name: np.mean([each[name] for each in by_seed], axis=0) for name in by_seed[0]}
 

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import jax
@@ -15,6 +15,7 @@ import numpy as np
 from cfie_jax.batching.label_names import label_features
 from cfie_jax.batching.schedule import Schedule, training_widths
 from cfie_jax.config.schema import Config
+from cfie_jax.devices.hosts import SharedError
 from cfie_jax.devices.programs import platform_of
 from cfie_jax.effects import RULES, Rule
 from cfie_jax.evaluation.tuning import every_candidate
@@ -52,6 +53,17 @@ def untrained_model(corpus: Corpus, config: Config, folds: Folds | None = None) 
         inform(conclusion)
     widths = training_widths(task.training_sizes(records), config.train, folds.members if folds else 1)
     return Model(config, task.vocabulary, corpus.vectors, corpus.encoder, widths, parsers_of(records))
+
+
+def members_can_finish(folders: Iterable[RunFolder], folds: Folds) -> bool:
+    """Returns whether every member of these stopped runs has a best epoch."""
+    return all(_has_best(folder.of_member(member)) for folder in folders for member in range(folds.members))
+
+
+def _has_best(folder: RunFolder) -> bool:
+    folder.set_damage_aside()
+    with contextlib.closing(Checkpoint(folder.path / "checkpoints" / "best")) as best:
+        return best.step is not None
 
 
 class _Job(NamedTuple):
@@ -107,7 +119,10 @@ def fit_models(
     jobs = {run: [_Job(run, each, folder.of_member(each)) for each in members] for run, folder in runs.items()}
     every_job = list(itertools.chain(*jobs.values()))
     for job in every_job:
-        job.folder.set_damage_aside()
+        if not config.train.finish:
+            job.folder.set_damage_aside()
+        elif not _has_best(job.folder):
+            raise SharedError(f"{job.folder} has not finished an epoch. Run the command without --finish.")
     trained: dict[_Job, tuple[Weights, int]] = {}
     for group in _at_the_same_step(every_job, max(len(runs), predictor.forms.seeds_together)):
         try:

@@ -1,10 +1,14 @@
 """The splits that a run predicts: dev, test, and with cross-fitting the training records out of fold."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 from cfie_jax.batching.encoding import Sentences
+from cfie_jax.config.schema import Config
+from cfie_jax.corpus.overlap import Overlap
 from cfie_jax.corpus.records import Record
+from cfie_jax.corpus.seen_texts import DEV, TEST, SeenTexts, sentences_lost
 from cfie_jax.corpus.splits import sample
 from cfie_jax.evaluation.metrics import warn_of_unseen_labels
 from cfie_jax.evaluation.scores import Scorer
@@ -12,6 +16,7 @@ from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.label_notes import labels_in_use
 from cfie_jax.experiment.preparation import Corpus
 from cfie_jax.inference.predictor import Predictor
+from cfie_jax.support.messages import CfieError, inform
 
 OUT_OF_FOLD = "out_of_fold"
 
@@ -23,22 +28,61 @@ class HeldOut:
     records: Sequence[Record]
     sentences: Sentences
     scorer: Scorer
+    whole: tuple[Sequence[Record], Sentences] | None = None
+    """The split as it was given, if `records` lack some sentences because the model has seen them."""
 
 
-def held_out(predictor: Predictor, corpus: Corpus, folds: Folds | None) -> dict[str, HeldOut]:
+def scored_parts(records: Sequence[Record], roles: Iterable[int], seen: SeenTexts, config: Config) -> Sequence[Record]:
+    """Returns what is scored of held-out records. A benchmark is scored as published."""
+    return records if config.data.is_benchmark else seen.unseen(records, roles)
+
+
+def held_out(predictor: Predictor, corpus: Corpus, folds: Folds | None, seen: SeenTexts) -> dict[str, HeldOut]:
     """Returns `dev` first, and any of: `sample`, the part of dev that is tuned on; `test`; OUT_OF_FOLD."""
     config, task, splits = predictor.model.config, predictor.model.task, corpus.splits
-    records = {"dev": splits["dev"]}
+    given: dict[str, Sequence[Record]] = {"dev": splits["dev"]}
     if config.score.sample:
-        records["sample"] = sample(splits["dev"], config.score.sample)
+        given["sample"] = sample(splits["dev"], config.score.sample)
     if config.score.test and "test" in splits:
-        records["test"] = sample(splits["test"], config.score.sample)
+        given["test"] = sample(splits["test"], config.score.sample)
     if config.score.test and "unlabelled" in splits:
         task.check_limits(splits["unlabelled"])  # Now, and not after the training.
-    encoded = {name: HeldOut(split, predictor.encode(split), task.scorer(split)) for name, split in records.items()}
-    for name, split in encoded.items():
-        warn_of_unseen_labels(split.scorer, config, name.replace("sample", "dev's sample"))
-    if folds and not config.score.sample and labels_in_use(folds.records, config, task.vocabulary.negative):
-        sentences = replace(predictor.encode(folds.records), folds=folds.numbers[task.owners(folds.records)])
-        encoded[OUT_OF_FOLD] = HeldOut(folds.records, sentences, task.scorer(folds.records))
+    if folds and not config.score.sample:
+        given[OUT_OF_FOLD] = folds.records
+
+    def encode(name: str, records: Sequence[Record]) -> Sentences:
+        sentences = predictor.encode(records)
+        return (
+            replace(sentences, folds=folds.numbers[task.owners(records)])
+            if folds and name == OUT_OF_FOLD
+            else sentences
+        )
+
+    encoded = {}
+    for name, whole in given.items():
+        roles = folds.numbers.tolist() if folds and name == OUT_OF_FOLD else repeat(TEST if name == "test" else DEV)
+        records = scored_parts(whole, roles, seen, config)
+        lost, has_labels = (
+            sentences_lost(whole, records),
+            labels_in_use(records, config, task.vocabulary.negative, True),
+        )
+        if name == OUT_OF_FOLD and not has_labels:
+            continue
+        if lost and not has_labels:
+            raise CfieError(
+                f"The {name} split has nothing to score, once the sentences that another split has too are left out. "
+                "Give it texts of its own."
+            )
+        if lost:
+            inform(f"{lost:,} sentence(s) of {name} recur in texts that were trained or tested on, and are not scored.")
+        complete = (whole, encode(name, whole)) if lost else None
+        encoded[name] = HeldOut(records, encode(name, records), task.scorer(records), complete)
+        if name != OUT_OF_FOLD:
+            warn_of_unseen_labels(encoded[name].scorer, config, name.replace("sample", "dev's sample"))
     return encoded
+
+
+def with_lost_sentences(overlap: Overlap, splits: Mapping[str, HeldOut]) -> Overlap:
+    """Returns the entry `overlap` of metrics.json."""
+    lost = {name: sentences_lost(split.whole[0], split.records) for name, split in splits.items() if split.whole}
+    return overlap | ({"sentences": lost} if lost else {})

@@ -9,16 +9,21 @@ from cfie_jax.config.overrides import lacking
 from cfie_jax.config.schema import MAY_CHANGE_ON_RESUME, Config, MaskConfig, RulesConfig, flatten, freeze
 from cfie_jax.corpus.records import json_lines
 from cfie_jax.corpus.splits import Splits
+from cfie_jax.support.files import digest
 
 GENERATED = "generated"
 """The name of the generated records' hash, which a run has only once its training has begun."""
 START, CARRIED = "start", "carried"
 """The names of the hashes of the start model's weights, and of the splits as its own data changed them."""
+COMMIT, TOKENIZER, PIPELINE = "encoder's commit", "tokenizer", "pipeline"
+"""The names of the encoder's commit on the hub, and of the hashes of its `splitting` and of a spaCy folder's files."""
+_IF_BOTH_HAVE = (GENERATED, TOKENIZER, PIPELINE)
 DATA_FILES = ("dir", "train", "dev", "test", "augment", "descriptions")
 _COVERED_BY_HASHES = ("source", *DATA_FILES, "empty_texts", "benchmark", "encoding")
 _MAY_CHANGE = {*MAY_CHANGE_ON_RESUME, "hardware", "train.start_from", *(f"data.{name}" for name in _COVERED_BY_HASHES)}
 _PRECISION = "model.bert_precision"
 _DIFFERS = {START: "train.start_from gives another model", CARRIED: "the records replayed or held out differ"}
+_DIFFERS |= {TOKENIZER: "transformers splits words otherwise", PIPELINE: "the files of data.spacy_model have changed"}
 
 
 def data_hashes(splits: Splits) -> dict[str, str]:
@@ -36,6 +41,12 @@ def identity(config: Config) -> dict[str, Any]:
     """Returns the settings that decide a run's result. Defaults are left out, so that new keys do not change it."""
     defaults = _fixed_settings(Config())
     return {key: value for key, value in _fixed_settings(config).items() if value != defaults[key]}
+
+
+def training_name(config: Config, hashes: Mapping[str, str]) -> str:
+    """Returns the name of the folder in which a comparison's systems share a trained model."""
+    deciding = {name: each for name, each in hashes.items() if name not in (COMMIT, TOKENIZER, PIPELINE)}
+    return digest(identity(training_config(config)) | deciding)[:12]
 
 
 def training_config(config: Config) -> Config:
@@ -64,8 +75,8 @@ def differences(stored: Mapping[str, Any], config: Config, hashes: Mapping[str, 
         del ours["mask.scope"]  # The config ner had `parent` then. No weight depends on it.
     keys = [key for key in ours if theirs[key] != ours[key] and not lacking(key, config)]
     names = sorted(hashes.keys() | stored["data"].keys()) if "vectors" in hashes else list(hashes)
-    names = [name for name in names if name != GENERATED or name in hashes.keys() & stored["data"].keys()]
-    names = [name for name in names if hashes.get(name) != stored["data"].get(name)]
+    names = [name for name in names if name not in _IF_BOTH_HAVE or name in hashes.keys() & stored["data"].keys()]
+    names = [name for name in names if hashes.get(name) != stored["data"].get(name) and name != COMMIT]
     return {key: f"{key} is {theirs[key]} there and {ours[key]} here" for key in keys} | {
         name: _DIFFERS.get(name, f"the {name} data differs") for name in names
     }

@@ -7,28 +7,30 @@ an export of the model finds them on this machine.
 import contextlib
 import dataclasses
 import json
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from cfie_jax.batching.pairing import originals
 from cfie_jax.config.schema import Config, freeze
+from cfie_jax.corpus.layouts import own_files
 from cfie_jax.corpus.readers import read_stored
-from cfie_jax.corpus.records import COLUMNS, Record, write_records
+from cfie_jax.corpus.records import COLUMNS, GRAPH, NESTED_EVENTS, Record, write_records
+from cfie_jax.corpus.seen_texts import FILE, FORMAT, SeenTexts, cached_file, read_seen, seen_file
 from cfie_jax.corpus.splits import Splits
 from cfie_jax.devices import hosts
 from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.held_out import OUT_OF_FOLD
+from cfie_jax.experiment.label_notes import MODEL_LABELLED, UNANNOTATED
 from cfie_jax.experiment.preparation import Corpus
 from cfie_jax.experiment.run_folder import CONFIG, RunFolder
-from cfie_jax.experiment.seen_texts import SeenTexts
-from cfie_jax.support.environment import cache_folder
 from cfie_jax.support.files import PathLike, absolute, digest, read_versioned, write_json, write_to_cache
 from cfie_jax.support.messages import CfieError, silence
 from cfie_jax.support.ownership import LEARNT_FROM, RUN_FORMAT, is_run
 from cfie_jax.syntax.annotate import annotate
 
-FORMAT = 1
-TEXTS = f"{LEARNT_FROM}/texts.json"
+READ_FROM = "read_from"
+"""The key, among a kept Record's `extra`, of the files and folders that its run read."""
+_KEPT_KEYS = (READ_FROM, UNANNOTATED, NESTED_EVENTS, GRAPH, "domain")
 _SPLITS = ("train", "dev", "test")
 
 
@@ -40,40 +42,68 @@ class Past(NamedTuple):
     """Its labelled records, where they can be had."""
 
 
-def keep_data(folder: RunFolder, corpus: Corpus, folds: Folds | None, config: Config) -> None:
-    """Writes a run's records and their hashes. Trees that spaCy gave are left out, as are generated records."""
+def keep_data(folder: RunFolder, corpus: Corpus, seen: SeenTexts, config: Config) -> None:
+    """Writes a run's records and their hashes, without generated records, spaCy's trees and the user's other keys."""
 
     def write() -> None:
-        dropped = dict.fromkeys((*COLUMNS, "parser") if config.data.trees == "spacy" else ())
+        dropped: dict[str, Any] = dict.fromkeys((*COLUMNS, "parser") if config.data.trees == "spacy" else ())
+        origin = {READ_FROM: _files_of(config)}
         for name in (name for name in _SPLITS if name in corpus.splits):
-            records = (dataclasses.replace(each, **dropped) for each in originals(corpus.splits[name]))  # type: ignore[arg-type]
+            records = (_bare(each, origin, dropped) for each in originals(corpus.splits[name]))
             write_records(folder.path / LEARNT_FROM / f"{name}.jsonl.gz", records)
-        seen = _with_run(corpus.seen, corpus.splits, folds)
         content = dataclasses.asdict(seen) | {"format": FORMAT, "roles": dict(sorted(seen.roles.items()))}
-        write_json(folder.path / TEXTS, content, indent=None)
+        write_json(folder.path / FILE, content, indent=None)
 
     hosts.from_leader(write)
+
+
+def _bare(record: Record, origin: dict[str, Any], dropped: dict[str, Any]) -> Record:
+    def plain(items: Sequence[Any]) -> list[Any]:
+        return [
+            dataclasses.replace(each, extra={MODEL_LABELLED: True} if MODEL_LABELLED in each.extra else {})
+            if each.extra
+            else each
+            for each in items
+        ]
+
+    extra = origin | {key: record.extra[key] for key in _KEPT_KEYS if key in record.extra}
+    return dataclasses.replace(
+        record, spans=plain(record.spans), relations=plain(record.relations), extra=extra, **dropped
+    )
+
+
+def _files_of(config: Config) -> list[str]:
+    """Returns the user's own files that a run reads. Those of a public corpus do not change."""
+    return [str(absolute(path)) for path in own_files(config.data)]
 
 
 def note_in_cache(folder: RunFolder) -> None:
     """Notes a finished run's hashes under its model's."""
     if hosts.is_leader():
         weights = json.loads((folder.path / "model" / "model.json").read_bytes())["weights_sha256"]
-        write_to_cache(_note(weights), lambda stream: stream.write((folder.path / TEXTS).read_bytes()))
+        write_to_cache(cached_file(weights), lambda stream: stream.write((folder.path / FILE).read_bytes()))
 
 
 def read_past(path: PathLike, weights_sha256: str, config: Config) -> Past:
     """Returns what is known of the data of the model at `path`, whose weights have this hash."""
     root = absolute(path)
     run = RunFolder(root.parent if root.name == "model" and (root / "model.json").exists() else root)
-    if (run.path / TEXTS).exists():
+    if found := seen_file(run.path, weights_sha256):
         files = {name: run.path / LEARNT_FROM / f"{name}.jsonl.gz" for name in _SPLITS}
-        splits = {name: _labelled(read_stored(file, config.task)) for name, file in files.items() if file.exists()}
-        return Past(_read_texts(run.path / TEXTS), splits)
-    if _note(weights_sha256).exists():
-        return Past(_read_texts(_note(weights_sha256)), {})
+        kept = {name: read_stored(file, config.task) for name, file in files.items() if file.exists()}
+        origin = {READ_FROM: _files_of_run(run)}  # For a run that did not note it on each record.
+        return Past(read_seen(found), {name: _as_replayed(records, origin) for name, records in kept.items()})
     unknown = SeenTexts(weights_sha256[:32], complete=False)
     return _of_earlier_release(run, unknown) if is_run(run.path) else Past(unknown, {})
+
+
+def _files_of_run(run: RunFolder) -> list[str]:
+    """A relative path in its settings is taken to mean the same today only if the run is in the current folder."""
+    with silence(), contextlib.suppress(CfieError, OSError, KeyError):
+        config = freeze(read_versioned(run.path / CONFIG, RUN_FORMAT)["config"])
+        if run.path.is_relative_to(absolute(".")) or all(path.is_absolute() for path in own_files(config.data)):
+            return _files_of(config)
+    return []
 
 
 def _of_earlier_release(run: RunFolder, unknown: SeenTexts) -> Past:
@@ -88,7 +118,7 @@ def _of_earlier_release(run: RunFolder, unknown: SeenTexts) -> Past:
             if (run.path / "members").exists():
                 splits["train"] = annotate(splits["train"], run.as_begun(config), "train", frozenset())
                 folds = Folds.of(splits["train"], config)
-            return Past(_with_run(None, splits, folds), {name: list(originals(each)) for name, each in splits.items()})
+            return Past(with_run(None, splits, folds), {name: list(originals(each)) for name, each in splits.items()})
     predicted = {
         name: run.read_predictions(file, config)
         for name, file in (("train", OUT_OF_FOLD), ("test", "test"))
@@ -97,22 +127,20 @@ def _of_earlier_release(run: RunFolder, unknown: SeenTexts) -> Past:
     return Past(dataclasses.replace(unknown, complete="train" in predicted).with_run(predicted), {})
 
 
-def _with_run(earlier: SeenTexts | None, splits: Splits, folds: Folds | None) -> SeenTexts:
+def with_run(earlier: SeenTexts | None, splits: Splits, folds: Folds | None) -> SeenTexts:
+    """Returns the roles of a run's texts, and of those of the `earlier` runs that it started from."""
     seen = earlier or SeenTexts(digest([record.text for record in splits["train"]])[:32])
     return seen.with_run(splits, folds.left_out.argmax(0).tolist() if folds else (), folds.members if folds else 1)
 
 
-def _read_texts(path: PathLike) -> SeenTexts:
-    stored = read_versioned(path, FORMAT)
-    try:
-        return SeenTexts(str(stored["salt"]), dict(stored["roles"]), bool(stored["complete"]))
-    except (KeyError, TypeError, ValueError) as error:
-        raise CfieError(f"{path} is damaged ({type(error).__name__}: {error}). Put back a whole copy.") from error
+def _as_replayed(records: list[Record], origin: dict[str, Any]) -> list[Record]:
+    return [dataclasses.replace(record, labelled=True, extra=origin | record.extra) for record in records]
 
 
-def _labelled(records: list[Record]) -> list[Record]:
-    return [dataclasses.replace(record, labelled=True) for record in records]
+def without_origins(splits: Splits) -> Splits:
+    """Returns the records as they are hashed, so that a run may resume after its start run's files have moved."""
 
+    def without(record: Record) -> Record:
+        return dataclasses.replace(record, extra={key: each for key, each in record.extra.items() if key != READ_FROM})
 
-def _note(weights_sha256: str) -> Path:
-    return cache_folder() / LEARNT_FROM / f"{weights_sha256[:32]}.json"
+    return {name: [without(each) if READ_FROM in each.extra else each for each in own] for name, own in splits.items()}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from cfie_jax.config.loading import ConfigLike, resolve
+from cfie_jax.config.loading import ConfigLike, refuse_idle_in_file, resolve
 from cfie_jax.config.schema import CocoConfig, Config
 from cfie_jax.devices import hosts, timings
 from cfie_jax.devices.hardware import forms_for
@@ -15,12 +15,12 @@ from cfie_jax.devices.programs import platform_of
 from cfie_jax.evaluation.folds import mean_of_folds
 from cfie_jax.experiment.augmentation import Generation, with_generated
 from cfie_jax.experiment.cross_fitting import Folds
-from cfie_jax.experiment.fitting import fit_models, untrained_model
-from cfie_jax.experiment.held_out import held_out
-from cfie_jax.experiment.identity import identity, training_config
+from cfie_jax.experiment.fitting import fit_models, members_can_finish, untrained_model
+from cfie_jax.experiment.held_out import held_out, with_lost_sentences
+from cfie_jax.experiment.identity import identity, training_config, training_name
 from cfie_jax.experiment.label_notes import label_notes, of_every_fold
-from cfie_jax.experiment.learnt_from import keep_data, note_in_cache
-from cfie_jax.experiment.preparation import Corpus, pretrained_parts
+from cfie_jax.experiment.learnt_from import keep_data, note_in_cache, with_run
+from cfie_jax.experiment.preparation import Corpus, as_private_as_data, pretrained_parts, with_encoder_at
 from cfie_jax.experiment.run_folder import RunFolder
 from cfie_jax.experiment.scoring import tune_and_score
 from cfie_jax.experiment.starting import open_start, prepare_run
@@ -53,6 +53,7 @@ def train(config: ConfigLike, workdir: PathLike) -> dict[str, Any]:
         print(metrics["test"][metrics["rule"]]["macro_f1"])
     """
     settings, folder = resolve(config), RunFolder(absolute(workdir))
+    refuse_idle_in_file(config, [settings])
     if not settings.data.folds or settings.data.fold is not None:
         return run({settings: folder})[0]
     folds = {
@@ -61,7 +62,7 @@ def train(config: ConfigLike, workdir: PathLike) -> dict[str, Any]:
     }
     for fold, fold_folder in folds.items():
         fold_folder.check(fold, {})
-    with timings.recording() as spent, folder.claim(settings, {}):
+    with as_private_as_data(settings, folder.path), timings.recording() as spent, folder.claim(settings, {}):
         metrics = mean_of_folds([run({fold: fold_folder})[0] for fold, fold_folder in folds.items()])
         metrics["label_notes"] = of_every_fold([fold["label_notes"] for fold in metrics["folds"]])
         folder.write_metrics(metrics)
@@ -74,7 +75,8 @@ def augment(config: Config, folder: RunFolder, backbone: PathLike | None = None)
     if config.data.folds and config.data.fold is None:
         raise CfieError("augment takes one fold at a time. Choose it with --config.data.fold=0.")
     model = None if backbone is None else load_model(backbone)
-    return _generate(_prepare(config, folder), config, folder, None, model)
+    with as_private_as_data(config, folder.path):
+        return _generate(_prepare(config, folder), config, folder, None, model)
 
 
 def seeds_at_once(config: Config) -> int:
@@ -88,7 +90,7 @@ def run(runs: Runs, store: RunFolder | None = None) -> list[dict[str, Any]]:
     With a `store`, checkpoints and logs go there, so that runs which differ only after training share them.
     """
     config, folder = next(iter(runs.items()))
-    with timings.recording() as spent:
+    with as_private_as_data(config, folder.path), timings.recording() as spent:
         with timings.stage("prepare"):
             corpus = _prepare(config, folder)
         notes: dict[str, Any] = {"overlap": corpus.overlap} | ({"start": corpus.start_notes} if corpus.start else {})
@@ -111,15 +113,20 @@ def _read(config: Config, folder: RunFolder) -> Corpus:
         folder.check(config, {})  # A folder that holds another run is refused as early as that can be known.
         (splits, overlap, _), hashes = folder.split_corpus(config)
         folder.check(config, hashes)
-        corpus = prepare_run(splits, folder.as_begun(config))
+        corpus = prepare_run(splits, folder.as_begun(config), folder.began_earlier())
         return replace(corpus, overlap=overlap, split_hashes=hashes | corpus.split_hashes)
 
     enable_compile_cache()
     if hosts.count() == 1:
         return on_leader()
     hosts.check_shared(folder.path)
-    corpus = hosts.from_leader(lambda: replace(on_leader(), vectors=None, encoder=None, start=None))
-    vectors, encoder = pretrained_parts(config)
+
+    def without_pretrained_parts() -> tuple[Corpus, str | None]:
+        whole = on_leader()
+        return replace(whole, vectors=None, encoder=None, start=None), whole.encoder.commit if whole.encoder else None
+
+    corpus, commit = hosts.from_leader(without_pretrained_parts)
+    vectors, encoder = pretrained_parts(with_encoder_at(config, commit))
     corpus = replace(corpus, vectors=vectors, encoder=encoder, start=open_start(config))
     if len(set(hosts.all_gather(digest([identity(config), config.hardware, corpus.hashes()])))) > 1:
         raise hosts.SharedError("The hosts differ in their settings, vectors or encoder. Give all the same command.")
@@ -162,22 +169,28 @@ def _fit_and_score(
         for config, folder in runs.items():
             claims.enter_context(folder.claim(config, hashes))
             if store is not None:
-                trained_in[config] = store / digest(identity(training_config(config)) | hashes)[:12]
+                trained_in[config] = store / training_name(config, hashes)
                 claims.enter_context(trained_in[config].claim(training_config(config), hashes))
         with timings.stage("prepare"):
             first, known = next(iter(runs)), corpus.start.vocabulary if corpus.start else None
             folds = Folds.of(corpus.splits["train"], first, corpus.seen)
             predictor = Predictor(untrained_model(corpus, first, folds))
+            if first.train.finish and folds and not members_can_finish(trained_in.values(), folds):
+                inform("Some members have not finished an epoch, so the first one alone is the model.")
+                folds = None
             notes = {**notes, "label_notes": label_notes(predictor.model.vocabulary, known, corpus.splits, first)}
-            splits = held_out(predictor, corpus, folds)
+            seen = with_run(corpus.seen, corpus.splits, folds)
+            splits = held_out(predictor, corpus, folds, seen)
+            notes["overlap"] = with_lost_sentences(notes["overlap"], splits)
         with timings.stage("train"):
             trained = fit_models(predictor, corpus, splits, trained_in, folds)
         results = []
         for config, folder in runs.items():
             model, epoch = trained[config]
             summary = {**notes, "best_epoch": epoch} | ({"members": folds.members} if folds else {})
+            summary |= {"finish": True} if config.train.finish else {}
             with timings.stage("write"):
-                keep_data(folder, corpus, folds, config)
+                keep_data(folder, corpus, seen, config)
             results += [
                 tune_and_score(predictor.with_model(model), corpus, splits, summary, folder, trained_in[config])
             ]

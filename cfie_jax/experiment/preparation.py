@@ -1,20 +1,28 @@
 """The CPU stage: download, read, parse and cache. Once it has run, training needs no spaCy and no network."""
 
-from dataclasses import dataclass, field
+import contextlib
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from cfie_jax.batching.label_names import read_descriptions
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.graphs import Graphs, read_graphs
+from cfie_jax.corpus.layouts import own_files
 from cfie_jax.corpus.overlap import Overlap
+from cfie_jax.corpus.recurring import with_own_sentences
+from cfie_jax.corpus.seen_texts import SeenTexts
 from cfie_jax.corpus.splits import Splits
-from cfie_jax.experiment.seen_texts import SeenTexts
+from cfie_jax.experiment.identity import COMMIT, PIPELINE, TOKENIZER
 from cfie_jax.pretrained.encoders import Pretrained, open_pretrained
+from cfie_jax.pretrained.hub import at_commit
 from cfie_jax.pretrained.vectors import Vectors, load_vectors
-from cfie_jax.support.files import digest
+from cfie_jax.support.files import PathLike, digest, input_path
 from cfie_jax.support.messages import CfieError
+from cfie_jax.support.ownership import model_files
+from cfie_jax.support.permissions import as_private_as
 from cfie_jax.syntax.annotate import ready_to_parse, with_columns
 from cfie_jax.syntax.needs import EVERYTHING, Needs, columns_read
+from cfie_jax.syntax.pipelines import cache_key
 from cfie_jax.tasks import takes_span_model
 
 if TYPE_CHECKING:
@@ -42,12 +50,29 @@ class Corpus:
     start_notes: dict[str, Any] = field(default_factory=dict)
     """The entry `start` of metrics.json."""
 
+    began_earlier: bool = False
+    """Whether the run began when training kept all its sentences, and frequent words had rows of their own."""
+
     def hashes(self) -> dict[str, str]:
         """Returns a hash of each input of a run."""
         hashes = self.split_hashes | {"vectors": self.vectors.sha256 if self.vectors else "none"}
-        hashes |= {"encoder": self.encoder.sha256} if self.encoder else {}
+        if encoder := self.encoder:
+            hashes |= {"encoder": encoder.sha256, TOKENIZER: encoder.splitting}
+            hashes |= {COMMIT: encoder.commit} if encoder.commit else {}
         hashes |= {"graphs": digest(list(self.graphs.items()))} if self.graphs else {}
         return hashes | ({"descriptions": digest(self.descriptions)} if self.descriptions else {})
+
+
+def as_private_as_data(config: Config, output: PathLike) -> contextlib.AbstractContextManager[None]:
+    """Makes what is written inside the block no more open than the files that a run of this config learns from."""
+    files: list[PathLike | None] = [config.data.descriptions, config.coco.graphs]
+    with contextlib.suppress(CfieError):  # Reading the corpus reports it.
+        files += own_files(config.data) + (model_files(config.train.start_from) if config.train.start_from else [])
+    return as_private_as(files, output)
+
+
+def with_encoder_at(config: Config, commit: str | None) -> Config:
+    return replace(config, model=replace(config.model, bert=at_commit(config.model.bert, commit)))
 
 
 def pretrained_parts(config: Config) -> tuple[Vectors | None, Pretrained | None]:
@@ -61,14 +86,18 @@ def pretrained_parts(config: Config) -> tuple[Vectors | None, Pretrained | None]
     return vectors, encoder
 
 
-def prepare(splits: Splits, config: Config, start: "Model | None" = None) -> Corpus:
-    """Returns the splits with tokens, and with the parser's columns only if a stage of the run reads them."""
+def prepare(splits: Splits, config: Config, start: "Model | None" = None, began_earlier: bool = False) -> Corpus:
+    """Returns the splits with tokens, and with the parser's columns only if a stage of the run reads them.
+
+    On a benchmark, and in a run that `began_earlier`, training gives up no sentence to dev or test.
+    """
     if config.data.trees == "file" and all(record.heads is None for record in splits["train"]):
         raise CfieError("data.trees is file, but the training data has no trees. Set data.trees=spacy.")
     descriptions = read_descriptions(config.data.descriptions)
     vectors, encoder = pretrained_parts(config)  # A fault in these is reported before the parsing.
     graphs = read_graphs(config.coco.graphs) if config.coco.graphs else {}
     ready = {name: ready_to_parse(records, config, name, True, name != "train") for name, records in splits.items()}
+    ready = ready if began_earlier or config.data.is_benchmark else with_own_sentences(ready)
     needs = columns_read(
         config, start.vocabulary.shapes is not None if start else takes_span_model(ready["train"], config)
     )
@@ -77,4 +106,11 @@ def prepare(splits: Splits, config: Config, start: "Model | None" = None) -> Cor
     if config.coco.generators:
         needs |= EVERYTHING if config.data.trees == "spacy" else {"heads"}
     parsed = {name: with_columns(records, config, needs, use_cache=True) for name, records in ready.items()}
-    return Corpus(parsed, vectors, encoder, descriptions, graphs, needs)
+    hashes = {PIPELINE: cache_key(pipeline)[-12:]} if _is_local(pipeline := config.data.spacy_model) else {}
+    return Corpus(
+        parsed, vectors, encoder, descriptions, graphs, needs, split_hashes=hashes, began_earlier=began_earlier
+    )
+
+
+def _is_local(pipeline: str) -> bool:
+    return (input_path(pipeline) / "meta.json").is_file()

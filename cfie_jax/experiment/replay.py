@@ -3,6 +3,7 @@
 None holds out a text that the model was trained on, and the earlier run's records are replayed beside the new ones.
 """
 
+import contextlib
 import dataclasses
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -12,14 +13,17 @@ from cfie_jax.batching.pairing import originals
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.layouts import find_files
-from cfie_jax.corpus.overlap import without
+from cfie_jax.corpus.overlap import text_key, without
 from cfie_jax.corpus.pair_lists import negative_label
+from cfie_jax.corpus.readers import ReadOptions, stream
+from cfie_jax.corpus.readers.opening import options_beside
 from cfie_jax.corpus.records import Record, is_generated, layers_of
+from cfie_jax.corpus.seen_texts import HELD_OUT, SeenTexts, passages
 from cfie_jax.corpus.splits import Splits
 from cfie_jax.experiment.label_notes import UNANNOTATED, labels_in_use, unannotated
-from cfie_jax.experiment.learnt_from import Past
-from cfie_jax.experiment.seen_texts import HELD_OUT, SeenTexts
-from cfie_jax.support.messages import CfieError, inform, some, warn
+from cfie_jax.experiment.learnt_from import READ_FROM, Past
+from cfie_jax.support.files import input_path
+from cfie_jax.support.messages import CfieError, inform, silence, some, warn
 
 
 def continued(splits: Splits, past: Past, known: Vocabulary, config: Config) -> tuple[Splits, dict[str, Any]]:
@@ -98,8 +102,13 @@ def _with_replayed(
     given = SeenTexts().with_run({name: originals(records) for name, records in splits.items()})
     result, counts = dict(splits), {}
     result["train"], result["dev"] = _lacking(splits["train"], missing), _lacking(splits["dev"], missing - used["dev"])
-    for name in ["train"] if new else ["train", *drawn]:
-        records = [record for record in past.splits.get(name, ()) if given.role(record.text) is None]
+    names = ["train"] if new else ["train", *drawn]
+    lacked = {name: [each for each in past.splits.get(name, ()) if given.role(each.text) is None] for name in names}
+    deleted = _deleted([each for records in lacked.values() for each in records], past, given, config)
+    if deleted:
+        inform(f"{len(deleted)} of the earlier run's records have been deleted from the corpus, and are not replayed.")
+    for name in names:
+        records = [record for record in lacked[name] if id(record) not in deleted]
         if records := [each for each in records if name == "train" or not past.seen.was_trained_on(each.text)]:
             result[name], counts[name] = result[name] + _lacking(records, new), len(records)
     if counts:
@@ -107,6 +116,33 @@ def _with_replayed(
     if counts and new:
         inform(f"They are taken not to be annotated for {some(sorted(new))}, and none of them is scored.")
     return result, counts
+
+
+def _deleted(records: Sequence[Record], past: Past, given: SeenTexts, config: Config) -> set[int]:
+    """Returns the `id` of each of these earlier records that the user has taken out of its corpus.
+
+    It is gone from the files that it was read from, or this run's data is that corpus anew: it has half of it.
+    """
+    corpora = defaultdict(list)
+    for record in (each for split in past.splits.values() for each in split):
+        corpora[tuple(record.extra.get(READ_FROM, ()))].append(record)
+    deleted, asked = set[int](), set(map(id, records))
+    for files, own in corpora.items():
+        lacked = [record for record in own if id(record) in asked]
+        if lacked and 2 * sum(given.role(record.text) is not None for record in own) >= len(own):
+            deleted.update(map(id, lacked))
+        elif lacked and files and (left := _passages_in(files, config)) is not None:
+            deleted.update(id(each) for each in lacked if not left.issuperset(map(text_key, passages(each.text))))
+    return deleted
+
+
+def _passages_in(files: Sequence[str], config: Config) -> set[str] | None:
+    """Returns the keys of what the files hold today, or None if one has gone or cannot be read."""
+    options = dataclasses.replace(ReadOptions.of(config.task, config.data), format=None, predicting=True)
+    with silence(), contextlib.suppress(CfieError):
+        records = (each for path in files for each in stream(path, options_beside(input_path(path), options)))
+        return {text_key(part) for record in records for part in passages(record.text)}
+    return None
 
 
 def _lacking(records: list[Record], labels: Collection[str]) -> list[Record]:

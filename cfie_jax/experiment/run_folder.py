@@ -19,7 +19,8 @@ from cfie_jax.corpus.records import Record, write_records
 from cfie_jax.corpus.splits import SplitCorpus, split_corpus
 from cfie_jax.devices import hosts, timings
 from cfie_jax.evaluation import metrics
-from cfie_jax.experiment.identity import DATA_FILES, GENERATED, START, data_hashes, differences
+from cfie_jax.experiment.identity import COMMIT, DATA_FILES, GENERATED, START, data_hashes, differences
+from cfie_jax.experiment.preparation import with_encoder_at
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import save_model
 from cfie_jax.support.files import absolute, is_remote, read_versioned, write_bytes, write_json, writing
@@ -29,9 +30,10 @@ from cfie_jax.training.recovery import set_damage_aside
 from cfie_jax.version import __version__
 
 GENERATION_FORMAT = 1
-SPLITTER = 3
+SPLITTER = 4
 """The version of the way in which a corpus is split. 2 draws other held-out splits than 1, which is the version of a
-config.json that names none. 3 lets `data.sentences` choose how sentences are found, which spaCy did before."""
+config.json that names none. 3 lets `data.sentences` choose how sentences are found, which spaCy did before. 4 may
+take sentences out of training, where dev or test has too few of its own."""
 CONFIG, METRICS, REPORT = "config.json", "metrics.json", "report.html"
 GENERATED_RECORDS, GENERATION_COUNTS, REVIEW_PAGE = (f"counterfactuals.{end}" for end in ("jsonl", "json", "html"))
 _BOOKKEEPING = (CONFIG, ".lock", "tensorboard")
@@ -101,10 +103,16 @@ class RunFolder:
         return corpus, data_hashes(corpus.hashed)
 
     def as_begun(self, config: Config) -> Config:
-        """Returns the config with which to prepare the corpus, so that a stored run keeps the sentences that it had."""
-        if (stored := self._earlier_run()) and stored.get("splitter", 1) < 3:
-            return dataclasses.replace(config, data=dataclasses.replace(config.data, sentences="spacy"))
-        return config
+        """Returns the config with which to prepare the corpus, so that a stored run keeps its sentences and encoder."""
+        if not (stored := self._earlier_run()):
+            return config
+        if stored.get("splitter", 1) < 3:
+            config = dataclasses.replace(config, data=dataclasses.replace(config.data, sentences="spacy"))
+        return with_encoder_at(config, stored["data"].get(COMMIT))
+
+    def began_earlier(self) -> bool:
+        """Returns whether a stored run began before splitter 4, and so resumes as `Corpus.began_earlier` says."""
+        return bool(stored := self._earlier_run()) and stored.get("splitter", 1) < 4
 
     @_on_leader
     def set_damage_aside(self) -> None:
@@ -127,9 +135,8 @@ class RunFolder:
         return list(files)
 
     @_on_leader
-    def write_model(self, model: Model, replace: bool = True) -> None:
-        if replace or not (self.path / "model" / "model.json").exists():
-            save_model(model, self.path / "model")
+    def write_model(self, model: Model) -> None:
+        save_model(model, self.path / "model")
 
     def read_predictions(self, split: str, config: Config) -> list[Record]:
         return read_stored(self.path / "predictions" / f"{split}.jsonl", config.task)

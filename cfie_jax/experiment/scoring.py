@@ -12,7 +12,7 @@ from cfie_jax.evaluation.tuning import candidates
 from cfie_jax.experiment.held_out import OUT_OF_FOLD, HeldOut
 from cfie_jax.experiment.preparation import Corpus
 from cfie_jax.experiment.run_folder import REPORT, RunFolder
-from cfie_jax.experiment.tuning import calibrate, rebalance, tune_rules, with_default_rules
+from cfie_jax.experiment.tuning import calibrate, rebalance, tune_rules
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.reporting.run_report import report_page
@@ -31,8 +31,6 @@ def tune_and_score(
 ) -> dict[str, Any]:
     """Finishes the run of a trained model. Returns the content of metrics.json, which ends with `notes`."""
     model, config, dev, notes = predictor.model, predictor.model.config, splits["dev"], dict(notes)
-    with timings.stage("write"):
-        folder.write_model(with_default_rules(model), replace=False)  # A usable model, in case tuning never ends.
     with timings.stage("tune"):
         if config.train.second_stage != "none":
             model, notes["second_stage"] = rebalance(predictor, corpus.splits["train"], dev.sentences, dev.scorer)
@@ -44,18 +42,17 @@ def tune_and_score(
         model, found = calibrate(predictor.with_model(model), tuned_on)
         reports = {name: model.reports(split.records, split.scorer, found[name]) for name, split in tuned_on.items()}
         scored = _scored("dev", dev, found["dev"])
+    predictor, rule = predictor.with_model(model), model.rules[model.rule]
     with timings.stage("write"):
         timings.count_transfer(model.weights)
         folder.write_model(model)
         if out_of_fold := splits.get(OUT_OF_FOLD):
-            predictions = found[OUT_OF_FOLD][model.rule].predictions()
-            folder.write_predictions(OUT_OF_FOLD, model.with_predictions(out_of_fold.records, predictions))
+            folder.write_predictions(OUT_OF_FOLD, _predicted(predictor, out_of_fold, found[OUT_OF_FOLD]))
 
-    predictor, rule = predictor.with_model(model), model.rules[model.rule]
     if test := splits.get("test"):
         with timings.stage("test"):
             by_rule = predictor.candidates(test.sentences, model.rules.values(), [rule.name])
-            folder.write_predictions("test", model.with_predictions(test.records, by_rule[rule.name].predictions()))
+            folder.write_predictions("test", _predicted(predictor, test, by_rule))
             scored, reports["test"] = _scored("test", test, by_rule), model.reports(test.records, test.scorer, by_rule)
     elif "test" in (earlier := folder.read_metrics()):  # Test scores that the run already has are kept.
         reports["test"] = earlier["test"]
@@ -69,6 +66,14 @@ def tune_and_score(
         with timings.stage("test"):
             _submit(model, predictor.predict(corpus.splits["unlabelled"], rule), corpus, folder)
     return metrics
+
+
+def _predicted(predictor: Predictor, split: HeldOut, by_rule: Mapping[str, Candidates]) -> list[Record]:
+    """Returns a split with the predictions of the model's rule, also in the sentences that were not scored."""
+    model, records = predictor.model, split.records
+    if split.whole:
+        records, by_rule = split.whole[0], predictor.candidates(split.whole[1], [model.rules[model.rule]], ())
+    return model.with_predictions(records, by_rule[model.rule].predictions())
 
 
 def _scored(name: str, split: HeldOut, by_rule: Mapping[str, Candidates]) -> Scored:

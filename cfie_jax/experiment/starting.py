@@ -15,8 +15,8 @@ from cfie_jax.config.schema import KEYS, Config
 from cfie_jax.corpus.records import Record, labels_in
 from cfie_jax.corpus.splits import Splits
 from cfie_jax.experiment.identity import CARRIED, START, data_hashes
-from cfie_jax.experiment.learnt_from import read_past
-from cfie_jax.experiment.preparation import Corpus, prepare
+from cfie_jax.experiment.learnt_from import read_past, without_origins
+from cfie_jax.experiment.preparation import Corpus, prepare, with_encoder_at
 from cfie_jax.experiment.replay import continued
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
@@ -53,18 +53,23 @@ def open_start(config: Config) -> Model | None:
     return start
 
 
-def prepare_run(splits: Splits, config: Config) -> Corpus:
+def prepare_run(splits: Splits, config: Config, began_earlier: bool = False) -> Corpus:
     """As `prepare`. With `train.start_from`, the corpus also has the start model and what is replayed of its data."""
     if (start := open_start(config)) is None:
-        return prepare(splits, config)
+        return prepare(splits, config, None, began_earlier)
     inform(f"Starting from {config.train.start_from}")
     weights = start.weights_sha256()
     past = read_past(str(config.train.start_from), weights, config)
     splits, notes = continued(splits, past, start.vocabulary, config)
-    corpus = prepare(splits, config, start)
+    if start.encoder and config.model.bert.partition("@")[0] == start.config.model.bert.partition("@")[0]:
+        config = with_encoder_at(config, start.encoder.commit)
+    corpus = prepare(splits, config, start, began_earlier)
     if unlike := _other_pretrained_parts(start, corpus, config):
         raise _refusal(config, unlike)
-    hashes = {START: weights, CARRIED: digest([data_hashes(splits), past.seen.roles])}
+    hashes = corpus.split_hashes | {
+        START: weights,
+        CARRIED: digest([data_hashes(without_origins(splits)), past.seen.roles]),
+    }
     notes = {"weights_sha256": weights} | notes
     return dataclasses.replace(corpus, start=start, seen=past.seen, start_notes=notes, split_hashes=hashes)
 
@@ -73,8 +78,8 @@ def vocabulary_for(corpus: Corpus, config: Config) -> Vocabulary:
     """Returns the vocabulary of the training records, and of the start model if there is one."""
     records = corpus.splits["train"]
     if corpus.start is None:
-        return learn_vocabulary(records, config)
-    new = learn_vocabulary(records, as_decided(config, corpus))
+        return learn_vocabulary(records, config, corpus.began_earlier)
+    new = learn_vocabulary(records, as_decided(config, corpus), corpus.began_earlier)
     if new.pairing:  # A relation's context may have words for its arguments that no record has.
         examples = new.pairing.examples(records, config.data.negatives)
         pairs = ((record, relation.args) for record, relation in examples)

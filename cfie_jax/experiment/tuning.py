@@ -7,7 +7,6 @@ import numpy as np
 
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.batching.rows import shifted
-from cfie_jax.config.rules import rule_names
 from cfie_jax.corpus.records import Record
 from cfie_jax.decoding.findings import Findings
 from cfie_jax.devices.mesh import REPLICATED, SHARDED, place
@@ -17,7 +16,7 @@ from cfie_jax.evaluation.calibration import Calibration
 from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.scores import Scorer
-from cfie_jax.evaluation.tuning import Evidence, candidates, choose, every_candidate, link_candidates
+from cfie_jax.evaluation.tuning import Evidence, at_implied_offset, candidates, choose, every_candidate, link_candidates
 from cfie_jax.experiment.held_out import OUT_OF_FOLD, HeldOut
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
@@ -25,11 +24,6 @@ from cfie_jax.support.messages import inform
 from cfie_jax.training.second_stage import LEARNING_RATES, TAUS, Head, retrained, tau_normalised
 
 _HEAD = ("heads/x/kernel", "heads/x/bias")
-
-
-def with_default_rules(model: Model) -> Model:
-    rules = {name: candidates(name, model.config.rules)[0] for name in rule_names(model.config)}
-    return dataclasses.replace(model, rules=rules, rule=model.task.default_rule)
 
 
 def tune_rules(predictor: Predictor, dev: HeldOut, out_of_fold: HeldOut | None) -> tuple[Model, Findings]:
@@ -59,20 +53,24 @@ def _best_of(
         after_dev = splits[0].sentences.units
         return np.concatenate([shifted(found.spans(rule), number * after_dev) for number, found in enumerate(findings)])
 
-    def pooled_score(rule: Rule) -> float:
-        right, predicted, placed = np.sum([found.counts(rule) for found in findings], axis=0)
-        return pooled.metric_of_counts(right, predicted, placed, config.metric)
+    counts = {rule: np.sum([found.counts(rule) for found in findings], axis=0) for rule in tried}
+    parameter = "link_offset" if of_links else "offset"
+
+    def default_of(grid: Sequence[Rule]) -> Rule:
+        if config.metric == "accuracy":
+            return grid[0]
+        return at_implied_offset(grid, parameter, lambda rule: counts[rule][:2].sum(1), len(pooled.gold))
 
     def with_offset_of_dev(rule: Rule) -> Rule:
         """Lets dev alone move the offset, if it clearly needs another: it may be more like new text than train is."""
-        offset = {name: getattr(rule, name) for name in ["link_offset" if of_links else "offset"]}
+        offset = {parameter: getattr(rule, parameter)}
         family = [each for each in tried if dataclasses.replace(each, **offset) == rule]
         values = {each: findings[0].metric(each, config.metric) for each in family}
         strict = dataclasses.replace(config, confidence=(1 + config.confidence) / 2)  # It may move up or down.
         return Evidence(values, findings[0].spans, scorers[0], strict).surest(family, rule)
 
-    scores = {rule: pooled_score(rule) for rule in tried}
-    rules, best = choose(scores, pooled_spans, pooled, config, task.default_rule, cross_fitted)
+    scores = {rule: pooled.metric_of_counts(own[0], own[1], own[2], config.metric) for rule, own in counts.items()}
+    rules, best = choose(scores, pooled_spans, pooled, config, task.default_rule, cross_fitted, default_of)
     if cross_fitted and config.confidence:
         rules = {name: with_offset_of_dev(rule) for name, rule in rules.items()}
     return rules, best, findings[0]

@@ -17,10 +17,11 @@ from cfie_jax.inference.model_sources import without_paths
 from cfie_jax.pretrained.bundling import copy_encoder
 from cfie_jax.pretrained.vectors import store_words
 from cfie_jax.reporting.model_card import model_card
-from cfie_jax.support.files import PathLike, absolute, is_remote, keep_permissions, read_versioned, write_bytes, writing
+from cfie_jax.support.files import PathLike, absolute, is_remote, read_versioned, write_bytes, writing
 from cfie_jax.support.messages import CfieError, warn
-from cfie_jax.support.ownership import owner_of
+from cfie_jax.support.ownership import model_files, owner_of
 from cfie_jax.support.packing import same_table, write_table
+from cfie_jax.support.permissions import as_private_as, keep_permissions
 from cfie_jax.syntax.bundling import copy_pipeline, read_meta
 from cfie_jax.syntax.needs import EVERYTHING
 from cfie_jax.syntax.pipelines import locate
@@ -40,7 +41,7 @@ def export(source: PathLike, output: PathLike) -> int:
     pipeline = locate(model.config.data.spacy_model)
     if target.is_relative_to(absolute(pipeline)):
         raise CfieError(f"--output {output} lies inside the parser that is to be copied. Name another folder.")
-    with writing(output):
+    with as_private_as(model_files(folder), output), writing(output):
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
             draft = Path(scratch, "model")

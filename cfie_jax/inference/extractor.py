@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import multiprocessing
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
@@ -9,7 +10,7 @@ from typing import Any, Literal
 
 from cfie_jax.corpus.records import Record
 from cfie_jax.devices import hosts
-from cfie_jax.devices.forks import StandIn, jax_is_unusable
+from cfie_jax.devices.forks import StandIn, jax_is_unusable, share_gpu
 from cfie_jax.devices.mesh import REPLICATED, make_mesh, place
 from cfie_jax.devices.programs import finished
 from cfie_jax.effects import Rule
@@ -18,6 +19,7 @@ from cfie_jax.evaluation.thresholds import check_threshold
 from cfie_jax.inference.engine import Engine
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
+from cfie_jax.inference.own_texts import unseen_by
 from cfie_jax.inference.pickling import pickled
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.reading import PARSED_TOKENS, Chunk, Read, in_chunks, read_chunks
@@ -50,6 +52,8 @@ def load(path: PathLike, entities: PathLike | None = None) -> "Extractor":
     Example:
         extractor = cfie_jax.load("runs/relations", entities="runs/entities")
     """
+    if multiprocessing.parent_process():
+        share_gpu()
     with collector_paused():
         return Extractor(load_model(path), None if entities is None else load(entities))
 
@@ -156,7 +160,9 @@ class Extractor:
         threshold: float | None = None,
         end_to_end: Literal["joint", "events"] | None = None,
     ) -> dict[str, Any]:
-        """Scores the model on labelled records.
+        """Scores the model on labelled records, without the sentences that it is known to have been trained on.
+
+        If it was trained on them all, they are scored and the result says so, under `overlap`.
 
         Args:
             records: Labelled records, such as `cfie_jax.read` returns.
@@ -185,13 +191,13 @@ class Extractor:
         rules = list(model.rules.values()) if rule is None else [chosen]
         if end_to_end:
             return self._evaluate_with_entities(model, gold, rules, threshold, end_to_end)
-        gold = self._annotated(gold, model.task.needs(rule.name for rule in rules))
+        gold, notes = unseen_by([model], self._annotated(gold, model.task.needs(rule.name for rule in rules)))
         with_runners_up = [chosen.name] if threshold is None else model.rules
         candidates = self._predictor.candidates(self._predictor.encode(gold), rules, with_runners_up)
         scorer = model.task.scorer(gold)
         warn_of_unseen_labels(scorer, model.config, "The input")
         header = model.metrics_header(chosen.name) | ({} if threshold is None else {"threshold": float(threshold)})
-        return header | {"test": model.reports(gold, scorer, candidates, threshold)}
+        return header | {"test": model.reports(gold, scorer, candidates, threshold)} | notes
 
     def _stream(
         self, records: Iterable[Record], rule: Rule, threshold: float | None, also: Needs = frozenset()
@@ -255,7 +261,7 @@ class Extractor:
         if self._entities is None or task not in ("joint", "events"):
             raise CfieError("end_to_end is joint or events, and needs a relation model that was loaded with entities.")
         pipeline = TwoModels.of(model, self._entities._model, task)
-        gold = self._entities._annotated(gold, frozenset())
+        gold, notes = unseen_by([model, self._entities._model], self._entities._annotated(gold, frozenset()))
         bare = [dataclasses.replace(record, spans=(), relations=(), labelled=False) for record in gold]
         needs = model.task.needs(rule.name for rule in rules)
         inputs = hosts.from_leader(lambda: next(self._read([bare], needs)).records)
@@ -265,7 +271,9 @@ class Extractor:
         predicted = {
             name: model.with_predictions(inputs, each.predictions(threshold)) for name, each in candidates.items()
         }
-        return pipeline.metrics(gold, predicted) | ({} if threshold is None else {"threshold": float(threshold)})
+        return (
+            pipeline.metrics(gold, predicted) | notes | ({} if threshold is None else {"threshold": float(threshold)})
+        )
 
     def _check_threshold(self, threshold: float | None) -> None:
         check_threshold(threshold)
@@ -305,6 +313,7 @@ class Extractor:
 
 
 def _unpickled(model: bytes, entities: Extractor | None) -> Extractor:
+    share_gpu()
     return Extractor(pickle.loads(model), entities)
 
 

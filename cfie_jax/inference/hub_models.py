@@ -11,7 +11,7 @@ from cfie_jax.support.messages import CfieError
 from cfie_jax.syntax.bundling import objection_to_pipeline
 
 CARD = "README.md"
-_CODE = (".py", ".pyc", ".pkl", ".pickle", ".so")
+CODE = (".py", ".pyc", ".pkl", ".pickle", ".so")
 
 
 def fetch_export(name: str, newest_format: int) -> Path:
@@ -20,7 +20,7 @@ def fetch_export(name: str, newest_format: int) -> Path:
     def choose(folder: Path, listed: Collection[str]) -> list[str]:
         parts = tuple(f"{part}/" for part in _parts(name, folder, newest_format).values())
         wanted = (file for file in listed if file in ("weights.safetensors", CARD) or file.startswith(parts))
-        return [file for file in wanted if not file.endswith(_CODE)]
+        return [file for file in wanted if not file.endswith(CODE)]
 
     folder = fetch_model(name, choose)
     parts = _parts(name, folder, newest_format)

@@ -50,6 +50,8 @@ class Model:
     rule: str = "plain"
     stored_labels: Sequence[str] = ()
     """The names that `data.labels` gave, in a model that was loaded."""
+    seen_file: str | None = None
+    """The file with the hashes of its training texts, if one is at hand."""
 
     @property
     def integer_labels(self) -> str | Sequence[str] | None:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ from etils import epath
 
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config, flatten, freeze
+from cfie_jax.corpus.seen_texts import seen_file
 from cfie_jax.corpus.tags import TagOptions
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation.calibration import Calibration
-from cfie_jax.inference.hub_models import fetch_export
+from cfie_jax.inference.hub_models import CODE, fetch_export
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_sources import (
     ENCODER,
@@ -30,16 +32,20 @@ from cfie_jax.inference.model_sources import (
 from cfie_jax.model.members import join_members, split_members
 from cfie_jax.model.weights import Weights
 from cfie_jax.pretrained.encoders import Pretrained, open_pretrained
-from cfie_jax.pretrained.hub import is_hub_name, is_inside
-from cfie_jax.pretrained.vectors import Vectors, cached_vectors, load_vectors
-from cfie_jax.support.files import PathLike, absolute, read_versioned, write_bytes, write_json
+from cfie_jax.pretrained.hub import at_commit, is_hub_name, is_inside
+from cfie_jax.pretrained.vectors import Vectors, cached_vectors, load_vectors, stored_vectors
+from cfie_jax.support.checksums import first_damaged, folder_checksums
+from cfie_jax.support.files import PathLike, absolute, digest, read_versioned, write_bytes, write_json
 from cfie_jax.support.messages import CfieError, some
+from cfie_jax.support.ownership import is_run
 from cfie_jax.syntax.pipelines import pipeline_key
 from cfie_jax.version import __version__
 
-FORMAT = 4
+FORMAT = 5
 
 _BUNDLED_KEYS = {"parser": PARSER, "encoder": ENCODER}
+_FINISH = "Run its command again, with --finish if it is to take its best epoch so far"
+_OWN_HASH = "sha256"
 _WORD_TABLE = "inputs/tuned"
 
 
@@ -61,9 +67,10 @@ def save_model(model: Model, folder: epath.Path, bundled: dict[str, str] | None 
         "version": __version__,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "vectors": model.vectors and {"key": model.vectors.key, "sha256": model.vectors.sha256},
-        "encoder": model.encoder and {"sha256": model.encoder.sha256},
+        "encoder": model.encoder and _described(model.encoder),
         "local": {} if bundled else remember(config, hashes),
         "bundled": bundled or {},
+        "checksums": _checksums(Path(folder), bundled) if bundled else {},
         "parsers": parsers,
         "widths": model.widths,
         "rule": model.rule,
@@ -73,7 +80,19 @@ def save_model(model: Model, folder: epath.Path, bundled: dict[str, str] | None 
         "integer_labels": integer_labels,
         "vocabulary": dataclasses.asdict(model.vocabulary),
     }
-    write_json(folder / "model.json", description)
+    write_json(folder / "model.json", description | {_OWN_HASH: digest(description)})
+
+
+def _described(encoder: Pretrained) -> dict[str, Any]:
+    tokenizer = {"splitting": encoder.splitting, "transformers": metadata.version("transformers")}
+    return {"sha256": encoder.sha256, "files": encoder.file_hashes, "commit": encoder.commit} | tokenizer
+
+
+def _checksums(folder: Path, bundled: dict[str, str]) -> dict[str, str]:
+    """Returns the checksums of an export's parser and vectors. The weights and the encoder have hashes of their own."""
+    parts = {bundled[part] for part in ("parser", "vectors") if part in bundled}
+    files = {f"{part}/{name}": each for part in parts for name, each in folder_checksums(folder / part).items()}
+    return {name: files[name] for name in sorted(files) if not name.endswith(CODE)}
 
 
 def _sorted_by_hash(model: Model) -> Model:
@@ -81,7 +100,7 @@ def _sorted_by_hash(model: Model) -> Model:
     words = model.vocabulary.words
     if not words:
         return model
-    order = np.argsort(np.array(words))
+    order = np.append(np.argsort(np.array(words)), len(words) + np.arange(model.vocabulary.shared_rows))
     members = [
         member | {_WORD_TABLE: np.asarray(member[_WORD_TABLE])[np.append(0, order + 1)]}
         for member in split_members(model.weights)
@@ -97,8 +116,8 @@ def find_model(path: PathLike) -> epath.Path:
     root = absolute(path)
     folder = next((each for each in (root / "model", root) if each.is_dir() and (each / "model.json").exists()), None)
     if folder is None:
-        unfinished = root.is_dir() and (root / "checkpoints").exists()
-        remedy = "Its training has not finished: run that command again" if unfinished else "Give a run folder"
+        unfinished = root.is_dir() and is_run(root)
+        remedy = f"Its run has not finished. {_FINISH}" if unfinished else "Give a run folder"
         if root.is_dir() and (root / "fold0").exists():
             remedy = f"Each fold has its own, such as {root / 'fold0'}"
         raise CfieError(f"{path} holds no model. {remedy}.")
@@ -109,6 +128,12 @@ def load_model(path: PathLike) -> Model:
     """Returns the model in a run folder or a model folder, or the export of that name on the Hugging Face hub."""
     folder = find_model(path)
     stored = read_versioned(folder / "model.json", FORMAT)
+    if (_OWN_HASH in stored or stored["format"] >= 5) and stored.pop(_OWN_HASH, None) != digest(stored):
+        raise CfieError(f"{folder / 'model.json'} is damaged or was edited. Copy the model folder again.")
+    run = folder.parent if folder.name == "model" else folder
+    is_untuned = stored["format"] >= 3 and not stored.get("calibrations")  # Such a release saved it before tuning.
+    if is_untuned and (run / "checkpoints").exists() and not (run / "metrics.json").exists():
+        raise CfieError(f"{path} was stopped while tuning. {_FINISH}.")
     try:
         inside = _bundled(stored, folder)
         bundled = {key: str(inside[part]) for part, key in _BUNDLED_KEYS.items() if part in inside}
@@ -127,6 +152,7 @@ def load_model(path: PathLike) -> Model:
             calibrations={name: Calibration(weights) for name, weights in stored.get("calibrations", {}).items()},
             rule=stored["rule"],
             stored_labels=stored.get("integer_labels", ()),
+            seen_file=seen_file(run, stored["weights_sha256"]),
         )
     except (KeyError, TypeError, AttributeError) as error:
         raise CfieError(f"{folder / 'model.json'} is damaged ({type(error).__name__}: {error}).") from error
@@ -146,6 +172,9 @@ def _bundled(stored: dict[str, Any], folder: epath.Path) -> dict[str, Path]:
         raise CfieError(
             f"{folder} was exported with its {missing[0]}, which is not there. Copy all of it to a local disk."
         )
+    checksums = {name: each for name, each in stored.get("checksums", {}).items() if is_inside(name)}
+    if damaged := first_damaged(Path(folder), checksums):
+        raise CfieError(f"{folder / damaged} is missing or damaged. Copy the export again.")
     return paths
 
 
@@ -179,16 +208,24 @@ def _read_weights(path: epath.Path, sha256: str) -> Weights:
 
 
 def _verified_encoder(stored: dict[str, Any], config: Config) -> Pretrained:
-    encoder = open_pretrained(config.model.bert, allow_decoder=True)
-    if encoder.sha256 != stored["sha256"]:
+    """Two copies of one commit may differ in which of the tokenizer's alternative files they have."""
+    encoder = open_pretrained(at_commit(config.model.bert, stored.get("commit")), allow_decoder=True)
+    files, is_of_commit = stored.get("files", {}), encoder.commit and encoder.commit == stored.get("commit")
+    agrees = all(files.get(name, own) == own for name, own in encoder.file_hashes.items())
+    if encoder.sha256 != stored["sha256"] and not (is_of_commit and agrees):
         raise CfieError(
             f"The encoder in {encoder.folder} is not the one that the model was trained with. Put the original back."
+        )
+    if stored.get("splitting", encoder.splitting) != encoder.splitting:
+        raise CfieError(
+            f"The tokenizer of {config.model.bert} splits words otherwise than in training, so the model would predict "
+            f"wrongly. It was trained with transformers {stored['transformers']}: install that, or train it again."
         )
     return encoder
 
 
 def _verified_vectors(stored: dict[str, Any], config: Config, folder: Path | None) -> Vectors:
-    vectors = cached_vectors(stored["key"], folder)
+    vectors = stored_vectors(stored["key"], folder) if folder else cached_vectors(stored["key"])
     if folder and (vectors is None or vectors.sha256 != stored["sha256"]):
         raise CfieError(f"The vectors in {folder} are missing, damaged or another model's. Copy the export again.")
     vectors = vectors or load_vectors(config.data)

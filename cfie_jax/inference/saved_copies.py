@@ -12,6 +12,8 @@ from cfie_jax.inference.model_folder import FORMAT, find_model
 from cfie_jax.support.environment import cache_folder
 from cfie_jax.support.files import read_versioned, same_file, writing
 from cfie_jax.support.messages import CfieError
+from cfie_jax.support.ownership import model_files
+from cfie_jax.support.permissions import as_private_as
 
 
 def weights_in(source: str) -> str:
@@ -25,7 +27,7 @@ def write_copy(source: str, is_copy: bool, target: Path) -> None:
         return
     if target.exists() and not (target / "model.json").is_file() and (not target.is_dir() or any(target.iterdir())):
         raise CfieError(f"{target} is there already, and holds no model. Save the pipeline to another folder.")
-    with writing(target):
+    with as_private_as(model_files(source), target), writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
             draft = Path(scratch, "new")

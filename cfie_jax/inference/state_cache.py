@@ -1,12 +1,15 @@
 """The cache of a frozen encoder's states, which finds each sentence by a hash of its word pieces.
 
 Sentences that were encoded together share a shard: `NAME.states.npy` has a row for each word, and `NAME.index.npy`,
-written last, says where each sentence starts. A shard never changes, so reading needs no lock. Writers take turns and
-leave out what another has written meanwhile, so every run gets the same numbers for a sentence.
+written last, says where each sentence starts. NAME has the checksums of both. A shard never changes, so reading needs
+no lock. Writers take turns and leave out what another has written meanwhile, so every run gets the same numbers for a
+sentence.
 """
 
 import contextlib
 import hashlib
+import io
+import tokenize
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +20,7 @@ import numpy as np
 
 from cfie_jax.batching.batches import concatenate_ranges
 from cfie_jax.batching.encoding import Sentences
+from cfie_jax.support.checksums import checksum, file_checksum
 from cfie_jax.support.files import write_to_cache
 
 SHARD_WORDS = 1 << 18
@@ -90,11 +94,13 @@ class CorpusInCache:
                 keys, states = keys[is_new], states[np.repeat(is_new, self._lengths[keys])]
             index = np.empty(len(keys), _ENTRY)
             index["key"], index["start"] = self._keys[keys], np.cumsum(self._lengths[keys]) - self._lengths[keys]
-            path = self._folder / f"{hashlib.sha256(index.tobytes()).hexdigest()[:32]}.index.npy"
-            write_to_cache(_states_file(path), lambda stream: np.save(stream, states, allow_pickle=False))
+            states, header = np.ascontiguousarray(states), io.BytesIO()
+            np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(states))
+            path = self._folder / f"{_index_hash(index)}-{checksum(header.getvalue(), states.data)}.index.npy"
+            write_to_cache(_states_file(path), lambda stream: stream.writelines([header.getvalue(), states.data]))
             if _states_file(path).exists():
                 write_to_cache(path, lambda stream: np.save(stream, index, allow_pickle=False))
-        self._read_shard(path)
+        self._read_shard(path, is_own=True)
         if (self._table[keys] == _MISSING).any():
             self._use(states, keys, index["start"])
 
@@ -110,14 +116,16 @@ class CorpusInCache:
         for path in sorted(set(self._folder.glob("*.index.npy")) - self._read):
             self._read_shard(path)
 
-    def _read_shard(self, path: Path) -> None:
+    def _read_shard(self, path: Path, is_own: bool = False) -> None:
         """Notes the missing sentences that a shard has. A damaged one has none."""
         self._read.add(path)
-        with contextlib.suppress(OSError, ValueError, EOFError):
-            index = np.load(path)
+        with contextlib.suppress(OSError, ValueError, EOFError, SyntaxError, tokenize.TokenError):
+            index, (of_index, of_states) = np.load(path), path.name.partition(".")[0].split("-")
+            if index.dtype != _ENTRY or _index_hash(index) != of_index:
+                return
             keys = np.searchsorted(self._keys, index["key"]).clip(max=len(self._keys) - 1)
             wanted = (self._keys[keys] == index["key"]) & (self._table[keys] == _MISSING)
-            if wanted.any():
+            if wanted.any() and (is_own or file_checksum(_states_file(path)) == of_states):
                 self._use(np.load(_states_file(path), mmap_mode="r"), keys[wanted], index["start"][wanted])
 
     def _use(self, table: np.ndarray, keys: np.ndarray, starts: np.ndarray) -> None:
@@ -126,6 +134,10 @@ class CorpusInCache:
             table, starts = table[concatenate_ranges(starts, lengths)[1]], np.cumsum(lengths) - lengths
         self._table[keys], self._start[keys] = len(self._tables), starts
         self._tables.append(np.asarray(table))
+
+
+def _index_hash(index: np.ndarray) -> str:
+    return hashlib.sha256(index.tobytes()).hexdigest()[:32]
 
 
 def _states_file(index: Path) -> Path:

@@ -24,11 +24,15 @@ def carried(weights: Weights, old: Vocabulary, new: Vocabulary, config: ModelCon
     """
     weights = {name: np.asarray(weight) for name, weight in weights.items()}
     result = weights | names
-    tables = {"inputs/tuned": "words", "edge/deprels": "deprels"}
+    tables = {"edge/deprels": "deprels"}
     tables |= {f"{part}features/pos": "pos" for part in ("", "inputs/")}
     tables |= {f"{part}features/ner": "entity_tags" for part in ("", "inputs/")}
     for name in tables.keys() & weights.keys():
         result[name] = _taken(weights[name], _positions(getattr(old, tables[name]), getattr(new, tables[name])))
+    if (name := "inputs/tuned") in weights:  # A hash finds the same vector in a table that is repeated.
+        shared = 1 + len(old.words) + np.arange(new.shared_rows) % max(1, old.shared_rows)
+        rows = shared if old.shared_rows else np.full(new.shared_rows, NEW)
+        result[name] = _taken(weights[name], np.append(_positions(old.words, new.words), rows))
     if (name := "inputs/chars/embedding") in weights:  # Row 0 ends a word, and row 1 is for unknown characters.
         result[name] = weights[name][np.append(0, 1 + np.maximum(_positions(old.chars, new.chars), 0))]
 

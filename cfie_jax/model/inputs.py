@@ -2,10 +2,10 @@
 
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from cfie_jax.batching.batches import Batch
-from cfie_jax.batching.vocabulary import TagSet, Vocabulary
+from cfie_jax.batching.vocabulary import SHARED_BITS, TagSet, Vocabulary
 from cfie_jax.config.schema import ModelConfig
 from cfie_jax.layers.base import Layer
 from cfie_jax.layers.char_cnn import CharCNN
@@ -29,7 +29,8 @@ class WordInputs(Layer):
         if config.encoder == "word_list":
             word_size, char_size = TagSet(vocabulary.labels, config.scheme).size, 0
         initialiser = nnx.initializers.zeros if self.pretrained else nnx.initializers.normal(0.3)
-        self.tuned = nnx.Param(initialiser(rngs.params(), (len(vocabulary.words) + 1, word_size)))
+        self.own_rows, self.shared_rows = len(vocabulary.words), vocabulary.shared_rows
+        self.tuned = nnx.Param(initialiser(rngs.params(), (1 + self.own_rows + self.shared_rows, word_size)))
         self.chars = CharCNN(len(vocabulary.chars) + 2, char_size, config.char_hidden_size, rngs) if char_size else None
         counts = {"pos": len(vocabulary.pos), "ner": len(vocabulary.entity_tags), "role": 3}
         self.features = nnx.Dict(
@@ -43,7 +44,8 @@ class WordInputs(Layer):
         tuned = self.tuned[...]
         words = jnp.zeros((len(batch.tuned), tuned.shape[1]))
         if len(tuned) > 1:  # Without trained vectors, a model's members share their inputs.
-            words = jnp.where(batch.tuned[:, None] > 0, take_rows(tuned, batch.tuned, self.forms), 0)
+            rows = self._rows(batch.tuned)
+            words = jnp.where(rows[..., None] > 0, take_rows(tuned, rows, self.forms), 0).mean(0)
         if self.pretrained:
             words += self.config.vector_scale * vectors[batch.words]
         spellings = [] if self.chars is None else [batch.spellings]
@@ -55,6 +57,14 @@ class WordInputs(Layer):
             ids = _roles(batch) if name == "role" else batch.pos if name == "pos" else batch.entity_tags
             parts.append(embed_feature(self.features[name], ids, self.forms))
         return noise.dropout(jnp.concatenate(parts, axis=-1), self.config.input_dropout)
+
+    def _rows(self, ids: Int[Array, " words"]) -> Int[Array, "rows words"]:
+        """Returns the rows whose mean is each word's trained vector: its own, or two shared ones. 0 stands for none."""
+        if not self.shared_rows:
+            return ids[None]
+        hashes = ids - 1 - self.own_rows
+        shared = 1 + self.own_rows + jnp.stack([hashes, hashes >> SHARED_BITS]) % self.shared_rows
+        return jnp.where(hashes >= 0, shared, ids)
 
 
 def _roles(batch: Batch) -> Array:

@@ -28,7 +28,8 @@ SMALL_FILES = (
 
 _DOWNLOAD = (
     "import sys, huggingface_hub as hub; "
-    "hub.snapshot_download(sys.argv[1], local_dir=sys.argv[2], allow_patterns=sys.argv[3:])"
+    "name, _, revision = sys.argv[1].partition('@'); "
+    "hub.snapshot_download(name, revision=revision or None, local_dir=sys.argv[2], allow_patterns=sys.argv[3:])"
 )
 # Copying the tensors keeps a head if there is one, and invents none. Tied tensors share memory until they are cloned.
 _CONVERT = (
@@ -40,17 +41,17 @@ _CONVERT = (
 
 def require_config(files: Collection[str], name: str) -> None:
     if CONFIG not in files:
-        raise _lacks(name, CONFIG)
+        raise lacks(name, CONFIG)
 
 
 def require_tokenizer_and_weights(files: Collection[str], name: str, folder: Path | None) -> None:
     """Checks the names of the files in `folder`, or without one, in the hub's repository `name`."""
     if not any(file in files for file in _VOCABULARIES):
-        raise _lacks(name, _VOCABULARIES[0])
+        raise lacks(name, _VOCABULARIES[0])
     if WEIGHTS not in files and INDEX not in files:
         shards = sorted(file for file in files if re.fullmatch(r"pytorch_model-\d+-of-\d+\.bin", file))
         pickles = ["pytorch_model.bin"] if "pytorch_model.bin" in files else shards
-        raise _needs_converting(files, pickles, name, folder) if pickles else _lacks(name, WEIGHTS)
+        raise _needs_converting(files, pickles, name, folder) if pickles else lacks(name, WEIGHTS)
 
 
 def weight_files(folder: Path) -> list[str]:
@@ -80,7 +81,7 @@ def open_weights(folder: Path) -> list[Any]:
     return opened
 
 
-def _lacks(name: str, file: str) -> CfieError:
+def lacks(name: str, file: str) -> CfieError:
     return CfieError(f"The encoder {name} has no {file}. Save it with transformers' save_pretrained.")
 
 

@@ -19,7 +19,7 @@ from cfie_jax.pretrained.checkpoints import (
 )
 from cfie_jax.pretrained.configs import open_with_transformers, read_config, refuse_decoder
 from cfie_jax.pretrained.families import FAMILIES, Family
-from cfie_jax.pretrained.hub import fetch_encoder
+from cfie_jax.pretrained.hub import fetch_encoder, fetched_commit
 from cfie_jax.pretrained.summaries import Summary, read_summary, write_summary
 from cfie_jax.support.files import digest, file_digest
 from cfie_jax.support.messages import CfieError, warn
@@ -30,6 +30,13 @@ START = "\0start"
 MAX_PIECES = 24
 """The encoder reads at most this many pieces of a word."""
 REMEMBERED_WORDS = 200_000
+_PROBES = (
+    "The tokenizer's U.S. co-operation 3,141.5% a_b @x #Tag a.b/c?d=1 ... \u2026 \u201cq\u201d \u2014 Zo\xeb Zoe\u0308 "
+    "STRA\xdfE \u0130z \ufb01n \uff21\uff42\uff11 \xbd x\xb2 \u2122 a\xa0b a\xadb a\u200bb a\u200db a\u200eb a\tb "
+    "a\x07b \u2581x \u041c\u043e\u0439 \u03a3\u03bf\u03c2 \u0645\u0631\u062d\u0628\u0627 \u0939\u093f\u0902 "
+    "\u0e19\u0e49\u0e33 \u6771\u4eac\uff0c\u304c\uff76 \ud55c\uad6d \U0001f600"
+)
+"""Words on which versions of a tokenizer tend to differ. Stored models would not open if one were changed."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +92,21 @@ class Pretrained:
     @cached_property
     def sha256(self) -> str:
         """A hash of the weights, the config and the tokenizer."""
-        return digest({file.name: file_digest(file) for file in self.files()})
+        return digest(self.file_hashes)
+
+    @cached_property
+    def file_hashes(self) -> dict[str, str]:
+        return {file.name: file_digest(file) for file in self.files()}
+
+    @property
+    def commit(self) -> str | None:
+        """Its commit on the hub, if it was fetched from there."""
+        return fetched_commit(self.folder)
+
+    @cached_property
+    def splitting(self) -> str:
+        """A hash of how its tokenizer behaves, which the version of transformers decides as well as the files."""
+        return self._summary.splitting if self._summary else digest(self._piece_ids(_PROBES.split(" ")))[:16]
 
     def files(self) -> list[Path]:
         weights = weight_files(self.folder)
@@ -131,7 +152,8 @@ class Pretrained:
         )
         if tokenizer.is_fast and not is_suspect:  # Without a summary, the warning comes every time.
             whole = tokenizer.backend_tokenizer.to_str()
-            write_summary(self.folder, Summary(config.model_type, asdict(spec), tokenizer.unk_token_id, whole))
+            of_splitting = (tokenizer.unk_token_id, whole, list(self._special_pieces.items()), self.splitting)
+            write_summary(self.folder, Summary(config.model_type, asdict(spec), *of_splitting))
         return spec
 
     def split(self, words: Sequence[str]) -> list[list[int]]:
@@ -148,17 +170,30 @@ class Pretrained:
         return {}
 
     def _split(self, words: Sequence[str]) -> list[list[int]]:
+        unknown = self._summary.unknown_piece if self._summary else self._tokenizer.unk_token_id
+        special, split = self._special_pieces, []
+        for word, pieces in zip(words, self._piece_ids(words), strict=True):
+            if not special.keys().isdisjoint(pieces):
+                pieces = [each for piece in pieces for each in special.get(piece, [piece])]
+            split.append([] if word == START else pieces[:MAX_PIECES] or [unknown])
+        return split
+
+    def _piece_ids(self, words: Sequence[str]) -> list[list[int]]:
         texts = [f" {readable(word[: 20 * MAX_PIECES])}" for word in words]
         if self._summary:
-            piece_ids = [each.ids for each in self._bare_tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
-        else:
-            options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-            piece_ids = self._tokenizer(texts, **options)["input_ids"]
-        unknown = self._summary.unknown_piece if self._summary else self._tokenizer.unk_token_id
-        return [
-            [] if word == START else pieces[:MAX_PIECES] or [unknown]
-            for word, pieces in zip(words, piece_ids, strict=True)
-        ]
+            return [each.ids for each in self._bare_tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        return self._tokenizer(texts, **options)["input_ids"]
+
+    @cached_property
+    def _special_pieces(self) -> dict[int, list[int]]:
+        """Ordinary pieces that spell each special one. XLM-R's tokenizer finds `<s>` in a word, whatever it is told."""
+        if self._summary:
+            return dict(self._summary.special_pieces)
+        tokenizer = self._tokenizer
+        ids = [piece for piece in tokenizer.all_special_ids if piece != tokenizer.unk_token_id]
+        parted = [f"{name[:1]} {name[1:]}" for name in tokenizer.convert_ids_to_tokens(ids)]
+        return dict(zip(ids, self._piece_ids(parted), strict=True))
 
     def whole_words(self) -> list[str]:
         """Returns, for each piece id, the word that the piece spells alone, or "" if it is not a whole word."""
@@ -192,7 +227,7 @@ class Pretrained:
 
 
 def open_pretrained(name: str, allow_decoder: bool = False, key: str = "model.bert") -> Pretrained:
-    """Opens the encoder in the folder `name`, or else the one of that name on the Hugging Face hub.
+    """Opens the encoder in the folder `name`, or else the hub's of that name, which may end in `@revision`.
 
     `allow_decoder` is for a stored model, which may have learnt to use a decoder's weights in both directions.
     """
@@ -210,7 +245,7 @@ def checkpoint_folder(name: str, key: str, check_config: Callable[[Path, str], N
     """Returns the folder of the model that the setting `key` names, once its files are all there."""
     folder = Path(name).expanduser()
     if not folder.is_dir():
-        if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
+        if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*(@\w[\w./-]*)?", name):
             raise CfieError(f"{key} is {name!r}: neither a folder nor a name on the hub.")
         folder = fetch_encoder(name, check_config)
     files = {file.name for file in folder.iterdir() if file.is_file()}

@@ -1,12 +1,15 @@
 """Fetching an encoder or an exported model from the Hugging Face hub. Weights come last, once the rest has passed.
 
-An encoder is downloaded once into the cache, and opened from there without the network ever after. For a model, the hub
-is asked each time which commit the name stands for, and the cache answers if the hub does not.
+An encoder comes through the hub's own cache, and is linked into ours, which can be copied to another host. It is opened
+from there without the network ever after. For a model, the hub is asked each time which commit the name stands for, and
+the cache answers if the hub does not.
 """
 
 import contextlib
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path, PureWindowsPath
 
@@ -16,61 +19,93 @@ from cfie_jax.pretrained.checkpoints import (
     INDEX,
     SMALL_FILES,
     WEIGHTS,
-    require_config,
+    lacks,
     require_tokenizer_and_weights,
     weight_files,
 )
 from cfie_jax.pretrained.configs import CONFIG
 from cfie_jax.support.environment import cache_folder
-from cfie_jax.support.files import PathLike, write_bytes
+from cfie_jax.support.files import PathLike, writing
 from cfie_jax.support.messages import CfieError, inform, warn
 
 DESCRIPTION = "model.json"
+_COMPLETE = ".complete"
+"""The file that ends an encoder's download, and has its commit."""
 _TIMEOUT = 10
 """How many seconds the hub may take to say whether it has a model."""
 
 
 def fetch_encoder(name: str, check_config: Callable[[Path, str], None]) -> Path:
-    """Returns the encoder's folder in the cache. `check_config` gets that folder once config.json is in it."""
-    folder = cache_folder() / "encoders" / name.replace("/", "--")
-    complete = folder / ".complete"
-    if not complete.exists():
+    """Returns the folder of `repository[@revision]` in the cache. `check_config` gets one that has its config.json."""
+    repository, _, revision = name.partition("@")
+    plain, folder = (cache_folder() / "encoders" / each.replace("/", "--") for each in (repository, name))
+    if revision and revision == fetched_commit(plain):
+        return plain
+    is_copied = folder.is_dir() and all((folder / file).is_file() for file in weight_files(folder))
+    if not (folder / _COMPLETE).exists() and not is_copied:
         inform(f"Fetching the encoder {name}")
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(f"{folder}.lock"):
-            if not complete.exists():
-                _download(name, folder, check_config)
-                write_bytes(complete, b"")
+        snapshot = _download(name, check_config)
+        with writing(folder):
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".fetch-") as scratch:
+                _link(snapshot, draft := Path(scratch, "encoder"))
+                with filelock.FileLock(f"{folder}.lock"):
+                    if not (folder / _COMPLETE).exists():
+                        shutil.rmtree(folder, ignore_errors=True)
+                        draft.rename(folder)
     return folder
 
 
-def _download(name: str, folder: Path, check_config: Callable[[Path, str], None]) -> None:
+def fetched_commit(folder: Path) -> str | None:
+    return (folder / _COMPLETE).read_text() or None if (folder / _COMPLETE).is_file() else None
+
+
+def at_commit(name: str, commit: str | None) -> str:
+    """Returns the name under which the hub has an encoder as it was, wherever its branch has moved since."""
+    return f"{name.partition('@')[0]}@{commit}" if commit and not Path(name).expanduser().is_dir() else name
+
+
+def _download(name: str, check_config: Callable[[Path, str], None]) -> Path:
+    """Returns the encoder's folder in the hub's cache. The library's call retries, and knows when it is offline."""
     import huggingface_hub
+    from huggingface_hub.errors import RemoteEntryNotFoundError
 
+    repository, _, revision = name.partition("@")
+
+    def fetch(file: str, revision: str) -> Path | None:
+        with _reaching(name), contextlib.suppress(RemoteEntryNotFoundError):
+            return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision or None))
+        return None
+
+    if (config := fetch(CONFIG, revision)) is None:
+        raise lacks(name, CONFIG)
+    snapshot, listed = config.parent, None  # It is named after the commit.
+    check_config(snapshot, name)
     try:
-        with _reaching(name):
-            repository = huggingface_hub.model_info(name)
-    except CfieError:
-        if all((folder / file).is_file() for file in weight_files(folder)):  # It was copied into the cache.
-            return
-        raise
-    listed = {file.rfilename for file in repository.siblings or ()}
+        found = huggingface_hub.HfApi().model_info(repository, revision=snapshot.name, timeout=_TIMEOUT)
+        listed = {file.rfilename for file in found.siblings or ()}
+    except Exception:  # The list only saves requests. Without it, each file is asked for, unless the weights are here.
+        if all((snapshot / file).is_file() for file in weight_files(snapshot)):
+            return snapshot
+    if listed is not None:
+        require_tokenizer_and_weights(listed, name, None)
+    for file in (*SMALL_FILES, WEIGHTS, INDEX):
+        if (listed is None or file in listed) and not (file == INDEX and (snapshot / WEIGHTS).is_file()):
+            fetch(file, snapshot.name)
+    for file in weight_files(snapshot):
+        if not (snapshot / file).is_file() and not fetch(file, snapshot.name):
+            raise lacks(name, file)
+    return snapshot
 
-    def fetch(files: Collection[str]) -> None:
-        with _reaching(name):
-            for file in files:
-                huggingface_hub.hf_hub_download(name, file, revision=repository.sha, local_dir=folder)
 
-    require_config(listed, name)
-    fetch([CONFIG])
-    check_config(folder, name)
-    require_tokenizer_and_weights(listed, name, None)
-    fetch([file for file in SMALL_FILES if file in listed and file != CONFIG])
-    if WEIGHTS in listed:
-        fetch([WEIGHTS])
-    else:
-        fetch([INDEX])
-        fetch(weight_files(folder))
+def _link(snapshot: Path, folder: Path) -> None:
+    folder.mkdir()
+    for file in (file for file in (*SMALL_FILES, INDEX, *weight_files(snapshot)) if (snapshot / file).is_file()):
+        try:
+            os.link((snapshot / file).resolve(), folder / file)
+        except OSError:  # The caches are on different disks.
+            shutil.copyfile(snapshot / file, folder / file)
+    (folder / _COMPLETE).write_text(snapshot.name)
 
 
 def is_hub_name(path: PathLike) -> bool:
@@ -128,5 +163,5 @@ def _reaching(name: str, kind: str = "encoder") -> Iterator[None]:
     except Exception as error:  # The client's errors, and its HTTP library's, have no common base.
         raise CfieError(
             f"The {kind} {name!r} is not a folder and cannot be fetched from the hub "
-            f"({type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]})."
+            f"({type(error).__name__}: {' '.join(str(error).split())[:1000]})."
         ) from error

@@ -3,6 +3,7 @@
 Either is converted once into the cache, as a table that is memory-mapped from then on.
 """
 
+import contextlib
 import gzip
 import hashlib
 import itertools
@@ -16,11 +17,23 @@ import numpy as np
 
 from cfie_jax.config.schema import DataConfig
 from cfie_jax.corpus.text import GZIP_MAGIC, existing
+from cfie_jax.support.checksums import file_checksum, first_damaged
 from cfie_jax.support.environment import cache_folder
-from cfie_jax.support.files import atomic_write, digest, file_digest, file_stamp, input_path, write_bytes, write_json
+from cfie_jax.support.files import (
+    atomic_write,
+    digest,
+    file_digest,
+    file_stamp,
+    input_path,
+    write_bytes,
+    write_json,
+    write_to_cache,
+)
 from cfie_jax.support.messages import CfieError, inform, warn
 from cfie_jax.support.packing import Table, read_table
-from cfie_jax.syntax.pipelines import load_pipeline, locate, pipeline_key
+from cfie_jax.syntax.pipelines import cache_key, load_pipeline, locate
+
+_CHECKSUMS = "checksums.json"
 
 
 @dataclass(frozen=True)
@@ -53,7 +66,7 @@ def load_vectors(data: DataConfig) -> Vectors | None:
         return None
     from_spacy = data.vectors in ("spacy", "auto")
     path = input_path(data.vectors)
-    key = f"spacy-{pipeline_key(data.spacy_model)}" if from_spacy else _file_key(path)
+    key = f"spacy-{cache_key(data.spacy_model)}" if from_spacy else _file_key(path)
     if cached := cached_vectors(key):
         return cached
     if data.vectors == "auto" and not _has_vectors(data.spacy_model, key):
@@ -61,11 +74,11 @@ def load_vectors(data: DataConfig) -> Vectors | None:
         return None
     inform(f"Converting the vectors of {data.spacy_model if from_spacy else path} into the cache")
     rows, table = _spacy_vectors(data.spacy_model) if from_spacy else read_text_vectors(existing(path) or path)
-    sha256 = digest([rows, hashlib.sha256(np.ascontiguousarray(table).data).hexdigest()])
     with atomic_write(_folder(key) / "table.npy") as stream:
         np.save(stream, table, allow_pickle=False)
-    store_words(Vectors(key, sha256, rows, table), _folder(key))
-    return cached_vectors(key)
+    store_words(Vectors(key, _sha256(rows, table), rows, table), _folder(key))
+    _store_checksums(_folder(key))
+    return stored_vectors(key, _folder(key))
 
 
 def _has_vectors(pipeline: str, key: str) -> bool:
@@ -81,14 +94,35 @@ def store_words(vectors: Vectors, folder: Path) -> None:
     write_json(folder / "words.json", {"sha256": vectors.sha256, "rows": vectors.rows}, indent=None)
 
 
-def cached_vectors(key: str, folder: Path | None = None) -> Vectors | None:
-    """Returns the vectors stored in the cache or in `folder`, or None if they are absent or damaged."""
-    folder = folder or _folder(key)
+def cached_vectors(key: str) -> Vectors | None:
+    """Returns the vectors stored in the cache, or None if they are absent or damaged."""
+    folder = _folder(key)
+    if (vectors := stored_vectors(key, folder)) is None:
+        return None
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        return None if first_damaged(folder, json.loads((folder / _CHECKSUMS).read_bytes())) else vectors
+    if vectors.sha256 != _sha256(vectors.rows, vectors.table[:]):  # This is too slow for every start.
+        return None
+    _store_checksums(folder)
+    return vectors
+
+
+def stored_vectors(key: str, folder: Path) -> Vectors | None:
+    """Returns the vectors in a folder, unchecked, or None if they cannot be read."""
     try:
         index = json.loads((folder / "words.json").read_bytes())
         return Vectors(key, index["sha256"], index["rows"], read_table(folder))
-    except (OSError, ValueError, EOFError):
+    except (OSError, ValueError, EOFError, KeyError):
         return None
+
+
+def _sha256(rows: dict[str, int], table: np.ndarray) -> str:
+    return digest([rows, hashlib.sha256(np.ascontiguousarray(table).data).hexdigest()])
+
+
+def _store_checksums(folder: Path) -> None:
+    checksums = {name: file_checksum(folder / name) for name in ("table.npy", "words.json")}
+    write_to_cache(folder / _CHECKSUMS, lambda stream: stream.write(json.dumps(checksums).encode()))
 
 
 def read_text_vectors(path: Path) -> tuple[dict[str, int], np.ndarray]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cfie_jax.evaluation.scores import figure_in
-from cfie_jax.evaluation.tuning import FEWEST_IMPROVED
+from cfie_jax.evaluation.tuning import FEWEST_MENDED
 from cfie_jax.reporting.scored import Part
 
 GOOD_F1 = 80
@@ -54,8 +54,8 @@ def gains_over_plain(part: Part, rule: str, metric: str, draws: int) -> dict[str
         return {}
     scorer, ours, plain = part.scorer, part.predicted[rule], part.predicted["plain"]
     drawn, drawn_plain = scorer.resampled(ours, draws), scorer.resampled(plain, draws)
-    may_be_better = scorer.improved_sentences(ours, plain) >= FEWEST_IMPROVED
-    may_be_worse = scorer.improved_sentences(plain, ours) >= FEWEST_IMPROVED
+    may_be_better = scorer.mended(ours, plain) >= FEWEST_MENDED
+    may_be_worse = scorer.mended(plain, ours) >= FEWEST_MENDED
     gains = {}
     for name in dict.fromkeys((metric, "macro_f1", "few.macro_f1", "micro_f1")):
         if (value := _figure(part.reports[rule], name)) is not None:

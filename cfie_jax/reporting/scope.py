@@ -30,6 +30,9 @@ _LOST = {
 _OVERLAP = {
     "dropped": "Records left out for repeating, or deriving from, the text of another split",
     "kept": "Records that repeat a held-out text, and were kept since the splits are a benchmark's",
+    "sentences": "Sentences that were not scored, since the model had seen them in other texts",
+    "trained_sentences": "NO TEST SCORE. Sentences that were scored although the model was trained on them",
+    "benchmark_sentences": "Sentences that the model was trained on, and were scored as a benchmark's are",
     "trained_on": "Records left out because the start model was trained on them",
 }
 _UNKNOWN_TEXTS = "The start model's training texts are unknown. If dev or test has some, the scores are too high."

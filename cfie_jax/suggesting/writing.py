@@ -3,12 +3,15 @@
 import dataclasses
 import itertools
 import json
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from cfie_jax.corpus.readers.set_aside import NOTE, with_overlaps_aside
 from cfie_jax.corpus.records import COLUMNS, Record
 from cfie_jax.suggesting.doubts import Doubt
 from cfie_jax.suggesting.labels import Labels
+from cfie_jax.support.messages import warn
 
 _TOOLS_KEYS = ("answer", "annotation_id", "annotator", "data", "label", "labels", "entities", "guesses", "record_id")
 """Keys that an annotation tool or its reader would take for its own."""
@@ -27,8 +30,12 @@ class Suggestion(NamedTuple):
     def notes(self) -> dict[str, Any]:
         """The reason, after the input's other keys that hold a plain value."""
         extra = self.given.extra.items()
-        plain = {key: value for key, value in extra if isinstance(value, str | int | float) and key not in _TOOLS_KEYS}
+        plain = {key: value for key, value in extra if _is_plain(value) and key not in _TOOLS_KEYS}
         return plain | ({"doc_id": self.given.doc_id} if self.given.doc_id else {}) | {"reason": self.reason}
+
+
+def _is_plain(value: Any) -> bool:
+    return isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
 
 
 def as_record(suggestion: Suggestion) -> Record:
@@ -44,14 +51,17 @@ def as_record(suggestion: Suggestion) -> Record:
 
 
 def label_studio_file(suggestions: Sequence[Suggestion]) -> Iterator[bytes]:
-    """Yields a JSON array of tasks, for Label Studio's templates that name the text `text` and the labels `label`."""
-    tasks = []
-    for each in suggestions:
-        task = {
+    """Yields a JSON array of tasks, for Label Studio's templates that name the text `text` and the labels `label`.
+
+    Its queue skips a task that has an annotation. So one to check has the user's own as its prediction.
+    """
+    tasks = [
+        {
             "data": {"text": each.given.text, "record_id": each.given.id} | each.notes,
-            "predictions": [{"model_version": "cfie", "result": _results(each.guessed)}],
+            "predictions": [{"model_version": "cfie", "result": _results(each.given if each.doubts else each.guessed)}],
         }
-        tasks.append(task | ({"annotations": [{"result": _results(each.given)}]} if each.doubts else {}))
+        for each in suggestions
+    ]
     yield b"[\n" + ",\n".join(map(json.dumps, tasks)).encode() + b"\n]\n"
 
 
@@ -71,12 +81,19 @@ def doccano_file(suggestions: Sequence[Suggestion], labels: Labels, task: str) -
     """Yields JSON Lines for a project of sequence labelling, with relations if the task has links.
 
     doccano would export an imported guess as an annotation, even if nobody had looked at it. So the guesses are
-    only a note, which it shows beside the text.
+    only a note, which it shows beside the text. It refuses a file whose rows have different keys.
     """
-    numbers = itertools.count(1)
-    for each in suggestions:
-        given, guesses = each.given, "; ".join(map(str, labels.items(each.guessed)))
-        line: dict[str, Any] = {"id": given.id, "text": given.text} | each.notes | {"guesses": guesses}
+    numbers, flat = itertools.count(1), [with_overlaps_aside(each.given) for each in suggestions]
+    blank = dict.fromkeys((key for each in suggestions for key in each.notes), "")
+    if overlapping := sum(bool(note) for _, note in flat):
+        warn(
+            f"{overlapping} text(s) have overlapping spans, which doccano may drop. The shorter ones are kept in the "
+            f"note {NOTE}, and come back with its export. To edit them too, use --to label_studio."
+        )
+    for each, (given, note) in zip(suggestions, flat, strict=True):
+        guesses = "; ".join(map(str, labels.items(each.guessed)))
+        line: dict[str, Any] = {"id": given.id, "text": given.text} | blank | each.notes | {"guesses": guesses}
+        line |= {NOTE: note} if overlapping else {}
         ids = [next(numbers) for _ in given.spans]
         spans = [[_utf16(given.text, span.start), _utf16(given.text, span.end), span.label] for span in given.spans]
         if task in ("ner", "ed"):

@@ -8,7 +8,6 @@ import io
 import json
 import os
 import re
-import shutil
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,8 +17,8 @@ from etils import epath
 from etils.epath.gpath import PosixGPath
 
 from cfie_jax.support.messages import CfieError, warn
-
-PathLike = str | os.PathLike[str]
+from cfie_jax.support.permissions import PathLike as PathLike
+from cfie_jax.support.permissions import keep_permissions
 
 
 def is_remote(path: PathLike) -> bool:
@@ -108,11 +107,11 @@ def is_stream(path: PathLike) -> bool:
 
 
 def file_stamp(path: Path) -> list[Any]:
-    """Returns a file's size, modification time and location: a cheap way to notice that it has changed."""
+    """Returns a file's size, times of change and location: a cheap way to notice that it has changed."""
     if is_remote(path):
         status = epath.Path(path).stat()
         return [status.length, status.mtime, str(path)]
-    return [path.stat().st_size, path.stat().st_mtime_ns, str(path.resolve())]
+    return [path.stat().st_size, path.stat().st_mtime_ns, path.stat().st_ctime_ns, str(path.resolve())]
 
 
 @contextlib.contextmanager
@@ -159,17 +158,6 @@ def _draft_of(target: epath.Path) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
-def keep_permissions(old: PathLike, new: PathLike) -> None:
-    """Copies the mode of a local `old`, if it exists, to `new`, and its group and owner as far as this user may."""
-    if os.path.exists(old):
-        status = os.stat(old)
-        with contextlib.suppress(OSError, AttributeError):  # Windows has no chown.
-            os.chown(new, -1, status.st_gid)
-            os.chown(new, status.st_uid, -1)
-        with contextlib.suppress(OSError):  # Some file systems have no modes.
-            shutil.copymode(old, new)
-
-
 def write_to_cache(path: Path, write: Callable[[IO[bytes]], object]) -> None:
     """Writes a cache entry. A failure costs only time, so it is a warning and not an error."""
     try:
@@ -181,6 +169,10 @@ def write_to_cache(path: Path, write: Callable[[IO[bytes]], object]) -> None:
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:
+    if is_remote(path) and not os.fspath(path).endswith(".gz"):  # An object appears whole, so it needs no draft.
+        with writing(path):
+            epath.Path(path).write_bytes(content)
+        return
     with atomic_write(path) as stream:
         stream.write(content)
 

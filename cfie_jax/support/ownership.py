@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from cfie_jax.support.files import PathLike, absolute, input_path
 
@@ -64,3 +65,8 @@ def is_run(path: PathLike) -> bool:
         return {"format", "config", "data"} <= set(json.loads((folder / "config.json").read_bytes()))
     except (OSError, ValueError, TypeError):
         return (folder / "checkpoints" / "latest").is_dir()
+
+
+def model_files(path: PathLike) -> list[Path]:
+    """Returns the places where a run or a model folder has its weights, whether or not they exist."""
+    return [input_path(path) / name for name in ("weights.safetensors", "model/weights.safetensors")]

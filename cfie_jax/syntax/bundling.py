@@ -50,7 +50,12 @@ def copy_pipeline(source: Path, folder: Path, columns: Collection[str], with_sen
         dropped |= {file for file in (source / "vocab").iterdir() if file.name not in ("strings.json", "lookups.bin")}
         vectors = MappedVectors.of(nlp.vocab.vectors) if _reads_vectors(config["components"]) else None
         config["nlp"]["vectors"] = {"@vectors": NAME if vectors else "spacy.Vectors.v1"}
-    shutil.copytree(source, folder, ignore=lambda at, names: [name for name in names if Path(at, name) in dropped])
+    shutil.copytree(
+        source,
+        folder,
+        ignore=lambda at, names: [name for name in names if Path(at, name) in dropped],
+        copy_function=shutil.copyfile,
+    )
     write_bytes(folder / "config.cfg", config.to_bytes())
     enabled = [name for name in kept if name not in disabled]
     lacking = [column for column in COLUMNS if column not in columns or column in left_out(str(source))]

@@ -8,14 +8,14 @@ from typing import Any
 
 from cfie_jax.support.environment import cache_folder
 from cfie_jax.support.files import digest, write_to_cache
-from cfie_jax.syntax.pipelines import pipeline_key
+from cfie_jax.syntax.pipelines import cache_key
 
 FORMAT = 1
 
 
 def entry(kind: str, pipeline: str, content: Any) -> Path:
     """Returns the path at which the result for `content` is cached."""
-    return cache_folder() / kind / pipeline_key(pipeline) / f"{digest([FORMAT, content])}.json.gz"
+    return cache_folder() / kind / cache_key(pipeline) / f"{digest([FORMAT, content])}.json.gz"
 
 
 def fetch(path: Path) -> Any:

@@ -15,9 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from cfie_jax.support.checksums import folder_checksums, folder_stamp
 from cfie_jax.support.collector import collector_paused
 from cfie_jax.support.environment import cache_folder, offline
-from cfie_jax.support.files import file_digest
+from cfie_jax.support.files import digest, file_digest, write_to_cache
 from cfie_jax.support.messages import CfieError, inform
 
 BLANK = "blank:"
@@ -37,7 +38,7 @@ _ATTRIBUTES = {
 
 
 def pipeline_key(name: str) -> str:
-    """Returns a pipeline's name in the cache. For a folder, that includes a hash of its meta.json."""
+    """Returns what records and models call a pipeline. For a folder, that includes a hash of its meta.json."""
     if re.fullmatch(rf"{BLANK}\w+", name):
         return name.replace(":", "-")
     meta = Path(name).expanduser() / "meta.json"
@@ -46,6 +47,30 @@ def pipeline_key(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z]\w*", name):
         raise CfieError(f"data.spacy_model is {name!r}: neither a pipeline's name nor a folder with a meta.json.")
     return name
+
+
+def cache_key(name: str) -> str:
+    """Returns the name under which a pipeline's results are cached. It changes with any of the pipeline's files.
+
+    One that we fetched never changes. An installed one's key is noted, for a host that has the cache and not spaCy.
+    """
+    key, note = pipeline_key(name), cache_folder() / "spacy" / f"{pipeline_key(name)}.key"
+    if (folder := Path(name).expanduser() if is_folder(name) else _installed(name)) is None:
+        return note.read_text() if note.is_file() and not note.with_suffix("").is_dir() else key
+    full = f"{key}-{_content_digest(folder, folder_stamp(folder))}"
+    if key == name and not (note.is_file() and note.read_text() == full):
+        write_to_cache(note, lambda stream: stream.write(full.encode()))
+    return full
+
+
+@functools.lru_cache(maxsize=8)
+def _content_digest(folder: Path, stamp: str) -> str:
+    return digest(folder_checksums(folder))[:12]
+
+
+def _installed(name: str) -> Path | None:
+    spec = None if name.startswith(BLANK) else importlib.util.find_spec(name)
+    return _data_folder(Path(spec.origin).parent, name) if spec and spec.origin else None
 
 
 def is_folder(name: str) -> bool:
@@ -57,9 +82,7 @@ def locate(name: str) -> Path:
     """Returns a pipeline's folder. One that is not installed or cached is fetched, from conda-forge or by spaCy."""
     if is_folder(name):
         return Path(name).expanduser()
-    spec = None if name.startswith(BLANK) else importlib.util.find_spec(name)
-    installed = _data_folder(Path(spec.origin).parent, name) if spec and spec.origin else None
-    cached = cache_folder() / "spacy" / pipeline_key(name)
+    installed, cached = _installed(name), cache_folder() / "spacy" / pipeline_key(name)
     if installed or cached.is_dir():
         return installed or cached
     cached.parent.mkdir(parents=True, exist_ok=True)
@@ -89,7 +112,7 @@ def locate(name: str) -> Path:
 def _kept_while_unchanged(load: Callable[[Path], Any]) -> Callable[[Path], Any]:
     """Keeps the last two pipelines, and loads one again if its folder now holds another."""
     cached = functools.lru_cache(maxsize=2)(lambda folder, _: load(folder))
-    return functools.wraps(load)(lambda folder: cached(folder, pipeline_key(str(folder))))
+    return functools.wraps(load)(lambda folder: cached(folder, folder_stamp(folder)))
 
 
 @_kept_while_unchanged

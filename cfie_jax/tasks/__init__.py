@@ -27,9 +27,19 @@ def takes_span_model(records: Sequence[Record], config: Config) -> bool:
     return bool(overlaps or choice == "always" or LINKS.holds(config))
 
 
-def learn_vocabulary(records: Sequence[Record], config: Config) -> Vocabulary:
-    """Returns the vocabulary of some training records, which also says whether the model is the span model."""
-    return _kind(config.task, takes_span_model(records, config)).learn_vocabulary(records, config)
+def learn_vocabulary(records: Sequence[Record], config: Config, keeps_words: bool = False) -> Vocabulary:
+    """Returns the vocabulary of some training records, which also says whether the model is the span model.
+
+    It holds no key for a word, unless it `keeps_words`, is a word list or is a benchmark's, whose papers have one.
+    """
+    vocabulary, model = (
+        _kind(config.task, takes_span_model(records, config)).learn_vocabulary(records, config),
+        config.model,
+    )
+    keeps_words |= config.data.is_benchmark or model.encoder == "word_list"
+    return (
+        vocabulary.with_shared_rows() if model.tune_words_from and model.reads_words and not keeps_words else vocabulary
+    )
 
 
 def task_of(

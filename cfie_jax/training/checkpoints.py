@@ -2,18 +2,22 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
+import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
 from cfie_jax.devices import hosts, timings
+from cfie_jax.support.checksums import checksum
 from cfie_jax.support.files import check_format, digest
 from cfie_jax.support.messages import CfieError
 
-FORMAT = 1
+FORMAT = 2
+"""2 has a checksum for each array, and one for the notes."""
 
 
 class Checkpoint:
@@ -42,9 +46,12 @@ class Checkpoint:
         """Returns once the arrays, which must be replicated, are on the host."""
         if hosts.count() == 1:  # Or Orbax would compile a program for each array, to slice it among devices.
             tree = jax.tree.map(lambda leaf: leaf.addressable_data(0), tree)
+        arrays = _by_name(tree)
+        on_host = jax.device_get({name: leaf.addressable_data(0) for name, leaf in arrays.items()})
+        notes = {"format": FORMAT, **notes, "checksums": _checksums(on_host)}
         items = {
-            "arrays": ocp.args.StandardSave(_by_name(tree)),
-            "notes": ocp.args.JsonSave({"format": FORMAT} | notes),
+            "arrays": ocp.args.StandardSave(arrays),
+            "notes": ocp.args.JsonSave(notes | {"sha256": digest(notes)}),
         }
         timings.count_transfer(tree)
         with self._reporting_errors():
@@ -91,6 +98,32 @@ class Checkpoint:
                 self._manager.close()
         finally:
             logging.getLogger("absl").removeFilter(self._without_traceback)
+
+
+def is_whole(step: epath.Path) -> bool:
+    """Reads a checkpoint on this host alone, and compares it with its checksums. A damaged one may raise anything."""
+    alone = ocp.options.MultiprocessingOptions(primary_host=None, active_processes={jax.process_index()})
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    ocp.metadata.get_step_metadata(step)
+    notes = ocp.JsonCheckpointHandler(multiprocessing_options=alone).restore(step / "notes")
+    if ("sha256" in notes or notes["format"] != 1) and notes.pop("sha256") != digest(notes):
+        return False
+    check_format(notes, FORMAT, step)
+    for name in notes.get("checksums") or handler.metadata(step / "arrays").tree:
+        # One at a time: after a fault, Orbax would leave other reads going, which end in tracebacks.
+        one = ocp.args.PyTreeRestore({name: 0}, {name: ocp.RestoreArgs(np.ndarray)}, partial_restore=True)
+        found = _checksums(handler.restore(step / "arrays", args=one))
+        if not found.items() <= notes.get("checksums", found).items():
+            return False
+    return True
+
+
+def _checksums(arrays: Mapping[str, np.ndarray]) -> dict[str, str]:
+    def of_array(array: np.ndarray) -> str:
+        return checksum(f"{array.dtype}{array.shape}".encode(), np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+
+    with ThreadPoolExecutor(4) as pool:
+        return dict(zip(arrays, pool.map(of_array, map(np.asarray, arrays.values())), strict=True))
 
 
 def _by_name(tree: Any) -> dict[str, Any]:

@@ -33,8 +33,8 @@ def fit(
         histories = [stack.enter_context(History(folder, train, trainer.steps_per_epoch)) for folder in workdirs]
         [step] = {history.step for history in histories}
         if step:
-            inform(f"Resuming from step {step}.")
-        if unfinished := not all(history.finished for history in histories):
+            inform(f"{'Finishing' if train.finish else 'Resuming'} from step {step}.")
+        if unfinished := not train.finish and not all(history.finished for history in histories):
             if step:
                 with timings.stage("checkpoints"):
                     trainer.resume([history.latest.restore(trainer.abstract_state) for history in histories])
@@ -42,9 +42,9 @@ def fit(
         while_compiling()
         if unfinished and _train(trainer, train, Monitor(trainer, train, dev_score, histories), workdirs[0]):
             saved = max(history.step for history in histories)
-            inform(f"Told to stop, and saved at step {saved}. Run the same command to resume.")
+            inform(f"Told to stop, and saved at step {saved}. Run the same command to resume, or add --finish.")
             raise Stopped
-        if any(history.step < trainer.total for history in histories):
+        if not train.finish and any(history.step < trainer.total for history in histories):
             inform(f"Stopped early: dev has not improved for {train.patience} epoch(s).")
         with timings.stage("checkpoints"):
             return [history.best_weights(trainer.abstract_state.weights) for history in histories]

@@ -1,9 +1,13 @@
 """`log.jsonl` and TensorBoard's events: what training has measured so far. The first host writes them."""
 
+import contextlib
 import hashlib
 import json
 import sys
+import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from etils import epath
@@ -14,7 +18,8 @@ from cfie_jax.support.messages import warn
 
 FORMAT = 1
 FILE = "log.jsonl"
-FLUSH_SECONDS = 20
+UPLOAD_SECONDS, LEAST_SECONDS = 10, 1
+"""The usual time between two writes to a bucket, and the least that it allows for one object."""
 
 
 def read_log(folder: epath.Path) -> list[dict[str, Any]]:
@@ -62,7 +67,7 @@ class _Events:
     """TensorBoard's file. SummaryWriter would write it in a thread, whose death on a full disk hangs the run."""
 
     def __init__(self, folder: epath.Path, first_step: int) -> None:
-        self._folder, self._library, self._flushed = folder, _tensorboard(), time.monotonic()
+        self._folder, self._library = folder, _tensorboard()
         with writing(folder):
             if not is_remote(folder):
                 folder.mkdir(parents=True, exist_ok=True)
@@ -72,13 +77,39 @@ class _Events:
     def add(self, step: int, **content: Any) -> None:
         with writing(self._folder):
             self._writer.write_event(self._library.event_pb2.Event(wall_time=time.time(), step=step, **content))
-            if time.monotonic() - self._flushed > FLUSH_SECONDS:
-                self._writer.flush()
-                self._flushed = time.monotonic()
+
+    def flush(self) -> None:
+        with writing(self._folder):
+            self._writer.flush()
 
     def close(self) -> None:
         with writing(self._folder):
             self._writer.close()
+
+
+class _Uploads:
+    """Writes to a bucket in a thread, and only the latest of what has been asked for since the last time."""
+
+    def __init__(self, write: Callable[[], None]) -> None:
+        self._write, self._thread, self._closing = write, ThreadPoolExecutor(1), threading.Event()
+        self._last: Future | None = None
+
+    def ask(self) -> None:
+        if self._last and self._last.done():
+            self._last.result()
+        if not self._last or self._last.running() or self._last.done():
+            self._last = self._thread.submit(self._write_and_rest)
+
+    def _write_and_rest(self) -> None:
+        self._write()
+        time.sleep(LEAST_SECONDS)
+        self._closing.wait(UPLOAD_SECONDS - LEAST_SECONDS)
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.shutdown()
+        if self._last:
+            self._last.result()
 
 
 class Log:
@@ -91,6 +122,7 @@ class Log:
         self._folder = folder
         self._lines: list[str] = []
         self._events: _Events | None = None
+        self._uploads = _Uploads(self._store) if is_remote(folder) else None
         hosts.from_leader(lambda: self._open(step))
 
     def _open(self, step: int) -> None:
@@ -104,9 +136,15 @@ class Log:
     def _write(self, step: int, values: dict[str, Any]) -> None:
         assert self._events is not None
         self._lines.append(json.dumps({"format": FORMAT, "step": step} | values) + "\n")
-        write_bytes(self._folder / FILE, "".join(self._lines).encode())
         self._events.add(step, summary={"value": [{"tag": tag, "simple_value": each} for tag, each in values.items()]})
+        (self._uploads.ask if self._uploads else self._store)()
+
+    def _store(self) -> None:
+        assert self._events is not None
+        write_bytes(self._folder / FILE, "".join(self._lines).encode())
+        self._events.flush()
 
     def close(self) -> None:
-        if self._events is not None:
-            self._events.close()
+        with contextlib.closing(self._events) if self._events else contextlib.nullcontext():
+            if self._uploads:
+                self._uploads.close()

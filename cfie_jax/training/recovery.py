@@ -1,16 +1,15 @@
 """Before a run resumes: moving damaged checkpoints out of its way, so that it goes on from the newest whole ones."""
 
-import json
 import re
+import shutil
 import uuid
 
 import orbax.checkpoint as ocp
-import tensorstore
 from etils import epath
 
-from cfie_jax.support.files import check_format, is_remote, writing
+from cfie_jax.support.files import atomic_write, input_path, is_remote, writing
 from cfie_jax.support.messages import CfieError, warn
-from cfie_jax.training.checkpoints import FORMAT
+from cfie_jax.training.checkpoints import is_whole
 from cfie_jax.training.log import read_log
 
 _NOT_THE_FILES_FAULT = re.compile("PERMISSION_DENIED|UNAUTHENTICATED|UNAVAILABLE|DEADLINE_EXCEEDED|RESOURCE_EXHAUSTED")
@@ -36,7 +35,7 @@ def set_damage_aside(workdir: epath.Path) -> None:
     with writing(aside):
         aside.mkdir(parents=True)
         for name, step in leaving:
-            (root / name / str(step)).rename(aside / f"{name}-{step}")
+            _move(root / name / str(step), aside / f"{name}-{step}")
     faults = "; ".join([*bad_latest.values(), *bad_best.values()]) or f"{root / 'best'} is missing or empty"
     start = f"goes on from step {usable[-1]}" if usable else "starts again"
     warn(f"{faults}. Training {start}. What cannot be used is now in {aside}, which you may delete.")
@@ -52,14 +51,9 @@ def _whole_and_damaged(folder: epath.Path) -> tuple[list[int], dict[int, str]]:
 
 def _fault(step: epath.Path) -> str | None:
     """Reads all of a checkpoint on this host. Returns what is damaged, or None."""
-    arrays = file = step / "arrays"
     try:
-        described = [step / "_CHECKPOINT_METADATA", arrays / "_METADATA", arrays / "_sharding"]
-        for file in (*described, *arrays.glob("array_metadatas/*"), step / "notes" / "metadata"):
-            content = json.loads(file.read_bytes())
-        check_format(content, FORMAT, file)
-        file = arrays
-        _read_arrays(arrays)
+        if is_whole(step):
+            return None
     except (CfieError, MemoryError):
         raise
     except Exception as error:  # Damaged metadata can raise almost anything.
@@ -67,17 +61,17 @@ def _fault(step: epath.Path) -> str | None:
         unreadable = isinstance(error, OSError) and not isinstance(error, FileNotFoundError)
         if unreadable or _NOT_THE_FILES_FAULT.search(reason):
             raise CfieError(
-                f"{file} cannot be read ({reason.strip().splitlines()[0][:200]}). Mend that, and run the command again."
+                f"{step} cannot be read ({reason.strip().splitlines()[0][:200]}). Mend that, and run the command again."
             ) from error
-        return f"{file} is damaged"
-    return None
+    return f"{step} is damaged"
 
 
-def _read_arrays(folder: epath.Path) -> None:
-    """Reads the arrays one at a time. After a fault, Orbax would leave other reads going, which end in tracebacks."""
-    described = json.loads((folder / "_METADATA").read_bytes())
-    base = f"{folder}/" if is_remote(folder) else {"driver": "file", "path": f"{folder}/"}
-    for entry in described["tree_metadata"].values():
-        store = {"driver": "ocdbt", "base": base, "path": entry["key_metadata"][0]["key"]}
-        spec = {"driver": "zarr3" if described.get("use_zarr3") else "zarr", "kvstore": store}
-        tensorstore.open(spec, read=True).result().read().result()
+def _move(source: epath.Path, target: epath.Path) -> None:
+    """A bucket has no folders to rename, so there each object is copied."""
+    if not is_remote(source):
+        source.rename(target)
+        return
+    for file in (each for each in input_path(source).rglob("*") if not each.is_dir()):
+        with atomic_write(target / file.relative_to(source)) as copy, file.open("rb") as original:
+            shutil.copyfileobj(original, copy)
+    source.rmtree()

@@ -20,7 +20,7 @@ def test_the_benchmark_measures_every_aim_from_one_file_without_spacy(tmp_path, 
     bert |= {"model__bert": str(save_tiny_encoder(tmp_path / "bert", "bert", limit=128)), "rules__tried": ()}
     vectors = str(write("glove.txt", "the 1 2 3\nAda 0 1 0\n"))
     configs = {
-        "tagger": tiny_config(data__vectors=vectors, model__heads=("x", "s"), **shared),
+        "tagger": tiny_config(data__benchmark=True, data__vectors=vectors, model__heads=("x", "s"), **shared),
         "bert": tiny_config(train__branch_weight=0.0, **shared | bert),
     }
     bundle.write(tmp_path / "prepared.zip", configs)

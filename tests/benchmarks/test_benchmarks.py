@@ -31,7 +31,13 @@ def config(tmp_path_factory):
     folder = write_corpus(tmp_path_factory.mktemp("data"))
     (folder / "glove.txt").write_text("the 1 2 3\nAda 0 1 0\n")
     constant_rate = {"train__warmup_steps": 0, "train__schedule": "exponential"}
-    return tiny_config(data__dir=str(folder), data__vectors=str(folder / "glove.txt"), **constant_rate, **NO_DROPOUT)
+    return tiny_config(
+        data__benchmark=True,
+        data__dir=str(folder),
+        data__vectors=str(folder / "glove.txt"),
+        **constant_rate,
+        **NO_DROPOUT,
+    )
 
 
 @pytest.fixture(scope="module")

@@ -64,7 +64,7 @@ def one_thread():
 
 @pytest.fixture(scope="module")
 def tagger():
-    config, everything = tiny_config(**SETTINGS), np.arange(len(LENGTHS))[None]
+    config, everything = tiny_config(data__benchmark=True, **SETTINGS), np.arange(len(LENGTHS))[None]
     _, weights, corpus = random_model(config, random_records([*LENGTHS, 60]))  # The last one has every label.
     batches = [make_batch(corpus, np.array(rows), shape_for(corpus, everything, width, 1)) for rows, width in PLAN]
     assert len(weights["heads/x/bias"]) == TAGS

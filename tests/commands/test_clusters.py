@@ -2,6 +2,10 @@
 
 import argparse
 import os
+import re
+import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import jax
@@ -89,6 +93,22 @@ def test_the_workers_of_a_nodes_tasks_get_a_device_each(given, variables, gpus, 
         found += [device_variables(worker, workers) for worker in range(workers)]
     assert "".join(each["CUDA_VISIBLE_DEVICES"] for each in found) == gpus
     assert "".join(each["TPU_VISIBLE_CHIPS"] for each in found) == "0123"
+
+
+@pytest.mark.parametrize(("variables", "gpus"), [({"CUDA_VISIBLE_DEVICES": "4,5"}, "4545"), ({}, "0101")])
+def test_surplus_workers_share_the_gpus_and_claim_no_memory_ahead(given, variables, gpus):
+    given(variables)
+    found = [device_variables(worker, 4, gpus=2) for worker in range(4)]
+    assert "".join(each["CUDA_VISIBLE_DEVICES"] for each in found) == gpus
+    assert {each["XLA_PYTHON_CLIENT_PREALLOCATE"] for each in found} == {"false"}
+    assert "XLA_PYTHON_CLIENT_PREALLOCATE" not in device_variables(0, 2, gpus=2)
+
+
+def test_a_forked_child_claims_no_memory_ahead_and_nothing_private_is_imported():
+    check = "import os, cfie_jax.devices.forks\nif not os.fork(): print(os.environ['XLA_PYTHON_CLIENT_PREALLOCATE'])"
+    assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "false\n"
+    sources = (file.read_text() for file in Path(cfie_jax.__file__).parent.rglob("*.py"))
+    assert not any(re.search(r"^\s*(from|import) \S*\._src", source, re.MULTILINE) for source in sources)
 
 
 def test_jax_leaves_a_nodes_only_task_all_its_gpus(given, monkeypatch):

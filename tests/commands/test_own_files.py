@@ -44,7 +44,7 @@ def run(tmp_path_factory, english, tiny_bert):
     settings = {"data.train": given / "export.json", "data.spacy_model": english, "data.vectors": given / "glove.txt"}
     settings |= {"model.bert": given / "bert", "model.bert_layers": -1, "model.edge_size": 8, "model.char_size": 4}
     settings |= {"model.char_hidden_size": 16, "train.epochs": 4, "train.learning_rate": 0.03, "train.buckets": 1}
-    settings |= {"rules.rule": "cfie", "rules.offsets": -4, "mask.scope": "parent"}
+    settings |= {"rules.rule": "cfie", "rules.offsets": 4, "mask.scope": "parent"}
     flags = [f"--config.{key}={value}" for key, value in settings.items()]
     assert main(["--config", "ner", "--workdir", str(folder / "run"), *flags]) == 0
     assert main(["export", "--model", str(folder / "run"), "--output", str(folder / "exported")]) == 0

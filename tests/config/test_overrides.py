@@ -1,5 +1,6 @@
 """A setting is used as it was given, or refused."""
 
+import contextlib
 import re
 import shlex
 from pathlib import Path
@@ -9,7 +10,7 @@ from etils import epath
 
 from cfie_jax import CfieError
 from cfie_jax.commands.flags import parse_arguments
-from cfie_jax.config.loading import resolve
+from cfie_jax.config.loading import refuse_idle_in_file, resolve, shipped_configs
 from cfie_jax.experiment import comparison
 from cfie_jax.experiment.run_folder import RunFolder
 from cfie_jax.main import main
@@ -89,3 +90,21 @@ def test_a_run_that_stored_an_idle_setting_resumes_without_it(tmp_path):
     RunFolder(folder).check(resolve("ner:light"), {})
     with pytest.raises(CfieError, match="another config"):
         RunFolder(folder).check(resolve("ner:light", {"model.edge_size": "9"}), {})
+
+
+@pytest.mark.parametrize(
+    ("more", "variant", "is_refused"),
+    [("", "", True), ("", ":bilstm", False), ("VARIANTS = {'wide': TAGGING['bilstm']}", "", False)],
+)
+def test_a_config_file_may_not_set_what_changes_nothing(write, more, variant, is_refused):
+    lines = ["from cfie_jax import load_config", "from cfie_jax.config.variants import TAGGING", "def get_config():"]
+    lines += [" config = load_config('maven')", " config.model.encoder_size = 9", " return config", more]
+    name = f"{write('mine.py', chr(10).join(lines))}{variant}"
+    with pytest.raises(CfieError, match=r"mine.py: .*encoder_size") if is_refused else contextlib.nullcontext():
+        refuse_idle_in_file(name, [resolve(name)])
+
+
+@pytest.mark.parametrize("name", ["demo", "ner", "re", "events", "maven", "semeval"])
+def test_a_copy_of_a_shipped_config_sets_nothing_idle(write, name):
+    copy = write("mine.py", shipped_configs()[name].read_text())
+    assert refuse_idle_in_file(copy, [resolve(copy)]) is None

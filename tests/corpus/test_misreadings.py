@@ -12,7 +12,7 @@ from cfie_jax.corpus.records import Record, from_tokens, write_records
 from cfie_jax.corpus.splits import load_splits
 from cfie_jax.suggesting.writing import Suggestion, label_studio_file
 from tests.builders import spans_of
-from tests.corpus.test_tool_exports import lines
+from tests.corpus.test_tool_exports import annotation, lines, region, task
 
 TEXTS = ["Déjà vu for Umbrella Works in Málaga today", "Then we saw Zoë leave for Sorn.", "All went to Upper Vale."]
 NAMES = [["Umbrella Works", "Málaga"], ["Zoë", "Sorn"], ["Upper Vale"]]
@@ -85,7 +85,7 @@ def test_a_docbins_relations_are_read(tmp_path, has_sentences):
 
 @pytest.mark.parametrize("is_flat", [False, True])
 def test_each_text_of_a_task_keeps_its_own_spans(write, is_flat):
-    def task(number, subject, body):
+    def mail(number, subject, body):
         values = {
             name: {"start": text.index("Acme"), "end": text.index("Acme") + 4, "text": "Acme", "labels": ["ORG"]}
             for name, text in (("top", subject), ("rest", body))
@@ -99,17 +99,22 @@ def test_each_text_of_a_task_keeps_its_own_spans(write, is_flat):
             return data | {"id": number, "annotation_id": number} | {name: [each] for name, each in values.items()}
         return {"id": number, "data": data, "annotations": [{"result": results}]}
 
-    tasks = [task(1, "From Acme", "We at Acme are writing."), task(2, "Hello", "Acme wrote.")]
+    tasks = [mail(1, "From Acme", "We at Acme are writing."), mail(2, "Hello", "Acme wrote.")]
     records = read(write("a.json", json.dumps(tasks)), "ner")
     assert [(each.id, each.doc_id, [span.start for span in each.spans]) for each in records] == [
         *(("1:subject", "1", [5]), ("1:body", "1", [6]), ("2:subject", "2", []), ("2:body", "2", [0]))
     ]
 
 
+def test_a_task_without_spans_has_the_text_that_the_others_annotate(write):
+    tasks = [task(annotation(region(0, 3, "PER", "Ada")), text="Ada left."), task(annotation(), text="No.", name=2)]
+    assert [each.text for each in read(write("a.json", json.dumps(tasks)), "ner")] == ["Ada left.", "No."]
+
+
 def test_a_suggested_text_keeps_its_document_through_label_studio(write):
     given = Record("7", "Hi.", doc_id="mail 3")
     tasks = json.loads(b"".join(label_studio_file([Suggestion(given, given, "a reason longer than the text")])))
-    [record] = read(write("a.json", json.dumps([task | {"annotations": [{"result": []}]} for task in tasks])), "ner")
+    [record] = read(write("a.json", json.dumps([each | {"annotations": [{"result": []}]} for each in tasks])), "ner")
     assert (record.text, record.doc_id) == ("Hi.", "mail 3")
 
 

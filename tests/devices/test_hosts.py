@@ -17,7 +17,6 @@ import safetensors.numpy
 import cfie_jax
 from cfie_jax.config.schema import flatten
 from cfie_jax.main import main
-from cfie_jax.support.environment import cache_folder
 from tests.builders import tiny_flags, write_corpus
 
 pytestmark = pytest.mark.xdist_group("hosts")
@@ -148,14 +147,6 @@ def test_members_that_train_in_one_program_save_their_checkpoints_from_two_hosts
     assert steps_in(tmp_path) and steps_in(tmp_path) == steps_in(tmp_path / "members/2")
 
 
-def test_every_host_keeps_the_same_compiled_programs(together):
-    first, second = (
-        {each.name.partition("-")[0] for each in (cache_folder() / "xla" / host).iterdir()}
-        for host in ("host0", "host1")
-    )
-    assert first and first == second
-
-
 def test_two_hosts_predict_and_score_each_record_once(start, together, data, tmp_path, capsys):
     """13 records, and 3, which are fewer than the devices."""
     (printed, _), _ = finish(start("predict", "--model", together, "--input", data / "dev.jsonl", hosts=2))
@@ -209,7 +200,7 @@ def test_hosts_stop_together_and_resume_to_the_same_weights(start, train, togeth
     for file in (*newest.glob("arrays/**/d/*"), tmp_path / "log.jsonl"):
         file.write_bytes(file.read_bytes()[:30])
     errors = finish(start(*command, hosts=2))[0][1]
-    assert f"{newest}/arrays is damaged" in errors and "Traceback" not in errors
+    assert f"{newest} is damaged" in errors and "Traceback" not in errors
     assert weights(tmp_path) == weights(together)
 
 

@@ -16,7 +16,7 @@ from cfie_jax.effects import Rule
 from cfie_jax.evaluation import maven
 from cfie_jax.evaluation.decoding import NO_SPANS
 from cfie_jax.evaluation.scores import Scorer
-from cfie_jax.evaluation.tuning import candidates, choose
+from cfie_jax.evaluation.tuning import at_implied_offset, candidates, choose
 from cfie_jax.syntax.tokens import record_starts
 from tests.builders import random_records
 
@@ -159,3 +159,24 @@ def test_out_of_fold_a_steady_gain_beats_a_larger_lucky_one(covers_every_label, 
     values = {rule: scorer.metric(spans, "macro_f1") for rule, spans in found.items()}
     rules, _ = choose(values, found.get, scorer, RulesConfig(), covers_every_label=covers_every_label)
     assert max(values, key=values.get).offset == -2 and rules["x_only"].offset == offset
+
+
+@pytest.mark.parametrize(("shift", "expected"), [(0, (-1, -0.5)), (3, (-4, -3)), (-3, (2, 3))])
+@pytest.mark.parametrize("seed", range(3))
+def test_tuning_starts_where_the_chances_imply_even_on_a_few_mentions(shift, expected, seed):
+    """A model whose logits are too low by `shift`. At an F1 near 70, the best threshold is a chance of 0.35."""
+    rng, grid = np.random.default_rng(seed), candidates("x_only", RulesConfig())
+    logits = rng.normal(-3, 3, 400)
+    is_right = rng.random(400) < 1 / (1 + np.exp(-logits))
+
+    def counts(rule):
+        return np.array([is_right[logits - shift > rule.offset].sum(), (logits - shift > rule.offset).sum()])
+
+    assert expected[0] - 0.5 <= at_implied_offset(grid, "offset", counts, is_right.sum()).offset <= expected[1] + 0.5
+    assert at_implied_offset(grid, "offset", lambda _: np.array([5, 5]), 9).offset == 0
+
+
+def test_evidence_is_counted_in_mentions_however_few_the_sentences():
+    gold = [sentence(*((at, at + 1, "A") for at in range(5)))] * 3
+    scorer = Scorer(gold, Vocabulary.build(gold, ModelConfig()), ScoreConfig())
+    assert scorer.mended(scorer.gold, scorer.gold[:1]) == 14 and scorer.mended(scorer.gold[:1], scorer.gold) == 0

@@ -26,6 +26,7 @@ def get_config():
 def folder(tmp_path_factory):
     folder = write_corpus(tmp_path_factory.mktemp("compare"), (48, 20, 60))
     settings = TINY | {"data.dir": str(folder), "model.char_size": 0, "train.epochs": 14}
+    del settings["model.char_hidden_size"]
     (folder / "tiny.py").write_text(CONFIG.format(settings=settings))
     return folder
 

@@ -21,7 +21,7 @@ from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.main import main
 from cfie_jax.model.weights import Architecture
 from cfie_jax.tasks import task_of
-from tests.builders import spans_of, tiny_config, write_corpus
+from tests.builders import tiny_config, write_corpus
 
 
 def many_labels(sentences, length=1):
@@ -55,7 +55,7 @@ def test_batches_and_blocks_shrink_as_the_tags_grow(monkeypatch):
     assert max(on_host.blocks(corpus, batches, ["y"])) <= 2 < len(plan)
 
 
-def test_a_run_that_dies_while_tuning_leaves_a_usable_model(tmp_path, monkeypatch):
+def test_a_run_that_dies_while_tuning_does_not_look_finished(tmp_path, monkeypatch):
     def out_of_memory(*_):
         raise MemoryError
 
@@ -63,8 +63,8 @@ def test_a_run_that_dies_while_tuning_leaves_a_usable_model(tmp_path, monkeypatc
     parts = {"model__encoder": "word_list", "model__edge": "none", "model__heads": ("x",), "mask__scope": "none"}
     with pytest.raises(MemoryError):
         cfie_jax.train(tiny_config(data__dir=str(write_corpus(tmp_path)), **parts), tmp_path / "run")
-    gold = cfie_jax.read(tmp_path / "test.jsonl", "ner")
-    assert spans_of(cfie_jax.load(tmp_path / "run")(gold)) == spans_of(gold)
+    with pytest.raises(CfieError, match=r"has not finished.*--finish"):
+        cfie_jax.load(tmp_path / "run")
 
 
 def test_the_limit_on_spans_is_for_those_that_are_paired():

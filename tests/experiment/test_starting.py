@@ -13,10 +13,12 @@ from cfie_jax import CfieError
 from cfie_jax.batching.vocabulary import TagSet
 from cfie_jax.config.schema import freeze
 from cfie_jax.corpus.records import Relation, from_tokens, write_records
+from cfie_jax.corpus.seen_texts import DEV, TRAINED, SeenTexts
 from cfie_jax.corpus.splits import load_splits
 from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.label_notes import unannotated
-from cfie_jax.experiment.seen_texts import DEV, TRAINED, SeenTexts
+from cfie_jax.experiment.learnt_from import read_past
+from cfie_jax.experiment.replay import continued
 from cfie_jax.experiment.starting import prepare_run
 from cfie_jax.experiment.teaching import _with_guess, taught
 from cfie_jax.tasks import learn_vocabulary
@@ -58,7 +60,7 @@ def old(tmp_path_factory):
 
 def test_records_of_a_new_label_alone_add_it_to_the_old_ones(old, tmp_path, caplog):
     start, run = shutil.copytree(old[0], tmp_path / "private"), tmp_path / "run"
-    config = config_for(only(("LOC",), MORE), tmp_path / "new.jsonl", start)
+    config = config_for(only(("LOC",), MORE), tmp_path / "new.jsonl", start, train__epochs=2)
     caplog.set_level("INFO", "cfie_jax")
     metrics = cfie_jax.train(config, run)
     absent = ["ORG", "PER"]
@@ -77,7 +79,7 @@ def test_records_of_a_new_label_alone_add_it_to_the_old_ones(old, tmp_path, capl
         (run / "model", "write over"),
     ):
         with pytest.raises(CfieError, match=message):
-            cfie_jax.train(config_for(only(("LOC",), MORE), tmp_path / "new.jsonl", other), run)
+            cfie_jax.train(config_for(only(("LOC",), MORE), tmp_path / "new.jsonl", other, train__epochs=2), run)
 
     shutil.rmtree(moved)
     assert {each.name for each in (run / "model").iterdir()} == {"model.json", "weights.safetensors"}
@@ -209,3 +211,17 @@ def test_the_span_model_is_unsure_of_a_new_label_only_on_a_bare_candidate_of_a_r
     gold = marked(np.ones((2, 1, 7), int), None, np.array([True, False]))
     sure = is_sure(np.array([[[True, False], [False, False]]] * 2), gold, ["old", "new"], {"new"})
     assert np.argwhere(~sure).tolist() == [[0, 1, 1]]
+
+
+@pytest.mark.parametrize("given", ["only new records", "a new copy"])
+def test_records_that_were_deleted_from_the_corpus_are_not_replayed(tmp_path, given):
+    word_list = {"model__encoder": "word_list", "train__cross_fit": 0}
+    config = config_for(OLD, tmp_path / "old.jsonl", **word_list)
+    cfie_jax.train(config, tmp_path / "run")
+    deleted = texts(load_splits(config)["train"][:5])
+    left = [each for each in OLD if each.text not in deleted]
+    write_records(tmp_path / "old.jsonl", left if given == "only new records" else OLD)
+    config = config_for(MORE if given == "only new records" else left + MORE, tmp_path / "new.jsonl", tmp_path / "run")
+    past, known = read_past(tmp_path / "run", "", config), learn_vocabulary(OLD, config)
+    splits, _ = continued(load_splits(config), past, known, config)
+    assert set().union(*map(texts, splits.values())) == texts(left + MORE)

@@ -8,12 +8,18 @@ import json
 import shutil
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from etils import epath
 
 import cfie_jax
 from cfie_jax.inference.exporting import export
+from cfie_jax.inference.extractor import Extractor
+from cfie_jax.inference.model_folder import load_model
+from cfie_jax.main import main
+from cfie_jax.training.checkpoints import is_whole
 from tests.builders import tiny_config, unpacked
 from tests.linked import labelled_links, span_config, write_linked_corpus
 
@@ -45,10 +51,12 @@ def test_a_stored_run_predicts_scores_and_resumes(name, tmp_path, monkeypatch, c
     log = Path("run/log.jsonl").read_text()
     again = cfie_jax.train("run/config.json", "run")
     model, test = cfie_jax.load("run"), cfie_jax.read("test.jsonl", "ner")
-    assert holds(model.evaluate(test)["test"]["plain"], metrics["test"]["plain"])
+    assert holds(
+        Extractor(replace(load_model("run"), seen_file=None)).evaluate(test)["test"]["plain"], metrics["test"]["plain"]
+    )
     trained = {each.text for each in cfie_jax.read("train.jsonl", "ner")}  # The stored run had trained on a test text.
     unseen = [each for each in test if each.text not in trained]
-    assert len(unseen) < len(test) and again["test"] == model.evaluate(unseen)["test"]
+    assert len(unseen) < len(test) and again["test"] == model.evaluate(unseen)["test"] == model.evaluate(test)["test"]
     assert Path("run/log.jsonl").read_text() == log
 
 
@@ -66,14 +74,20 @@ def test_a_stored_cross_fitted_run_predicts_its_calibrated_scores_and_resumes(tm
 
 
 @pytest.mark.parametrize("model", ["run", "export"])
-def test_a_stored_span_model_and_its_export_predict_their_links(model, tmp_path, monkeypatch):
-    monkeypatch.chdir(unpacked("format-4", tmp_path))
+@pytest.mark.parametrize("name", ["format-4", "format-5"])
+def test_a_stored_span_model_and_its_export_predict_their_links(name, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(unpacked(name, tmp_path))
     expected = cfie_jax.read("run/predictions/test.jsonl", "joint")
     found = cfie_jax.load(model)(cfie_jax.read("test.jsonl", "joint"))
     assert without_scores(found) == without_scores(expected)
     assert list(map(labelled_links, found)) == list(map(labelled_links, expected))
     scores = [[link.score for record in records for link in record.relations] for records in (found, expected)]
     assert scores[0] and scores[0] == pytest.approx(scores[1], abs=2e-3)
+
+
+def test_a_stored_checkpoint_with_checksums_is_whole(tmp_path):
+    [step] = unpacked("format-5", tmp_path).glob("run/checkpoints/best/*")
+    assert is_whole(epath.Path(step))
 
 
 def test_a_stopped_run_goes_on_under_todays_defaults_and_other_hardware(tmp_path, monkeypatch):
@@ -88,6 +102,18 @@ def test_a_stopped_run_goes_on_under_todays_defaults_and_other_hardware(tmp_path
     scores = [line["dev"] for line in map(json.loads, Path("run/log.jsonl").read_text().splitlines()) if "dev" in line]
     assert len(scores) == 6 and scores[metrics["best_epoch"] - 1] == max(scores)
     assert added[0]["loss"] < json.loads(log.splitlines()[0])["loss"] / 2
+
+
+@pytest.mark.parametrize("cross_fit", [0, 2])
+def test_a_stopped_run_can_be_told_to_finish_with_its_best_epoch(tmp_path, monkeypatch, cross_fit):
+    monkeypatch.chdir(unpacked("format-1-stopped", tmp_path))
+    stored, log = json.loads(Path("run/config.json").read_text()), Path("run/log.jsonl").read_text()
+    stored["config"]["train"]["cross_fit"] = cross_fit  # As if it had been stopped in its first member.
+    Path("run/config.json").write_text(json.dumps(stored))
+    assert main(["--config", "run/config.json", "--workdir", "run", "--finish"]) == 0
+    metrics = json.loads(Path("run/metrics.json").read_text())
+    assert (metrics["best_epoch"], metrics["finish"]) == (2, True) and Path("run/log.jsonl").read_text() == log
+    assert load_model("run").calibrations and not cfie_jax.load_config("run/config.json").train.finish
 
 
 if __name__ == "__main__":
@@ -112,6 +138,8 @@ if __name__ == "__main__":
             span_config("joint", data__dir=".", model__bert="bert", model__label_names=True, **settings), "run"
         )
         export("run", "export")
-        for name in ("tensorboard", "checkpoints", "members"):  # Earlier samples have checkpoints of the same format.
+        for name in ("tensorboard", "checkpoints/latest", "members"):  # One checkpoint shows the format.
             shutil.rmtree(Path("run", name))
+        for older in sorted(Path("run/checkpoints/best").iterdir(), key=lambda step: int(step.name))[:-1]:
+            shutil.rmtree(older)
         shutil.make_archive(str(target), "gztar")

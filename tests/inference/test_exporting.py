@@ -17,11 +17,13 @@ from cfie_jax.inference.model_folder import load_model, save_model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.layers.bert_weights import read_bert
 from cfie_jax.pretrained.vectors import load_vectors, store_words
+from cfie_jax.support.files import digest
 from cfie_jax.support.messages import collect_warnings
 from cfie_jax.support.packing import same_table
 from cfie_jax.syntax.annotate import annotate
 from cfie_jax.syntax.needs import EVERYTHING
 from cfie_jax.syntax.pipelines import load_parser
+from tests.builders import flipped_bit
 from tests.inference.exports import TEXT, TREE_FREE, saved, untrained
 
 pytestmark = pytest.mark.xdist_group("exports")
@@ -91,7 +93,8 @@ def test_a_bundled_part_cannot_lie_outside_the_export(tree_free, tmp_path):
     file = shutil.copytree(tree_free / "export", tmp_path / "export") / "model.json"
     stored = json.loads(file.read_text())
     stored["bundled"]["encoder"] = str(tree_free / "export/encoder")
-    file.write_text(json.dumps(stored))
+    del stored["sha256"]
+    file.write_text(json.dumps(stored | {"sha256": digest(stored)}))
     with pytest.raises(CfieError, match="puts its encoder outside its folder"):
         load_model(file.parent)
 
@@ -130,3 +133,13 @@ def test_a_folder_that_now_holds_another_pipeline_is_loaded_again(tree_free, tin
     assert "parser" not in load_parser(folder).component_names
     shutil.rmtree(folder)
     assert "parser" in load_parser(shutil.copytree(tiny_pipeline, folder)).component_names
+
+
+def test_a_flipped_bit_in_any_file_of_an_export_is_noticed(tree_free, tmp_path):
+    folder = shutil.copytree(tree_free / "export", tmp_path / "export")
+    files = [file for file in folder.rglob("*") if file.is_file() and file.name != "README.md"]
+    assert any(file.suffix == ".npy" for file in files)
+    for file in files:
+        with flipped_bit(file), pytest.raises(CfieError):
+            load_model(folder)
+    assert load_model(folder).rule == "plain"

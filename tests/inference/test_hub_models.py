@@ -1,74 +1,24 @@
 """Opening a model by its name on the hub, against a stand-in server on loopback."""
 
-import hashlib
 import json
-import socket
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from huggingface_hub import constants
 
 import cfie_jax
 from cfie_jax import CfieError
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.main import main
+from tests.stand_in_hub import files_in, serving
 
 pytestmark = pytest.mark.xdist_group("exports")
-COMMIT = "c0ffee12" * 5
 
 
 @pytest.fixture
 def hub(tree_free, tmp_path, monkeypatch):
-    """Serves `files` as acme/tagger, at main and at the tag v1, and notes what is `asked` for."""
-    folder = tree_free / "export"
-    files = {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
-    state = SimpleNamespace(files=files, asked=[], is_down=False)
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            state.asked.append(self.path)
-            info = {"id": "acme/tagger", "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
-            pages = {f"/api/models/acme/tagger{end}": json.dumps(info).encode() for end in ("", "/revision/v1")}
-            pages |= {
-                f"/acme/tagger/resolve/{at}/{name}": files[name] for at in ("main", "v1", COMMIT) for name in files
-            }
-            content = pages.get(self.path, b"")
-            self.send_response(503 if state.is_down else 200 if self.path in pages else 404)
-            self.send_header("X-Repo-Commit", COMMIT)
-            self.send_header("ETag", hashlib.sha256(content).hexdigest())
-            self.send_header("Content-Length", str(len(content)))
-            self.end_headers()
-            self.wfile.write(content if self.command == "GET" else b"")
-
-        do_HEAD = do_GET
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        endpoint, connect = f"http://127.0.0.1:{server.server_port}", socket.create_connection
-
-        def connect_to_stand_in(address, *arguments, **options):
-            if address != server.server_address:
-                pytest.fail(f"a request would have gone to {address}")
-            return connect(address, *arguments, **options)
-
-        monkeypatch.setattr(socket, "create_connection", connect_to_stand_in)
-        # The client makes these two from HF_ENDPOINT when it is imported.
-        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, endpoint)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "ENDPOINT", endpoint)
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-        monkeypatch.setenv("CFIE_CACHE", str(tmp_path / "cache"))
-        monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    with serving("acme/tagger", files_in(tree_free / "export"), tmp_path, monkeypatch) as state:
         yield state
-        server.shutdown()
 
 
 def test_a_name_is_fetched_once_and_opens_while_the_hub_is_down(hub, tree_free, capsys):

@@ -12,12 +12,14 @@ from etils import epath
 
 from cfie_jax import CfieError
 from cfie_jax.config.loading import resolve
+from cfie_jax.corpus.records import from_tokens
 from cfie_jax.inference.exporting import export
 from cfie_jax.inference.model_folder import load_model, save_model
 from cfie_jax.inference.model_sources import without_paths
 from cfie_jax.pretrained.bundling import copy_encoder
 from cfie_jax.pretrained.encoders import Pretrained
-from tests.builders import unpacked
+from cfie_jax.tasks import learn_vocabulary
+from tests.builders import tiny_config, unpacked
 
 
 @pytest.fixture
@@ -72,3 +74,11 @@ def test_an_exported_encoder_does_not_say_where_it_came_from(write, tmp_path):
     file = write("bert/config.json", json.dumps({"model_type": "bert", "_name_or_path": str(tmp_path)}))
     copy = copy_encoder(Pretrained(file.parent), tmp_path / "copy", depth=0)
     assert json.loads((copy.folder / "config.json").read_text()) == {"model_type": "bert"}
+
+
+def test_a_model_has_no_key_for_a_word_and_tells_no_number_from_another():
+    records = [from_tokens("1", ["PIN", "48213", "Ada"])] * 3
+    vocabulary = learn_vocabulary(records, tiny_config())
+    assert not vocabulary.words and not vocabulary.salt and vocabulary.shared_rows == 1024
+    pin, other, name = vocabulary.word_ids(["48213", "90555", "Ada"])
+    assert pin == other != name

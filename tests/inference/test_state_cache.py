@@ -86,11 +86,13 @@ def test_a_host_helps_to_encode_what_another_lacks_and_keeps_its_own(monkeypatch
 
 
 @pytest.mark.parametrize("part", ["index", "states"])
-def test_a_damaged_shard_is_encoded_again(cache, part):
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_a_damaged_shard_is_encoded_again(cache, part, is_cut):
     encoder = Noisy()
     encoder.by_text(TEXTS)
     [file] = cache.rglob(f"*.{part}.npy")
-    file.write_bytes(file.read_bytes()[:-9])
+    content = file.read_bytes()
+    file.write_bytes(content[:-9] if is_cut else content[:-1] + bytes([content[-1] ^ 1]))
     assert encoder.by_text(TEXTS) == encoder.by_text(TEXTS) and encoder.encoded == [6, 6]
 
 

@@ -5,20 +5,24 @@ import shlex
 import shutil
 import subprocess
 import sys
-from types import SimpleNamespace
+from functools import partial
 
 import huggingface_hub
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
+import transformers
 
 from cfie_jax import CfieError
+from cfie_jax.inference.model_folder import load_model
 from cfie_jax.layers.bert_weights import read_bert, read_word_head
 from cfie_jax.pretrained.bundling import copy_encoder
 from cfie_jax.pretrained.encoders import open_pretrained
 from cfie_jax.support.files import digest, file_digest
 from tests.encoders import change_config, save_tiny_encoder
+from tests.inference.exports import TREE_FREE, saved, untrained
+from tests.stand_in_hub import COMMIT, files_in, serving
 
 pytestmark = pytest.mark.xdist_group("bert")
 
@@ -35,23 +39,11 @@ def sharded(tmp_path):
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    """Serves `hub.folder` under any name, or is unreachable without one. `hub.fetched` lists the downloads."""
-    hub = SimpleNamespace(folder=None, fetched=[])
-
-    def model_info(name):
-        if hub.folder is None:
-            raise ConnectionError("no network")
-        return SimpleNamespace(sha="1", siblings=[SimpleNamespace(rfilename=x.name) for x in hub.folder.iterdir()])
-
-    def download(name, file, revision, local_dir):
-        local_dir.mkdir(exist_ok=True)
-        shutil.copyfile(hub.folder / file, local_dir / file)
-        hub.fetched.append(file)
-
-    monkeypatch.setenv("CFIE_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(huggingface_hub, "model_info", model_info)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    return hub
+    """Serves lab/bert. `hub.serve(folder)` gives it its files, and `hub.fetched()` names those that were asked for."""
+    with serving("lab/bert", {}, tmp_path, monkeypatch) as state:
+        state.serve = lambda folder: state.files.update(files_in(folder))
+        state.fetched = lambda: sorted({path.rpartition("/")[2] for path in state.asked if "/resolve/" in path})
+        yield state
 
 
 def assert_same_weights(one, other):
@@ -103,23 +95,65 @@ def test_other_files_beside_a_single_one_leave_the_hash_alone(folder):
 
 def test_a_name_is_fetched_once_and_then_needs_no_network(hub, tiny_bert, sharded):
     (sharded / "pytorch_model.bin").write_text("unwanted")
-    assert "cannot be fetched from the hub (ConnectionError" in refusal("lab/bert")
-    hub.folder = sharded
+    hub.serve(sharded)
+    hub.is_down = True
+    assert "cannot be fetched from the hub" in refusal("lab/bert")
+    hub.is_down, hub.failures = False, [429, 429]
     encoder = open_pretrained("lab/bert")
-    assert encoder.sha256 == open_pretrained(str(sharded)).sha256 and "pytorch_model.bin" not in hub.fetched
-    hub.folder = None
-    assert open_pretrained("lab/bert") == encoder
+    assert encoder.sha256 == open_pretrained(str(sharded)).sha256 and "pytorch_model.bin" not in hub.fetched()
+    hub.asked.clear()
+    assert open_pretrained("lab/bert") == open_pretrained(f"lab/bert@{COMMIT}") == encoder and not hub.asked
     shutil.copytree(tiny_bert, encoder.folder.with_name("lab--copied"))
     assert_same_weights(open_pretrained("lab/copied"), encoder)
 
 
+def test_the_hubs_own_cache_serves_offline(hub, folder, tmp_path):
+    hub.serve(folder)
+    expected = open_pretrained("lab/bert").sha256
+    shutil.rmtree(tmp_path / "cache")
+    hub.is_down = True
+    assert open_pretrained("lab/bert").sha256 == expected
+
+
+def test_an_error_keeps_the_advice_to_log_in(hub):
+    assert "authenticated" in refusal("lab/private")
+
+
 def test_an_interrupted_download_goes_on(hub, sharded):
-    hub.folder, shard = sharded, max(sharded.glob("model-*"))
-    content = shard.read_bytes()
-    shard.unlink()
-    assert "cannot be fetched" in refusal("lab/bert")
-    shard.write_bytes(content)
+    hub.serve(sharded)
+    content = hub.files.pop(shard := max(sharded.glob("model-*")).name)
+    assert f"has no {shard}" in refusal("lab/bert")
+    hub.files[shard] = content
     assert open_pretrained("lab/bert").sha256 == open_pretrained(str(sharded)).sha256
+
+
+def test_a_model_finds_its_encoder_after_the_branch_has_moved(hub, folder, tmp_path):
+    hub.serve(folder)
+    settings = {"model__encoder": "bert", "model__bert": "lab/bert", "data__vectors": "none"}
+    saved(model := untrained("blank:en", **settings | TREE_FREE), tmp_path / "run")
+    hub.main = "1" * 40
+    hub.commits[hub.main] = hub.files | {"model.safetensors": hub.files["model.safetensors"][:-4] + b"1234"}
+    for cache in ("cache", "hub"):
+        shutil.rmtree(tmp_path / cache)
+    assert open_pretrained("lab/bert").sha256 != model.encoder.sha256
+    assert load_model(tmp_path / "run").encoder.sha256 == model.encoder.sha256
+
+
+def test_a_model_notices_that_its_tokenizer_behaves_otherwise(folder, tmp_path, monkeypatch):
+    settings = {"model__encoder": "bert", "model__bert": str(folder), "data__vectors": "none"}
+    saved(untrained("blank:en", **settings | TREE_FREE), tmp_path / "run")
+    load = transformers.AutoTokenizer.from_pretrained
+    monkeypatch.setattr(transformers.AutoTokenizer, "from_pretrained", partial(load, strip_accents=True))
+    monkeypatch.setattr("importlib.metadata.version", lambda _: "another")
+    with pytest.raises(CfieError, match="splits words otherwise than in training"):
+        load_model(tmp_path / "run")
+
+
+def test_a_special_piece_in_a_word_stays_text(tmp_path):
+    save_tiny_encoder(tmp_path, "camembert")  # Its tokenizer is of XLM-R's kind.
+    for encoder in (open_pretrained(str(tmp_path)) for _ in ("from transformers", "from the summary")):
+        special = {encoder.spec.cls, encoder.spec.sep, encoder.spec.mask}
+        assert all(pieces and special.isdisjoint(pieces) for pieces in encoder.split(["a<s>b", "</s>", "<mask>"]))
 
 
 @pytest.mark.parametrize(
@@ -137,8 +171,8 @@ def test_an_interrupted_download_goes_on(hub, sharded):
     ],
 )
 def test_an_unsupported_model_is_refused_from_its_config_alone(hub, folder, settings, message):
-    hub.folder = change_config(folder, without=["classifier_dropout"], **settings)
-    assert message in refusal(folder) and message in refusal("lab/bert") and hub.fetched == ["config.json"]
+    hub.serve(change_config(folder, without=["classifier_dropout"], **settings))
+    assert message in refusal(folder) and message in refusal("lab/bert") and hub.fetched() == ["config.json"]
 
 
 def test_a_stored_model_may_have_been_trained_on_a_decoder(folder):
@@ -147,9 +181,9 @@ def test_a_stored_model_may_have_been_trained_on_a_decoder(folder):
 
 @pytest.mark.parametrize("file", ["config.json", "tokenizer.json", "model.safetensors"])
 def test_a_missing_file_is_seen_in_the_hubs_list(hub, folder, file):
-    hub.folder = folder
     (folder / file).unlink()
-    assert f"lab/bert has no {file}" in refusal("lab/bert") and set(hub.fetched) <= {"config.json"}
+    hub.serve(folder)
+    assert f"lab/bert has no {file}" in refusal("lab/bert") and set(hub.fetched()) <= {"config.json"}
 
 
 def test_the_command_for_a_folder_of_pytorchs_weights_converts_them(tiny_bert, folder):
@@ -158,11 +192,11 @@ def test_the_command_for_a_folder_of_pytorchs_weights_converts_them(tiny_bert, f
 
 
 def test_pytorchs_weights_on_the_hub_get_the_command_and_are_not_fetched(hub, folder, monkeypatch):
-    hub.folder = pickle_weights(folder)
+    hub.serve(pickle_weights(folder))
     monkeypatch.chdir(folder)
     _, command, afterwards = refusal("lab/bert").split("\n\n")
     words, target = shlex.split(command), folder / "lab--bert-safetensors"
-    assert hub.fetched == ["config.json"] and shlex.split(afterwards)[-1] == str(target)
+    assert hub.fetched() == ["config.json"] and shlex.split(afterwards)[-1] == str(target)
     assert words[-2:] == [str(target / "model.safetensors"), str(target / "pytorch_model.bin")]
 
     calls = []
@@ -170,7 +204,7 @@ def test_pytorchs_weights_on_the_hub_get_the_command_and_are_not_fetched(hub, fo
     monkeypatch.setattr(sys, "argv", ["-c", *words[3 : words.index("&&")]])
     exec(words[2])
     files = ["config.json", "tokenizer.json", "tokenizer_config.json", "pytorch_model.bin"]
-    assert calls == [("lab/bert", {"local_dir": str(target), "allow_patterns": files})]
+    assert calls == [("lab/bert", {"revision": None, "local_dir": str(target), "allow_patterns": files})]
 
 
 def test_a_head_that_is_missing_or_of_another_kind_is_refused(folder, tmp_path):

@@ -74,5 +74,23 @@ def test_a_text_to_check_keeps_its_own_annotations(task, tool, write):
     gold = marked("😀 😀 [Ada LAW] met [Bo Lind ORG] today", *[(1, 0, "owns")] * (task not in ("ner", "ed")))
     [doubts] = most_doubtful([gold], [guessed(task)], Labels(vocabulary(task)), 1).values()
     written = content(Suggestion(gold, guessed(task), str(doubts[0]), doubts), tool, task)
+    if tool == "label_studio":  # It is in the queue only without an annotation, and is submitted as it is shown.
+        [item] = json.loads(written)
+        assert "annotations" not in item
+        written = json.dumps([item | {"annotations": item["predictions"]}])
     [record] = cfie_jax.read(write("check.json", written), task)
     assert record.labelled and labels(record) == labels(gold) and record.extra["reason"].startswith("wrong")
+
+
+@pytest.mark.parametrize("task", ["ner", "joint"])
+def test_doccano_gets_rows_with_the_same_keys_and_no_overlap_and_gives_all_back(task, write):
+    flat = marked("[Ada PER] met [Bo Lind ORG] today", *[(0, 1, "owns")] * (task == "joint"))
+    inner, links = cfie_jax.Span(11, 15, 3, 4, "Lind", "PER"), [cfie_jax.Relation((2, 0), "knows")] * (task == "joint")
+    nested = dataclasses.replace(flat, spans=[*flat.spans, inner], relations=[*flat.relations, *links], doc_id="d")
+    given = [nested, dataclasses.replace(flat, text=flat.text + "!", extra={"url": "a", "weight": float("nan")})]
+    suggestions = [Suggestion(each, guessed(task), "why", ["a doubt"]) for each in given]
+    written = b"".join(doccano_file(suggestions, Labels(vocabulary(task)), task))
+    first, second = map(json.loads, written.splitlines())
+    assert first.keys() == second.keys() and len(first["label" if task == "ner" else "entities"]) == 2
+    back = cfie_jax.read(write("all.jsonl", written), task)
+    assert [(labels(each), each.doc_id) for each in back] == [(labels(each), each.doc_id) for each in given]

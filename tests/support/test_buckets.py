@@ -1,9 +1,13 @@
-"""Inputs at gs:// addresses. A folder stands in for the bucket."""
+"""Inputs and workdirs at gs:// addresses. A folder stands in for the bucket."""
 
+import contextlib
 import gzip
 import os
+import threading
+from unittest import mock
 
 import pytest
+from etils import epath
 from etils.epath import backend, gpath
 from fsspec.implementations.local import LocalFileSystem
 
@@ -16,6 +20,8 @@ from cfie_jax.corpus.splits import load_splits
 from cfie_jax.corpus.tags import TagOptions
 from cfie_jax.main import main
 from cfie_jax.pretrained.vectors import load_vectors
+from cfie_jax.support.files import write_bytes
+from cfie_jax.training import log, recovery
 from tests.builders import tiny_config, write_corpus
 
 BUCKET = "gs://bucket"
@@ -34,7 +40,7 @@ def bucket(tmp_path, monkeypatch):
             return [f"{path}/", *super().listdir(path, **options)]  # A folder made in the console lists itself.
 
     monkeypatch.setattr(gpath, "_is_tf_installed", lambda: False)
-    monkeypatch.setattr(backend.fsspec_backend, "_get_filesystem", lambda _: StandIn())
+    monkeypatch.setattr(backend.fsspec_backend, "_get_filesystem", lambda _: StandIn(auto_mkdir=True))
 
 
 def test_splits_come_from_a_bucket_as_from_a_disk(tmp_path):
@@ -103,3 +109,24 @@ def test_a_missing_file_or_a_closed_bucket_is_one_error(monkeypatch):
     monkeypatch.setattr(backend.fsspec_backend, "_get_filesystem", refuse)
     with pytest.raises(CfieError, match=f"{BUCKET}/a cannot be reached .*401"):
         read(f"{BUCKET}/a", "ner")
+
+
+def test_a_log_in_a_bucket_is_written_rarely_and_not_by_the_training_thread(tmp_path, monkeypatch):
+    writers = []
+    monkeypatch.setattr(log, "LEAST_SECONDS", 0)
+    monkeypatch.setattr(log, "_Events", lambda *_: mock.Mock())
+    monkeypatch.setattr(log, "write_bytes", lambda *given: (writers.append(threading.get_ident()), write_bytes(*given)))
+    with contextlib.closing(log.Log(epath.Path(BUCKET), 0)) as opened:
+        for step in range(1, 101):
+            opened.add(step, loss=1.0)
+    assert len(writers) <= 2 and threading.get_ident() not in writers
+    assert len(log.read_log(epath.Path(tmp_path))) == 100
+
+
+def test_a_damaged_checkpoint_in_a_bucket_is_set_aside_without_renaming_a_folder(write, tmp_path, monkeypatch):
+    write("checkpoints/best/6/notes/metadata", "damaged")
+    monkeypatch.setattr(recovery.ocp.utils, "checkpoint_steps", lambda _: [6])
+    monkeypatch.setattr(type(epath.Path(BUCKET)), "rename", None)
+    recovery.set_damage_aside(epath.Path(BUCKET))
+    [kept] = tmp_path.rglob("metadata")
+    assert kept.match("set-aside/*/best-6/notes/metadata") and kept.read_text() == "damaged"

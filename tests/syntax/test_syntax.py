@@ -1,17 +1,21 @@
 import dataclasses
 
+import numpy as np
 import pytest
+import spacy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cfie_jax import CfieError, Record, Span
+from cfie_jax.config.schema import freeze
 from cfie_jax.corpus.records import from_tokens
+from cfie_jax.pretrained.vectors import load_vectors
 from cfie_jax.syntax import parsing, segmenting
 from cfie_jax.syntax.annotate import MAX_SENTENCE, annotate
 from cfie_jax.syntax.needs import EVERYTHING
 from cfie_jax.syntax.pipelines import locate
 from cfie_jax.syntax.trees import repair, repair_records
-from tests.builders import random_records, tiny_config
+from tests.builders import flipped_bit, random_records, tiny_config
 
 
 @pytest.mark.parametrize(
@@ -107,3 +111,21 @@ def test_a_missing_pipeline_gets_the_commands_that_install_it(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(CfieError, match=r"(?s)spacy download xx_absent.*conda install"):
         locate("xx_absent")
+
+
+def test_a_mended_tokenizer_and_new_vectors_are_not_hidden_by_the_cache(tmp_path):
+    nlp, config = spacy.blank("en"), freeze({"data.spacy_model": str(tmp_path / "mine")})
+    for number, expected in ((1, ["gimme"]), (2, ["gim", "me"])):
+        nlp.tokenizer.add_special_case("gimme", [{"ORTH": each} for each in expected])
+        nlp.vocab.set_vector("me", np.full(3, number, np.float32))
+        nlp.to_disk(tmp_path / "mine")
+        assert annotate([Record("1", "gimme")], config, "a", frozenset())[0].tokens == expected
+        assert load_vectors(config.data).lookup(["me"]).tolist() == [[number] * 3]
+
+
+def test_damaged_vectors_in_the_cache_are_made_again(write, tmp_path, monkeypatch):
+    monkeypatch.setenv("CFIE_CACHE", str(tmp_path / "cache"))
+    data = freeze({"data.vectors": str(write("glove.txt", "ada 1 2\n"))}).data
+    load_vectors(data)
+    with flipped_bit(next(tmp_path.rglob("table.npy")), 0.99):
+        assert load_vectors(data).lookup(["ada"]).tolist() == [[1, 2]]

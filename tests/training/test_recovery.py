@@ -6,14 +6,16 @@ import os
 import resource
 import shutil
 
+import jax
 import pytest
 from etils import epath
 
 from cfie_jax import CfieError
 from cfie_jax.support.files import write_bytes
+from cfie_jax.training.checkpoints import Checkpoint, is_whole
 from cfie_jax.training.log import Log, read_log
 from cfie_jax.training.recovery import set_damage_aside
-from tests.builders import unpacked
+from tests.builders import flipped_bit, unpacked
 
 
 @pytest.fixture
@@ -52,6 +54,20 @@ def test_what_is_cut_short_is_named_and_set_aside(run, pattern, left, caplog):
     set_damage_aside(epath.Path(run))
     assert steps(run) == left and sizes(run) == before
     assert (f"{run}/checkpoints/{pattern.partition('/')[0]}" in caplog.text) == (pattern != "nothing")
+
+
+def test_a_flipped_bit_in_a_checkpoint_is_noticed(tmp_path):
+    run, weights = epath.Path(tmp_path), {"w": jax.random.normal(jax.random.key(0), (40, 50))}
+    with contextlib.closing(Checkpoint(run / "checkpoints/best")) as best:
+        best.save(3, weights, score=12.5)
+    step = tmp_path / "checkpoints/best/3"
+    assert is_whole(epath.Path(step))
+    data = max((file for file in step.rglob("*") if file.is_file()), key=lambda file: file.stat().st_size)
+    for file, share in ((data, 0.3), (data, 0.7), (step / "notes/metadata", 0.15)):
+        with flipped_bit(file, share):
+            set_damage_aside(run)
+            [aside] = tmp_path.glob("checkpoints/set-aside/*/best-3")
+            aside.rename(step)
 
 
 def test_without_its_best_weights_a_run_starts_again(run):

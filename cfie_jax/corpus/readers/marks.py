@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from cfie_jax.corpus.inputs.empty_texts import UNSURE
 from cfie_jax.corpus.inputs.fields import Fields
 from cfie_jax.corpus.inputs.source import Source
+from cfie_jax.corpus.readers.set_aside import NOTE, with_overlaps_back
 from cfie_jax.corpus.records import Record, Relation, Span
 
 UNLABELLED_RELATION = "RELATED"
@@ -92,13 +93,14 @@ def as_record(source: Source, marked: Marked, marks: Iterable[Mark]) -> Record:
             relations[first, second, link.label] = Relation((order[first], order[second]), link.label)
         else:
             source.note("a relation of such a span was left out", name)
-    return Record(
+    record = Record(
         marked.id,
         text,
         spans=[Span(start, end, None, None, text[start:end], label) for start, end, label in order],
         labelled=marked.labelled,
-        doc_id=marked.item.name("doc_id"),
+        doc_id=marked.item.name("doc_id") or None,
         sentence_starts=[0] if marked.is_one_sentence else None,
         extra=marked.extra | ({UNSURE: True} if marked.unsure and marked.labelled and not marked.marks else {}),
         relations=list(relations.values()),
     )
+    return with_overlaps_back(record, marked.item, source.reads_links) if NOTE in record.extra else record
