@@ -1,8 +1,9 @@
-"""How well `cfie suggest` chooses: python -m benchmarks.suggest rare|rounds|errors --json FILE
+"""How well `cfie suggest` chooses: python -m benchmarks.suggest rare|rounds|errors|terms --json FILE
 
-rare    how often 100 suggestions hold a Few trigger, with runs of `maven:subset,best` from benchmarks.recipe
+rare    how often 100 suggestions hold a Few trigger, with runs of `maven:subset,frozen` from benchmarks.recipe
 rounds  three rounds of annotation from a small start, against random choice and plain uncertainty
 errors  the precision of the list of doubtful annotations, on planted errors
+terms   the guesses and the choice that five terms for each label give, without a model
 
 The corpora are read from CFIE_DATA. docs/improving.md quotes the figures.
 """
@@ -16,7 +17,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from benchmarks import suggest_errors, suggest_rounds
+from benchmarks import suggest_errors, suggest_rounds, suggest_terms
 from benchmarks.measuring import machine
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import Record
@@ -70,7 +71,7 @@ def rounds(seeds: range, split: str, precision: str, workdir: Path) -> list[dict
     paths = {seed: workdir / f"rounds-{split}-{precision}-seed{seed}.json" for seed in seeds}
     if lacking := [seed for seed, path in paths.items() if not path.exists()]:
         settings = suggest_rounds.SETTINGS | {"model.bert_precision": precision}
-        config = resolve("maven:subset,best", {key: str(value) for key, value in settings.items()})
+        config = resolve("maven:subset,frozen", {key: str(value) for key, value in settings.items()})
         world = suggest_rounds.Simulation(config, split)
         for seed in lacking:
             write_json(paths[seed], suggest_rounds.curves(world, seed))
@@ -94,9 +95,9 @@ def plot(runs: Sequence[Mapping[str, Sequence[Mapping[str, float]]]]) -> bytes:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("measure", choices=("rare", "rounds", "errors"))
+    parser.add_argument("measure", choices=("rare", "rounds", "errors", "terms"))
     parser.add_argument("--seeds", type=int, default=1, help="counted from 0")
-    parser.add_argument("--split", choices=("dev", "test"), default="test", help="for rare and rounds")
+    parser.add_argument("--split", choices=("dev", "test"), default="test", help="for rare, rounds and terms")
     parser.add_argument("--bert_precision", default="bf16", help="bf16 is faster only on a CPU with such instructions")
     parser.add_argument("--recipe", type=Path, default=Path("runs/recipe"), help="the workdir of benchmarks.recipe")
     parser.add_argument("--workdir", type=Path, default=Path("runs/suggest"), help="for rounds and errors")
@@ -106,7 +107,9 @@ def main() -> None:
     seeds, precision = range(flags.seeds), flags.bert_precision
     runs: list[dict[str, Any]]
     if flags.measure == "rare":
-        runs = [rare(flags.recipe / f"maven-whole/systems/best/seed{seed}", flags.split) for seed in seeds]
+        runs = [rare(flags.recipe / f"maven-whole/systems/frozen/seed{seed}", flags.split) for seed in seeds]
+    elif flags.measure == "terms":
+        runs = [suggest_terms.measure(corpus, flags.split) for corpus in suggest_terms.FILES]
     elif flags.measure == "errors":
         runs = [suggest_errors.measure(seed, precision, flags.workdir / f"errors-seed{seed}") for seed in seeds]
     else:

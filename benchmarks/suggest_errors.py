@@ -70,7 +70,7 @@ def is_hit(line: dict[str, Any], planted: dict[str, Planted]) -> bool:
 
 
 def measure(seed: int, precision: str, workdir: Path) -> dict[str, Any]:
-    """Trains the config `ner` on the spoiled sample, and runs `cfie suggest` on the same file."""
+    """Trains the config `ner:frozen` on the spoiled sample, and runs `cfie suggest` on the same file."""
     distinct = {text_key(each.text): each for each in load_splits(resolve("atis:authors"))["train"]}
     clean = [
         Record(str(number), each.text, each.tokens, each.spans)
@@ -82,7 +82,7 @@ def measure(seed: int, precision: str, workdir: Path) -> dict[str, Any]:
     write_records(data, records)
     settings = {"seed": seed, "data.train": data, "data.test_share": 0, "model.bert_precision": precision}
     settings |= {"train.min_epoch_steps": 0, "train.buckets": 2, "rules.tried": "plain,x_and_s", "mask.scope": "none"}
-    _cfie("--config", "ner", "--workdir", run, *(f"--config.{key}={value}" for key, value in settings.items()))
+    _cfie("--config", "ner:frozen", "--workdir", run, *(f"--config.{key}={value}" for key, value in settings.items()))
     _cfie("suggest", "--model", run, "--input", data, "--count", max(DEPTHS), "--output", listed)
     lines = [json.loads(line) for line in listed.read_text(encoding="utf-8").splitlines()]
     hits = [line for line in lines if is_hit(line, planted)]

@@ -62,9 +62,9 @@ def _add_run_flags(verbs: Verbs) -> None:
 
 def _add_model_flags(verbs: Verbs) -> None:
     for verb in (verbs[name] for name in ("evaluate", "predict", "factors", "explain", "suggest", "export")):
-        verb.add_argument(
+        _source_of(verb, verbs).add_argument(
             "--model",
-            required=True,
+            required=verb is not verbs["suggest"],
             metavar="DIR",
             help="a run folder, its model/, an export, or a Hugging Face hub name",
         )
@@ -112,8 +112,20 @@ def _add_model_flags(verbs: Verbs) -> None:
     verbs["export"].add_argument("--output", required=True, metavar="DIR", help="a new folder")
 
 
+def _source_of(verb: argparse.ArgumentParser, verbs: Verbs) -> argparse._ActionsContainer:
+    """Returns where a verb's --model belongs. `suggest` takes either that or --terms."""
+    if verb is not verbs["suggest"]:
+        return verb
+    source = verb.add_mutually_exclusive_group(required=True)
+    source.add_argument("--terms", metavar="F", help="in place of a model: lines such as 'PER: Ada Lovelace, Babbage'")
+    return source
+
+
 def _add_suggest_flags(verbs: Verbs) -> None:
     verb = verbs["suggest"]
+    verb.add_argument(
+        "--spacy_model", metavar="P", help="with --terms: the pipeline whose vectors are used (default: en_core_web_lg)"
+    )
     verb.add_argument(
         "--input", required=True, metavar="PATH", help="a pool, such as one text a line, or a labelled file; - is stdin"
     )

@@ -37,11 +37,11 @@ def check_output(flags: argparse.Namespace, pretrained: Iterable[PathLike] = ())
     target, place = input_path(output), absolute(output)
     if target.is_dir() or output.endswith("/"):
         raise CfieError(f"{flag} {output} is a folder. Name a file.")
-    source, labels, parser = (getattr(flags, name, None) for name in ("input", "labels", "spacy_model"))
+    source, *others = (getattr(flags, name, None) for name in ("input", "labels", "spacy_model", "terms"))
     reads_stdin = "input" in flags and source in (None, "-") and getattr(flags, "text", None) is None
     if _is_stdin(output) if reads_stdin else source and is_read_with(source, output):
         raise CfieError(f"{flag} {output} is the input, or a part of it, which would be lost. Name another file.")
-    for each in filter(None, (labels, parser, *pretrained)):
+    for each in filter(None, (*others, *pretrained)):
         named = any(same_file(input_path(f"{each}{end}"), target) for end in ("", ".gz"))
         if named or (target.exists() and absolute(each) in place.parents):
             raise CfieError(f"{flag} {output} is read by this command, and would be lost. Name another file.")

@@ -53,7 +53,13 @@ TRAINED = Condition("a system other than word_list, which only counts", lambda c
 WORDS = Condition("word inputs, which BERT has with model.bert_keeps_words=true", lambda c: c.model.reads_words)
 BILSTM = when("model.encoder", "bilstm")
 BERT = Condition("model.encoder=bert, as in the system best", lambda c: c.model.encoder == "bert")
-TUNED_BERT = Condition("model.bert_frozen=false", lambda c: c.model.tunes_bert)
+FROZEN_BERT = Condition("model.bert_frozen=true", lambda c: c.model.bert_frozen)
+UNFREEZES = Condition(
+    "train.tune_encoder other than never", lambda c: c.model.bert_frozen and c.train.tune_encoder != "never"
+)
+TUNED_BERT = Condition(
+    "model.bert_frozen=false or train.tune_encoder", lambda c: c.model.tunes_bert or UNFREEZES.holds(c)
+)
 EDGE = Condition("a model.edge other than none", lambda c: c.model.edge != "none")
 AGGCN = when("model.edge", "aggcn")
 LABEL_NAMES = Condition("model.label_names=true", lambda c: c.model.label_names)
@@ -81,6 +87,7 @@ CROSS_FITS = Condition(
     "a trained model with neither a tuned BERT nor train.second_stage",
     lambda c: TRAINED.holds(c) and not c.model.tunes_bert and c.train.second_stage == "none",
 )
+NO_SECOND_STAGE = Condition("train.second_stage=none", lambda c: c.train.second_stage == "none")
 NO_EARLY_STOP = Condition("train.patience=0", lambda c: not c.train.patience)
 OFFSET = Condition(tunes("offset").words, lambda c: tunes("offset").holds(c) or c.train.second_stage != "none")
 

@@ -125,7 +125,9 @@ def _run_file(path: Path, variants: list[str], running: _RunningFile) -> _Loaded
     for name in to_apply:
         if name not in known:
             raise CfieError(f"{path.name} has no variant {name!r}. {suggest(name, known)}")
-        if base_system and name in (*systems, "light") and name not in defined:
+        if name == "frozen" and not {*base.applied, *to_apply[: to_apply.index(name)]} & {*systems, "light"}:
+            known["best"](config)  # After no other system, it is the recipe with its encoder left frozen.
+        elif base_system and name != "frozen" and name in (*systems, "light") and name not in defined:
             warn(f"{path.name} starts from the system {base_system}, so {name} is added to it and does not replace it.")
         known[name](config)
     return _Loaded(config, {**base.variants, **defined}, [*base.applied, *to_apply], idle)

@@ -5,7 +5,7 @@ from typing import get_args
 from ml_collections import ConfigDict
 
 from cfie_jax.config.coco_schema import RECOMBINING, GeneratorName
-from cfie_jax.config.variants import SYSTEMS, changing, comparing, rebalancing_variants, rule_variants
+from cfie_jax.config.variants import SYSTEMS, changing, comparing, rebalancing_variants, rule_variants, small_encoder
 
 
 def for_relations(config: ConfigDict) -> ConfigDict:
@@ -75,7 +75,15 @@ _best = changing(
         "hidden_dropout": 0.3,
     },
     mask={"site": "edge"},
-    train={"epochs": 8, "batch_size": 32, "learning_rate": 1e-3, "patience": 0, "pooling_penalty": 0.0, "cross_fit": 3},
+    train={
+        "epochs": 8,
+        "batch_size": 32,
+        "learning_rate": 1e-3,
+        "patience": 0,
+        "pooling_penalty": 0.0,
+        "cross_fit": 3,
+        "tune_encoder": "auto",
+    },
 )
 
 RELATION_SYSTEMS = {
@@ -105,6 +113,7 @@ RELATION_SYSTEMS = {
     "cfie_bert": changing(_BY_RULE["cfie"], _tuned_bert),
     "frozen": SYSTEMS["frozen"],
     "best": _best,
+    "fast": changing(_best, small_encoder),
 }
 
 _TABLE = "cgcn focal crt tau_norm lws logit_adjusted tde x_only released cfie"

@@ -54,6 +54,7 @@ class DataConfig:
     augment: str | None = setting(
         None, "A file of further training records. `format` and `encoding` apply, unless it plainly has others"
     )
+    unlabelled: str | None = setting(None, "Raw texts to [learn from](systems.md#unlabelled-text), one a line", TRAINED)
     format: str | None = setting(None, "The [input format](formats.md#input). Detected if unset")
     encoding: str | None = setting(None, "The files' text encoding, such as `cp1251`. Detected if unset")
     labels: str | None = setting(None, "Names for integer tags: `O,B-PER,I-PER`, or a file with one per line")
@@ -136,6 +137,25 @@ class TrainConfig:
         1.0, "Multiplies the rate for trained word vectors", TRAINED, WORDS, positive("model.tune_words_from")
     )
     bert_learning_rate: PositiveFloat = setting(5e-5, "The peak rate for a tuned BERT", TRAINED, BERT, has.TUNED_BERT)
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = setting(
+        1.0, "Each layer of a tuned BERT has this share of the rate above it", TRAINED, BERT, has.TUNED_BERT
+    )
+    tune_encoder: Literal["never", "auto", "always"] = setting(
+        "never",
+        "Whether a frozen BERT is [then tuned](systems.md#best). `auto`: on an accelerator, or within an hour on a CPU",
+        BERT,
+        has.FROZEN_BERT,
+        choices_require={name: [has.NO_SECOND_STAGE] for name in ("auto", "always")},
+    )
+    encoder_epochs: PositiveInt = setting(4, "The epochs of that", BERT, has.UNFREEZES)
+    frozen_share: Annotated[float, Field(ge=0, lt=1)] = setting(
+        0.3, "The share that the weights from before that keep, in the model's average", BERT, has.UNFREEZES
+    )
+    teacher: str | None = setting(
+        None,
+        "A run or a model that [labels further sentences](systems.md#fast) to train on, or `best` to train one",
+        requires=[TRAINED],
+    )
     schedule: Literal["cosine", "exponential"] = setting("cosine", "A fall to 0, or `exponential` decay", TRAINED)
     decay: Annotated[float, Field(gt=0, le=1)] = setting(
         0.9, "`exponential` multiplies the rate by this after each epoch", when("train.schedule", "exponential")
@@ -168,7 +188,8 @@ class TrainConfig:
     log_steps: PositiveInt = setting(50, "Steps between logs. An epoch's end also logs", TRAINED, may_change=True)
     checkpoint_steps: PositiveInt = setting(
         1000,
-        "Steps between checkpoints. An epoch's end also saves. An accelerator skips one within 30 s of the last",
+        "Steps between checkpoints. An epoch's end also saves. An accelerator skips one within 30 s of the last, "
+        "and a tuned BERT within 5 minutes",
         TRAINED,
         may_change=True,
     )

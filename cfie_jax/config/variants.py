@@ -63,6 +63,7 @@ _tuned_bert = changing(
 )
 _frozen = changing(
     model={"encoder": "bert", "bert_frozen": True, "bert_layers": (-5, -4, -3, -2), "bert_keeps_words": True},
+    train={"tune_encoder": "never"},
 )
 _best_for_events = changing(
     _frozen,
@@ -87,6 +88,7 @@ _best_for_events = changing(
         "buckets": 4,
         "joint_weight": 0.0,
         "smoothing": 0.01,
+        "tune_encoder": "auto",
     },
     mask={"scope": "none"},
     rules={
@@ -117,6 +119,25 @@ def best(config: ConfigDict) -> None:
     (_best_for_events if config.task == "ed" else _best_for_entities)(config)
 
 
+_STUDENT = {"teacher": "best", "tune_encoder": "never", "cross_fit": 0, "epochs": 4, "keep": "last"}
+_fast_for_triggers = changing(
+    model={"encoder": "words", "tune_words_from": 2, "edge": "lstm", "edge_size": 128, "hidden_dropout": 0.2},
+    train=_STUDENT | {"learning_rate": 3e-3, "joint_weight": 1.0},
+)
+small_encoder = changing(
+    model={"bert": "sentence-transformers/all-MiniLM-L6-v2", "bert_frozen": False, "bert_layers": (-1,)},
+    train=_STUDENT | {"bert_learning_rate": 2e-4, "learning_rate": 2e-3, "weight_decay": 0.01, "clip": 1.0},
+)
+_fast_for_entities = changing(
+    small_encoder, model={"char_size": 32, "char_hidden_size": 64, "hidden_dropout": 0.1, "input_dropout": 0.2}
+)
+
+
+def _student(config: ConfigDict) -> None:
+    """Makes `best` small. Triggers need no encoder. Entities get one that ignores case, which the characters see."""
+    (_fast_for_triggers if config.task == "ed" else _fast_for_entities)(config)
+
+
 SYSTEMS = {
     "word_list": changing(_one_head, model={"encoder": "word_list"}),
     "bilstm": _bilstm,
@@ -134,13 +155,14 @@ SYSTEMS = {
     "cfie_bert": changing(_tuned_bert, _BY_RULE["cfie"]),
     "frozen": _frozen,
     "best": best,
+    "fast": changing(best, _student),
 }
 
 _SCOPES = ("parent", "one_hop", "token", "token_and_one_hop")
 _BASELINES = "bilstm word_list bilstm_crf cgcn dglstm focal balanced_softmax crt tau_norm lws logit_adjusted tde"
 
 COMPARISONS = {
-    "table": comparing(*_BASELINES.split(), "x_only", "cfie", "best", seeds=3),
+    "table": comparing(*_BASELINES.split(), "x_only", "cfie", "frozen", "best", seeds=3),
     "bert_table": comparing(
         "bert",
         "roberta",
@@ -212,6 +234,10 @@ def _span_model_if_needed(config: ConfigDict) -> None:
 
 LIGHT = changing(train={"cross_fit": 3, "cross_fit_up_to": 1000})
 """Without a frozen encoder each member is a whole model, so only a small corpus is cross-fitted."""
-OWN_FILES = {"best": _best_with_counterfactual, "light": changing(LIGHT, _span_model_if_needed)}
+OWN_FILES = {
+    "best": _best_with_counterfactual,
+    "fast": changing(best, _student, _span_model_if_needed),
+    "light": changing(LIGHT, _span_model_if_needed),
+}
 """The variants that the configs `ner`, `ed`, `joint` and `events` add to the standard ones."""
 RECIPES = ("best", "light", *SYSTEMS)

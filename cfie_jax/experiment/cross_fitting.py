@@ -57,7 +57,7 @@ class Folds:
             unrelated = {id(record) for record in without(added, list(compress(annotated, in_fold)))} if added else ()
             left_out[member, ~generated] = in_fold
             left_out[member, generated] = [id(record) not in unrelated for record in added]
-        predicted = (numbers > 0) & ~np.array([bool(seen and unannotated(record)) for record in annotated])
+        predicted = (numbers > 0) & ~np.array([bool(unannotated(record)) for record in annotated])
         return cls(list(compress(annotated, predicted)), numbers[predicted], left_out)
 
 

@@ -7,7 +7,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -51,16 +51,18 @@ def untrained_model(corpus: Corpus, config: Config, folds: Folds | None = None) 
     task = task_of(as_decided(config, corpus), vocabulary_for(corpus, config), None, encoder)
     for conclusion in task.describe(records):
         inform(conclusion)
-    widths = training_widths(task.training_sizes(records), config.train, folds.members if folds else 1)
+    widths = training_widths(
+        task.training_sizes([*records, *corpus.taught]), config.train, folds.members if folds else 1
+    )
     return Model(config, task.vocabulary, corpus.vectors, corpus.encoder, widths, parsers_of(records))
 
 
 def members_can_finish(folders: Iterable[RunFolder], folds: Folds) -> bool:
     """Returns whether every member of these stopped runs has a best epoch."""
-    return all(_has_best(folder.of_member(member)) for folder in folders for member in range(folds.members))
+    return all(has_best(folder.of_member(member)) for folder in folders for member in range(folds.members))
 
 
-def _has_best(folder: RunFolder) -> bool:
+def has_best(folder: RunFolder) -> bool:
     folder.set_damage_aside()
     with contextlib.closing(Checkpoint(folder.path / "checkpoints" / "best")) as best:
         return best.step is not None
@@ -88,8 +90,9 @@ def fit_models(
     """
     model, config, records, mesh = predictor.model, predictor.model.config, corpus.splits["train"], predictor.mesh
     inform(
-        f"Training on {len(records)} records with {len(model.vocabulary.every_count)} labels, on {mesh.size} "
-        f"{platform_of(mesh)} device(s) with products in {predictor.precision}, in {', '.join(map(str, runs.values()))}"
+        f"Training on {len(records) + len(corpus.taught)} records with {len(model.vocabulary.every_count)} labels, "
+        f"on {mesh.size} {platform_of(mesh)} device(s) with products in {predictor.precision}, "
+        f"in {', '.join(map(str, runs.values()))}"
     )
     if config.model.encoder == "word_list":
         weights = counted_weights(*predictor.training_set(records), len(model.vocabulary.words), model.tags.size)
@@ -112,6 +115,9 @@ def fit_models(
             inform(f"Member {', '.join(str(job.member + 1) for job in together)} of {len(members)}")
         with contextlib.closing(trainer_for(together)) as trainer:
             results = fit(trainer, config.train, dev_score, [job.folder.path for job in together], compile_inference)
+        if config.model.tunes_bert and corpus.start and not corpus.start.config.model.tunes_bert:
+            average = functools.partial(trainer.averaged_with_start, share=config.train.frozen_share)
+            results = [(average(index, weights), epoch) for index, (weights, epoch) in enumerate(results)]
         return dict(zip(together, results, strict=True))
 
     trainer_for = _trainers(predictor, corpus, folds)
@@ -121,7 +127,7 @@ def fit_models(
     for job in every_job:
         if not config.train.finish:
             job.folder.set_damage_aside()
-        elif not _has_best(job.folder):
+        elif not has_best(job.folder):
             raise SharedError(f"{job.folder} has not finished an epoch. Run the command without --finish.")
     trained: dict[_Job, tuple[Weights, int]] = {}
     for group in _at_the_same_step(every_job, max(len(runs), predictor.forms.seeds_together)):
@@ -143,17 +149,22 @@ def _trainers(predictor: Predictor, corpus: Corpus, folds: Folds | None) -> Call
     """Returns what makes the trainer of some jobs. All trainers share the encoded corpus and their programs."""
     model, config, mesh, start = predictor.model, predictor.model.config, predictor.mesh, corpus.start
     names = label_features(model.vocabulary, config.model, model.vectors, corpus.descriptions)
-    pretrained = dict(zip((NAMES, LINK_NAMES), names, strict=False))
-    if not start and model.encoder and config.model.tunes_bert:
+    named = dict(zip((NAMES, LINK_NAMES), names, strict=False))
+    pretrained = dict(named)
+    if model.encoder and config.model.tunes_bert and not (start and start.config.model.tunes_bert):
         depth = max(model.encoder.spec.layer_numbers(config.model.bert_layers))
         pretrained |= {BERT + name: weight for name, weight in read_bert(model.encoder, depth).items()}
-    records = corpus.splits["train"]
+    records = [*corpus.splits["train"], *corpus.taught]
     sentences, tags = predictor.training_set(records)
-    lacking = [unannotated(record) for record in records] if start else []
+    lacking = [unannotated(record) for record in records]
     if unsure := set().union(*lacking):
         tags = marked(tags, sentences, np.array([bool(each) for each in lacking])[model.task.training_owners(records)])
     sentences, few_programs = sentences.without_unused_pieces(), predictor.forms.few_programs
-    left_out = list(folds.left_out[:, model.task.training_owners(records)]) if folds else [None]
+    left_out: list[Any] = [None]
+    if folds:
+        left_out = list(
+            np.pad(folds.left_out, ((0, 0), (0, len(corpus.taught))))[:, model.task.training_owners(records)]
+        )
     schedule = functools.partial(Schedule, sentences, tags, model.widths, config.train)
     last: Trainer | None = None
 
@@ -163,7 +174,7 @@ def _trainers(predictor: Predictor, corpus: Corpus, folds: Folds | None) -> Call
         if start:  # A member that the start model lacks goes on from its first.
             members = dict(enumerate(split_members(start.weights)))
             chosen = (members.get(job.member, members[0]) for job in jobs)
-            starts = [carried(each, start.vocabulary, model.vocabulary, config.model, pretrained) for each in chosen]
+            starts = [carried(each, start.vocabulary, model.vocabulary, config.model, named) for each in chosen]
         seeds = [(member_seed(job.run.seed, job.member), left_out[job.member]) for job in jobs]
         schedules = [schedule(seed, mesh.size, few_programs, own) for seed, own in seeds]
         last = Trainer(predictor.architecture, schedules, config.train, mesh, pretrained, starts, unsure, like=last)

@@ -17,8 +17,10 @@ START, CARRIED = "start", "carried"
 """The names of the hashes of the start model's weights, and of the splits as its own data changed them."""
 COMMIT, TOKENIZER, PIPELINE = "encoder's commit", "tokenizer", "pipeline"
 """The names of the encoder's commit on the hub, and of the hashes of its `splitting` and of a spaCy folder's files."""
+TUNED, TAUGHT, UNLABELLED = "encoder tuned", "model-labelled", "unlabelled text"
+"""The names of the choice of `train.tune_encoder`, and of the hashes of model-labelled records and their source."""
 _IF_BOTH_HAVE = (GENERATED, TOKENIZER, PIPELINE)
-DATA_FILES = ("dir", "train", "dev", "test", "augment", "descriptions")
+DATA_FILES = ("dir", "train", "dev", "test", "augment", "unlabelled", "descriptions")
 _COVERED_BY_HASHES = ("source", *DATA_FILES, "empty_texts", "benchmark", "encoding")
 _MAY_CHANGE = {*MAY_CHANGE_ON_RESUME, "hardware", "train.start_from", *(f"data.{name}" for name in _COVERED_BY_HASHES)}
 _PRECISION = "model.bert_precision"
@@ -58,7 +60,7 @@ def training_config(config: Config) -> Config:
         data=config.data,
         model=config.model,
         mask=MaskConfig(scope="none"),
-        train=dataclasses.replace(config.train, second_stage="none"),
+        train=dataclasses.replace(config.train, second_stage="none", tune_encoder="never"),
         rules=RulesConfig(metric=config.rules.metric),
     )
 
@@ -73,10 +75,12 @@ def differences(stored: Mapping[str, Any], config: Config, hashes: Mapping[str, 
         del ours[_PRECISION]  # A run without the key `hardware` has stored the default as f32.
     if stored.get("splitter", 1) < 3 and (theirs["mask.scope"], ours["mask.scope"]) == ("parent", "token"):
         del ours["mask.scope"]  # The config ner had `parent` then. No weight depends on it.
+    if "tune_encoder" not in stored["config"]["train"] and ours["train.tune_encoder"] == "auto":
+        del ours["train.tune_encoder"]  # Such a run goes on frozen.
     keys = [key for key in ours if theirs[key] != ours[key] and not lacking(key, config)]
     names = sorted(hashes.keys() | stored["data"].keys()) if "vectors" in hashes else list(hashes)
     names = [name for name in names if name not in _IF_BOTH_HAVE or name in hashes.keys() & stored["data"].keys()]
-    names = [name for name in names if hashes.get(name) != stored["data"].get(name) and name != COMMIT]
+    names = [name for name in names if hashes.get(name) != stored["data"].get(name) and name not in (COMMIT, TUNED)]
     return {key: f"{key} is {theirs[key]} there and {ours[key]} here" for key in keys} | {
         name: _DIFFERS.get(name, f"the {name} data differs") for name in names
     }

@@ -4,10 +4,11 @@ import contextlib
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from cfie_jax.config.loading import ConfigLike, refuse_idle_in_file, resolve
-from cfie_jax.config.schema import CocoConfig, Config
+from cfie_jax.config.schema import Config
 from cfie_jax.devices import hosts, timings
 from cfie_jax.devices.hardware import forms_for
 from cfie_jax.devices.mesh import enable_compile_cache, make_mesh
@@ -15,14 +16,15 @@ from cfie_jax.devices.programs import platform_of
 from cfie_jax.evaluation.folds import mean_of_folds
 from cfie_jax.experiment.augmentation import Generation, with_generated
 from cfie_jax.experiment.cross_fitting import Folds
-from cfie_jax.experiment.fitting import fit_models, members_can_finish, untrained_model
+from cfie_jax.experiment.fitting import fit_models, has_best, members_can_finish, untrained_model
 from cfie_jax.experiment.held_out import held_out, with_lost_sentences
-from cfie_jax.experiment.identity import identity, training_config, training_name
+from cfie_jax.experiment.identity import TUNED, identity, training_config, training_name
 from cfie_jax.experiment.label_notes import label_notes, of_every_fold
 from cfie_jax.experiment.learnt_from import keep_data, note_in_cache, with_run
 from cfie_jax.experiment.preparation import Corpus, as_private_as_data, pretrained_parts, with_encoder_at
-from cfie_jax.experiment.run_folder import RunFolder
+from cfie_jax.experiment.run_folder import BACKBONE, FIRST, RunFolder
 from cfie_jax.experiment.scoring import tune_and_score
+from cfie_jax.experiment.stages import before_last_stage, encoder_choice, has_stages, in_one_stage
 from cfie_jax.experiment.starting import open_start, prepare_run
 from cfie_jax.experiment.teaching import taught
 from cfie_jax.inference.model import Model
@@ -80,8 +82,12 @@ def augment(config: Config, folder: RunFolder, backbone: PathLike | None = None)
 
 
 def seeds_at_once(config: Config) -> int:
-    """Returns how many seeds of a config `run` takes. With CoCo it is one, since each seed has other data."""
-    return 1 if config.coco.generators else forms_for(config.hardware, platform_of(make_mesh())).seeds_together
+    """Returns how many seeds of a config `run` takes. It is one if each seed has other data or another start."""
+    return (
+        1
+        if config.coco.generators or has_stages(config)
+        else forms_for(config.hardware, platform_of(make_mesh())).seeds_together
+    )
 
 
 def run(runs: Runs, store: RunFolder | None = None) -> list[dict[str, Any]]:
@@ -142,7 +148,7 @@ def _generate(
             generation = Generation(corpus, config)  # It refuses bad input before a backbone is trained.
             if not config.coco.needs_backbone:
                 return generation.run(None, folder)
-            return generation.run(backbone or _backbone(corpus, config, folder / "backbone", store), folder)
+            return generation.run(backbone or _backbone(corpus, config, folder / BACKBONE, store), folder)
     if backbone is not None and counts["backbone"] not in (None, backbone.weights_sha256()):
         raise CfieError(f"{folder} holds records that another model checked. Choose another --workdir.")
     inform(f"Keeping the generated records that are in {folder}")
@@ -155,24 +161,43 @@ def _backbone(corpus: Corpus, config: Config, folder: RunFolder, store: RunFolde
         inform("Training the backbone, which will check the candidates")
         if judges := config.coco.judges:
             config = replace(config, train=replace(config.train, cross_fit=judges, cross_fit_up_to=sys.maxsize))
-        runs = {replace(config, coco=CocoConfig(), score=replace(config.score, test=False)): folder}
-        with timings.recording() as spent:
-            _fit_and_score(replace(corpus, graphs={}), runs, store, {"overlap": corpus.overlap}, spent)
+        _run_within(store, in_one_stage(config), folder, corpus)
     return load_model(folder.path)
+
+
+def _run_within(store: RunFolder | None, config: Config, folder: RunFolder, corpus: Corpus | None) -> None:
+    """Does a run that serves another, on that one's corpus if it is given."""
+    if corpus is None:
+        run({config: folder}, store)
+        return
+    with timings.recording() as spent:
+        _fit_and_score(replace(corpus, graphs={}), {config: folder}, store, {"overlap": corpus.overlap}, spent)
 
 
 def _fit_and_score(
     corpus: Corpus, runs: Runs, store: RunFolder | None, notes: Mapping[str, Any], spent: timings.Timings
 ) -> list[dict[str, Any]]:
     with contextlib.ExitStack() as claims:
-        hashes, trained_in = corpus.hashes(), dict(runs)
-        for config, folder in runs.items():
-            claims.enter_context(folder.claim(config, hashes))
-            if store is not None:
+        asked, folder = next(iter(runs.items()))
+        hashes = corpus.hashes() | encoder_choice(corpus, asked, folder)
+        known = corpus.start.vocabulary if corpus.start else None
+        for config, each in runs.items():
+            claims.enter_context(each.claim(config, hashes))
+        trained_in = dict(runs)
+        if has_stages(asked):
+            is_cut_short = asked.train.finish and TUNED in hashes and not has_best(folder)  # Its first model serves.
+            last = before_last_stage(
+                corpus, asked, folder, TUNED in hashes and not is_cut_short, partial(_run_within, store)
+            )
+            corpus, runs = last.corpus, {last.config: folder}
+            hashes, notes = hashes | last.hashes, {**notes, **last.notes}
+            trained_in = {last.config: folder / FIRST if is_cut_short else folder}
+        if store is not None:
+            for config in runs:
                 trained_in[config] = store / training_name(config, hashes)
                 claims.enter_context(trained_in[config].claim(training_config(config), hashes))
         with timings.stage("prepare"):
-            first, known = next(iter(runs)), corpus.start.vocabulary if corpus.start else None
+            first = next(iter(runs))
             folds = Folds.of(corpus.splits["train"], first, corpus.seen)
             predictor = Predictor(untrained_model(corpus, first, folds))
             if first.train.finish and folds and not members_can_finish(trained_in.values(), folds):

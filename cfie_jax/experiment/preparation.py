@@ -1,6 +1,7 @@
 """The CPU stage: download, read, parse and cache. Once it has run, training needs no spaCy and no network."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,14 +10,17 @@ from cfie_jax.config.schema import Config
 from cfie_jax.corpus.graphs import Graphs, read_graphs
 from cfie_jax.corpus.layouts import own_files
 from cfie_jax.corpus.overlap import Overlap
+from cfie_jax.corpus.readers.folders import document_files
+from cfie_jax.corpus.records import Record
 from cfie_jax.corpus.recurring import with_own_sentences
 from cfie_jax.corpus.seen_texts import SeenTexts
 from cfie_jax.corpus.splits import Splits
-from cfie_jax.experiment.identity import COMMIT, PIPELINE, TOKENIZER
+from cfie_jax.corpus.text import existing
+from cfie_jax.experiment.identity import COMMIT, PIPELINE, TOKENIZER, UNLABELLED
 from cfie_jax.pretrained.encoders import Pretrained, open_pretrained
 from cfie_jax.pretrained.hub import at_commit
 from cfie_jax.pretrained.vectors import Vectors, load_vectors
-from cfie_jax.support.files import PathLike, digest, input_path
+from cfie_jax.support.files import PathLike, digest, file_digest, input_path
 from cfie_jax.support.messages import CfieError
 from cfie_jax.support.ownership import model_files
 from cfie_jax.support.permissions import as_private_as
@@ -50,6 +54,9 @@ class Corpus:
     start_notes: dict[str, Any] = field(default_factory=dict)
     """The entry `start` of metrics.json."""
 
+    taught: Sequence[Record] = ()
+    """Model-labelled records. They are trained on, and count for nothing else."""
+    teacher: "Model | None" = None
     began_earlier: bool = False
     """Whether the run began when training kept all its sentences, and frequent words had rows of their own."""
 
@@ -65,9 +72,12 @@ class Corpus:
 
 def as_private_as_data(config: Config, output: PathLike) -> contextlib.AbstractContextManager[None]:
     """Makes what is written inside the block no more open than the files that a run of this config learns from."""
-    files: list[PathLike | None] = [config.data.descriptions, config.coco.graphs]
+    files: list[PathLike | None] = [config.data.descriptions, config.data.unlabelled, config.coco.graphs]
     with contextlib.suppress(CfieError):  # Reading the corpus reports it.
-        files += own_files(config.data) + (model_files(config.train.start_from) if config.train.start_from else [])
+        files += own_files(config.data)
+        files += [
+            file for path in (config.train.start_from, config.train.teacher) if path for file in model_files(path)
+        ]
     return as_private_as(files, output)
 
 
@@ -107,6 +117,7 @@ def prepare(splits: Splits, config: Config, start: "Model | None" = None, began_
         needs |= EVERYTHING if config.data.trees == "spacy" else {"heads"}
     parsed = {name: with_columns(records, config, needs, use_cache=True) for name, records in ready.items()}
     hashes = {PIPELINE: cache_key(pipeline)[-12:]} if _is_local(pipeline := config.data.spacy_model) else {}
+    hashes |= {UNLABELLED: _content_hash(config.data.unlabelled)} if config.data.unlabelled else {}
     return Corpus(
         parsed, vectors, encoder, descriptions, graphs, needs, split_hashes=hashes, began_earlier=began_earlier
     )
@@ -114,3 +125,10 @@ def prepare(splits: Splits, config: Config, start: "Model | None" = None, began_
 
 def _is_local(pipeline: str) -> bool:
     return (input_path(pipeline) / "meta.json").is_file()
+
+
+def _content_hash(name: str) -> str:
+    """Returns a hash of a file, or of a folder's documents."""
+    if (path := existing(input_path(name))) is None:
+        raise CfieError(f"data.unlabelled is {name}, which does not exist.")
+    return digest([file_digest(file) for file in (document_files(path) if path.is_dir() else [path])])

@@ -36,6 +36,8 @@ config.json that names none. 3 lets `data.sentences` choose how sentences are fo
 take sentences out of training, where dev or test has too few of its own."""
 CONFIG, METRICS, REPORT = "config.json", "metrics.json", "report.html"
 GENERATED_RECORDS, GENERATION_COUNTS, REVIEW_PAGE = (f"counterfactuals.{end}" for end in ("jsonl", "json", "html"))
+BACKBONE, FIRST, TEACHER = _WITHIN = ("backbone", "first", "teacher")
+"""The folders of the runs that may serve this one."""
 _BOOKKEEPING = (CONFIG, ".lock", "tensorboard")
 _AFTER_GENERATING = ("model.", "mask.", "train.", "rules.", "score.", GENERATED, START)
 _RESULTS = sorted({"model.json", *(name.partition("/")[0].rstrip("*") for name in RUN_FILES)} - {*_BOOKKEEPING})
@@ -114,6 +116,11 @@ class RunFolder:
         """Returns whether a stored run began before splitter 4, and so resumes as `Corpus.began_earlier` says."""
         return bool(stored := self._earlier_run()) and stored.get("splitter", 1) < 4
 
+    def begun_with(self) -> dict[str, str] | None:
+        """Returns the hashes of a run that has begun to train here."""
+        begun = any((self.path / name).exists() for name in ("checkpoints", FIRST, "model"))
+        return stored["data"] if begun and (stored := self._earlier_run()) else None
+
     @_on_leader
     def set_damage_aside(self) -> None:
         set_damage_aside(self.path)
@@ -144,6 +151,17 @@ class RunFolder:
     @_on_leader
     def write_predictions(self, split: str, records: Sequence[Record]) -> None:
         write_records(self.path / "predictions" / f"{split}.jsonl", records)
+
+    @_on_leader
+    def copy_predictions(self, split: str, source: "RunFolder") -> None:
+        if (file := source.path / "predictions" / f"{split}.jsonl").exists():
+            write_bytes(self.path / "predictions" / file.name, file.read_bytes())
+
+    def kept_predictions(self, split: str, config: Config, predict: Callable[[], Sequence[Record]]) -> list[Record]:
+        """Returns the predictions that the folder has, which are made and written first if it has none."""
+        if not (file := self.path / "predictions" / f"{split}.jsonl").exists():
+            write_records(file, predict())
+        return self.read_predictions(split, config) if file.stat().length else []
 
     @_on_leader
     def read_generation_counts(self) -> dict[str, Any] | None:
@@ -205,12 +223,13 @@ class RunFolder:
     def _check_inputs(self, config: Config) -> None:
         """Refuses a run that would write over a file that it reads."""
         inside = f"{absolute(self.path)}/"
-        start = f"{absolute(config.train.start_from)}/" if config.train.start_from else ""
-        if start in (inside, f"{inside}model/", f"{inside}backbone/", f"{inside}backbone/model/"):
-            raise CfieError(
-                f"train.start_from is {config.train.start_from}, which this run would write over. Choose another "
-                "--workdir. To resume a stopped run, repeat the command that began it."
-            )
+        own = [f"{inside}{run}{model}" for run in ("", *(f"{name}/" for name in _WITHIN)) for model in ("", "model/")]
+        for key, path in {"train.start_from": config.train.start_from, "train.teacher": config.train.teacher}.items():
+            if path and f"{absolute(path)}/" in own and (key, path) != ("train.teacher", "best"):
+                raise CfieError(
+                    f"{key} is {path}, which this run would write over. Choose another --workdir. To resume a "
+                    "stopped run, repeat the command that began it."
+                )
         inputs = {f"data.{name}": getattr(config.data, name) for name in (*DATA_FILES, "labels", "vectors")}
         for key, path in (inputs | {"coco.graphs": config.coco.graphs}).items():
             place = str(absolute(path)) if path else ""

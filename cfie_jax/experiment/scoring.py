@@ -5,10 +5,11 @@ from typing import Any
 
 from cfie_jax.corpus.records import Record
 from cfie_jax.decoding.findings import Findings
-from cfie_jax.devices import timings
+from cfie_jax.devices import hosts, timings
 from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import candidates
+from cfie_jax.experiment.distilling import side_by_side
 from cfie_jax.experiment.held_out import OUT_OF_FOLD, HeldOut
 from cfie_jax.experiment.preparation import Corpus
 from cfie_jax.experiment.run_folder import REPORT, RunFolder
@@ -56,6 +57,10 @@ def tune_and_score(
             scored, reports["test"] = _scored("test", test, by_rule), model.reports(test.records, test.scorer, by_rule)
     elif "test" in (earlier := folder.read_metrics()):  # Test scores that the run already has are kept.
         reports["test"] = earlier["test"]
+    if teacher := corpus.teacher:
+        with timings.stage("test"):
+            report = reports[scored.split][model.rule]
+            notes["distilled"] = hosts.from_leader(lambda: side_by_side(teacher, model, scored.records, report))
     metrics = model.metrics_header(model.rule) | reports | notes
     with timings.stage("write"):
         if test or "test" not in reports:

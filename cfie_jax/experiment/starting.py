@@ -9,7 +9,7 @@ from operator import attrgetter
 from cfie_jax.batching.contexts import contexts_of
 from cfie_jax.batching.growth import grown
 from cfie_jax.batching.vocabulary import Vocabulary
-from cfie_jax.config.conditions import FITS_SPAN_MODEL, TAGGER
+from cfie_jax.config.conditions import FITS_SPAN_MODEL, TAGGER, UNFREEZES
 from cfie_jax.config.overrides import lacking
 from cfie_jax.config.schema import KEYS, Config
 from cfie_jax.corpus.records import Record, labels_in
@@ -119,6 +119,7 @@ def _misfits(start: Model, config: Config) -> list[str]:
         for key in _MUST_AGREE
         if (there := attrgetter(key)(theirs)) != (here := attrgetter(key)(config))
         and not (lacking(key, config) or lacking(key, theirs))
+        and not (key == "model.bert_frozen" and not there and UNFREEZES.holds(config))
         and not (key == "model.heads" and set(there) == set(here))
     ]
     spans, choice = start.vocabulary.shapes is not None, config.model.span_model

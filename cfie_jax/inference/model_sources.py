@@ -21,7 +21,7 @@ from cfie_jax.support.messages import CfieError
 from cfie_jax.syntax.pipelines import is_folder
 
 PARSER, ENCODER, VECTORS = "data.spacy_model", "model.bert", "data.vectors"
-_TRAINING_FILES = ("dir", "train", "dev", "test", "augment", "labels", "descriptions")
+_TRAINING_FILES = ("dir", "train", "dev", "test", "augment", "unlabelled", "labels", "descriptions")
 
 
 def local_sources(config: Config) -> dict[str, str]:
@@ -50,7 +50,7 @@ def without_paths(config: Config) -> Config:
         config,
         data=data,
         model=dataclasses.replace(config.model, bert=names.get(ENCODER, bert)),
-        train=dataclasses.replace(config.train, start_from=None),
+        train=dataclasses.replace(config.train, start_from=None, teacher=config.train.teacher and "best"),
         coco=dataclasses.replace(
             config.coco, graphs=None, masked_lm=CocoConfig.masked_lm, language_model=CocoConfig.language_model
         ),

@@ -45,7 +45,7 @@ def report_page(
         metrics=metrics,
         split=scored.split,
         records=len(scored.records),
-        notes=scope_notes({**metrics, "overlap": {}, "start": {}}, reports[rule]),
+        notes=scope_notes({**metrics, "overlap": {}, "start": {}, "distilled": {}}, reports[rule]),
         leaks=leak_notes(metrics),
         parts=shown,
         label_notes=label_notes,

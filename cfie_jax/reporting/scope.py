@@ -54,6 +54,12 @@ def scope_notes(metrics: Mapping[str, Any], report: Mapping[str, Any]) -> list[s
     for kind, lost in report.get("lost", {}).items():
         if reasons := [f"{lost[key]:,g} {why.format(kind=kind)}" for key, why in _LOST.items() if lost.get(key)]:
             notes.append(f"Gold {kind} that were lost, of {lost['gold']:,g}: {', '.join(reasons)}.")
+    notes += [
+        "The {name}: macro-F1 {macro_f1:.1f}, micro-F1 {micro_f1:.1f}, {words_per_second:,.0f} words a second.".format(
+            name=name, **row
+        )
+        for name, row in metrics.get("distilled", {}).items()
+    ]
     return notes + leak_notes(metrics)
 
 

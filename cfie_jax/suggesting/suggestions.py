@@ -10,6 +10,7 @@ from cfie_jax.suggesting.copies import Texts
 from cfie_jax.suggesting.doubts import most_doubtful
 from cfie_jax.suggesting.labels import Item, Labels
 from cfie_jax.suggesting.pool import THRESHOLD, Shortlist
+from cfie_jax.suggesting.terms import TermFinder
 from cfie_jax.suggesting.training_texts import TrainingTexts
 from cfie_jax.suggesting.writing import Suggestion
 from cfie_jax.support.messages import CfieError, inform, warn
@@ -23,9 +24,9 @@ _CROSS_FIT = (
 
 
 class Suggester:
-    """A model, with its vocabulary and what is known of its training texts."""
+    """A model or a list of terms, with its vocabulary and what is known of its training texts."""
 
-    def __init__(self, extractor: Extractor, vocabulary: Vocabulary, training: TrainingTexts) -> None:
+    def __init__(self, extractor: Extractor | TermFinder, vocabulary: Vocabulary, training: TrainingTexts) -> None:
         self._extractor, self._pairing, self._training = extractor, vocabulary.pairing, training
         self.labels = Labels(vocabulary)
 

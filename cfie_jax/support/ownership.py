@@ -26,6 +26,7 @@ RUN_FILES = (
     "predictions/test.jsonl",
     "predictions/out_of_fold.jsonl",
     "predictions/unlabelled.jsonl",
+    "predictions/model_labelled.jsonl",
     "submission/*",
     "metrics.json",
     "timings.json",

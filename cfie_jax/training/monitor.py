@@ -21,6 +21,8 @@ from cfie_jax.training.trainer import Trainer
 
 DevScore = Callable[[Weights], Callable[[], float]]
 """Starts to score some weights on dev, and returns a function that waits for the score."""
+_LARGE, _BYTES_A_SECOND = 1e8, 5e6
+"""A state of more bytes, as a tuned encoder's is, is saved only so often that it comes to this many a second."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Monitor:
 
     def __init__(self, trainer: Trainer, train: TrainConfig, dev_score: DevScore, histories: Sequence[History]) -> None:
         self._trainer, self._train, self._dev_score, self._histories = trainer, train, dev_score, histories
+        size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(trainer.abstract_state))
+        self._rest = max(trainer.forms.checkpoint_seconds, size / _BYTES_A_SECOND if size > _LARGE else 0)
         self._saved_at = time.monotonic()
         self._unread: _Unread | None = None
         self.latest: dict[str, float] = {}
@@ -53,7 +57,7 @@ class Monitor:
     def record(self, interval: Interval, told_to_stop: Callable[[], bool]) -> bool:
         """Takes note of an interval that has just ended. Returns whether training goes on."""
         self._read()
-        rested = time.monotonic() - self._saved_at >= self._trainer.forms.checkpoint_seconds
+        rested = time.monotonic() - self._saved_at >= self._rest
         votes = hosts.all_gather((told_to_stop(), rested, any(history.writing for history in self._histories)))
         stops, rested, writing = np.any(votes, 0).tolist()
         if not writing:

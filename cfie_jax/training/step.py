@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array
 
@@ -45,9 +46,9 @@ def make_optimiser(train: TrainConfig, steps_per_epoch: int) -> optax.GradientTr
     """Returns AdamW with gradient clipping, and separate learning rates for BERT and the trained word vectors."""
     adam = optax.adamw(learning_rate(train, steps_per_epoch), weight_decay=train.weight_decay)
 
-    def rate_factor(name: str) -> float:
+    def rate_factor(name: str, updates: Weights) -> Any:
         if name.startswith(BERT):
-            return train.bert_learning_rate / train.learning_rate
+            return train.bert_learning_rate / train.learning_rate * _by_layer(name, updates, train.layer_decay)
         return {NAMES: 0.0, LINK_NAMES: 0.0, "inputs/tuned": train.word_rate_factor}.get(name, 1.0)
 
     def clip(gradients: Any, _: Any) -> Any:
@@ -55,9 +56,17 @@ def make_optimiser(train: TrainConfig, steps_per_epoch: int) -> optax.GradientTr
         return optax.tree.scale(train.clip / jnp.maximum(optax.tree.norm(gradients), train.clip), gradients)
 
     def rescale(updates: Any, _: Any) -> Weights:
-        return {name: rate_factor(name) * update for name, update in updates.items()}
+        return {name: rate_factor(name, updates) * update for name, update in updates.items()}
 
     return optax.named_chain(("clip", optax.stateless(clip)), ("adam", adam), ("rates", optax.stateless(rescale)))
+
+
+def _by_layer(name: str, weights: Weights, decay: float) -> Any:
+    """Returns decay ** depth for a weight of BERT, whose layers are stacked. The embeddings lie below them all."""
+    layers = len(weights[f"{BERT}blocks/inner/kernel"])
+    if decay == 1 or not name.startswith(f"{BERT}blocks/"):
+        return 1.0 if "final_norm" in name else decay**layers
+    return (decay ** np.arange(layers, dtype=np.float32))[::-1].reshape(-1, *[1] * (weights[name].ndim - 1))
 
 
 def initial_state(

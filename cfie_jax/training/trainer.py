@@ -84,6 +84,11 @@ class Trainer:
     def state(self) -> TrainState:
         return self._initialise(*place((self._seeds, *self._given), self.mesh, REPLICATED))
 
+    def averaged_with_start(self, index: int, weights: Weights, share: float) -> Weights:
+        """Returns a seed's trained weights, moved back by this share towards those that it was given."""
+        given = self._given[0] | {name: stacked[index] for name, stacked in self._given[1].items()}
+        return weights | {name: (1 - share) * np.asarray(weights[name]) + share * each for name, each in given.items()}
+
     def planned(self, step: int) -> Planned:
         widths, rows = zip(*(each.rows(step) for each in self.schedules), strict=True)
         return np.stack(rows), self._shapes[widths[0]]

@@ -31,7 +31,7 @@ FOUND = [("Ada", "PER"), ("Sorn", "LOC"), ("Bo  Lind", "PER"), ("Acme", MARKUP)]
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, english, tiny_bert):
-    """The recipe best on a tiny encoder, which is deleted with the data once the model is exported."""
+    """The recipe frozen on a tiny encoder, which is deleted with the data once the model is exported."""
     folder, rng, tasks = tmp_path_factory.mktemp("own"), np.random.default_rng(0), []
     for number, record in enumerate(random_records([7] * 160)):
         kept = [each for each in record.spans if each.label != "ORG" or rng.random() < 0.7]
@@ -46,7 +46,7 @@ def run(tmp_path_factory, english, tiny_bert):
     settings |= {"model.char_hidden_size": 16, "train.epochs": 4, "train.learning_rate": 0.03, "train.buckets": 1}
     settings |= {"rules.rule": "cfie", "rules.offsets": 4, "mask.scope": "parent"}
     flags = [f"--config.{key}={value}" for key, value in settings.items()]
-    assert main(["--config", "ner", "--workdir", str(folder / "run"), *flags]) == 0
+    assert main(["--config", "ner:frozen", "--workdir", str(folder / "run"), *flags]) == 0
     assert main(["export", "--model", str(folder / "run"), "--output", str(folder / "exported")]) == 0
     (folder / "exported").rename(folder / "moved")
     shutil.rmtree(given)
