@@ -15,6 +15,7 @@ from cfie_jax.corpus.records import Record
 from cfie_jax.pretrained.encoders import Pretrained
 from cfie_jax.pretrained.vectors import Vectors
 from cfie_jax.support.messages import some, warn
+from cfie_jax.syntax.spelling import Split, as_shown
 from cfie_jax.syntax.tokens import Tokens, record_starts
 
 MIN_TABLE_ROWS = 2048
@@ -99,12 +100,15 @@ class Sentences:
         return before[self.starts + self.lengths] - before[self.starts]
 
 
-def as_sentences(records: Sequence[Record], vocabulary: Vocabulary, tokens: Tokens | None = None) -> Sentences:
+def as_sentences(
+    records: Sequence[Record], vocabulary: Vocabulary, tokens: Tokens | None = None, split: Split | None = None
+) -> Sentences:
     """Returns records as a corpus of ids, without its words' features. `tokens` are for records that have none.
 
-    A record without a tree gets one in which every word hangs from its sentence's first.
+    A record without a tree gets one in which every word hangs from its sentence's first. `split` is as for
+    `as_shown`.
     """
-    tokens = tokens or Tokens.of(records)
+    tokens = as_shown(tokens or Tokens.of(records), split)
     lengths, count = tokens.sentence_lengths.astype(np.int32), len(tokens.ids)
 
     def column(name: str, absent: Any) -> Iterable | None:

@@ -73,6 +73,9 @@ class ModelConfig:
     )
     heads: Heads = setting(("x", "s", "pos"), "The classifiers that make Y: `x`, and any of `s`, `pos`, `ner`")
     fusion: Literal["sum", "gated"] = setting("sum", "How the heads combine: `sum` or `gated`")
+    recase: bool = setting(
+        False, "Train on some copies [in capitals](formats.md#raw-text) too, and recase such text for BERT", TRAINED
+    )
     label_names: bool = setting(False, "Heads X and S also use the word vectors of label names", requires=[has.VECTORS])
     label_parts: bool = setting(
         False, "Labels share weights for common parts of their names, split at `.`, `:`, `/` or `-`"

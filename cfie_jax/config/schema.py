@@ -26,7 +26,7 @@ from cfie_jax.support.messages import CfieError, suggest
 
 TaskName = Literal["ner", "ed", "re", "joint", "events"]
 Hardware = Literal["auto", "cpu", "accelerator"]
-Splitter = Literal["rules", "spacy"]
+Splitter = Literal["rules", "prose", "spacy"]
 TagMode = Literal["lenient", "strict"]
 EmptyTexts = Literal["ask", "labelled", "unlabelled"]
 Metric = Literal["macro_f1", "micro_f1", "mean_f1", "accuracy"]
@@ -73,7 +73,8 @@ class DataConfig:
         "en_core_web_lg", "A spaCy pipeline's name or folder. A model that reads no trees takes `blank:LANGUAGE` too"
     )
     sentences: Splitter = setting(
-        "rules", "What splits raw text into sentences: our `rules`, or `spacy`, the pipeline's slower `senter`"
+        "rules",
+        "What [splits raw text](formats.md#raw-text): our `rules`, `prose`, which ignores lines, or `spacy` alone",
     )
     vectors: str = setting(
         "spacy",

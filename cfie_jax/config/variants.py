@@ -216,6 +216,7 @@ def for_own_files(config: ConfigDict) -> ConfigDict:
     config.data.update(test_share=0.1, vectors="auto")
     config.score.update(few=None, many=None)
     config.train.min_epoch_steps = 40
+    config.model.recase = True
     return config
 
 

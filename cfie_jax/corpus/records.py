@@ -27,6 +27,11 @@ UNRELATED = "unrelated"
 NESTED_EVENTS = "nested_events"
 """The key, among a Record's `extra`, of the types of its events that are other events' arguments."""
 
+INVISIBLE = "\xad\u034f\u061c\u180e\u200b\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2060\u2066\u2067\u2068\u2069\ufeff"
+JOINERS = "\u200c\u200d"
+"""Like white space, these may stand between a record's tokens."""
+AS_SPACES = dict.fromkeys(map(ord, INVISIBLE + JOINERS), " ")
+
 UNTYPED = "ENTITY"
 """The label of an argument that has no type in its file."""
 
@@ -101,7 +106,8 @@ class Record:
     Attributes:
         id: its name in its file, or else its number there.
         text: the text that the spans' offsets count in.
-        tokens: the words, which spell the text apart from whitespace. Empty for text that has not been split yet.
+        tokens: the words, which spell the text apart from white space and invisible characters. Empty for text that
+            has not been split yet.
         spans: the entities, triggers or arguments.
         labelled: False for text that nobody annotated, which is left out of training and scoring.
         doc_id: its document. Records of one document stay in one split.
@@ -168,12 +174,12 @@ def token_offsets(text: str, tokens: Sequence[str]) -> list[tuple[int, int]] | N
     offsets, position = [], 0
     for token in tokens:
         while not text.startswith(token, position):
-            if position >= len(text) or not text[position].isspace():
+            if position >= len(text) or not (text[position].isspace() or ord(text[position]) in AS_SPACES):
                 return None
             position += 1
         offsets.append((position, position + len(token)))
         position += len(token)
-    return None if text[position:].strip() else offsets
+    return None if text[position:].translate(AS_SPACES).strip() else offsets
 
 
 def fits_tokens(record: Record, span: Span) -> bool:

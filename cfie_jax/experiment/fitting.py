@@ -15,6 +15,7 @@ import numpy as np
 from cfie_jax.batching.label_names import label_features
 from cfie_jax.batching.schedule import Schedule, training_widths
 from cfie_jax.config.schema import Config
+from cfie_jax.corpus.records import Record
 from cfie_jax.devices.hosts import SharedError
 from cfie_jax.devices.programs import platform_of
 from cfie_jax.effects import RULES, Rule
@@ -33,6 +34,7 @@ from cfie_jax.model.members import join_members, split_members
 from cfie_jax.model.weights import BERT, LINK_NAMES, NAMES, Weights
 from cfie_jax.support.messages import inform
 from cfie_jax.syntax.annotate import parsers_of
+from cfie_jax.syntax.spelling import copies_in_capitals
 from cfie_jax.tasks import task_of
 from cfie_jax.training.checkpoints import Checkpoint
 from cfie_jax.training.fit import fit
@@ -52,9 +54,16 @@ def untrained_model(corpus: Corpus, config: Config, folds: Folds | None = None) 
     for conclusion in task.describe(records):
         inform(conclusion)
     widths = training_widths(
-        task.training_sizes([*records, *corpus.taught]), config.train, folds.members if folds else 1
+        task.training_sizes(_training_records(corpus, config)[0]), config.train, folds.members if folds else 1
     )
     return Model(config, task.vocabulary, corpus.vectors, corpus.encoder, widths, parsers_of(records))
+
+
+def _training_records(corpus: Corpus, config: Config) -> tuple[list[Record], list[int]]:
+    """Returns the annotated records, any copies in capitals and the model-labelled ones, and each copy's original."""
+    annotated = corpus.splits["train"]
+    copies = copies_in_capitals(annotated) if config.model.recase else {}
+    return [*annotated, *copies.values(), *corpus.taught], list(copies)
 
 
 def members_can_finish(folders: Iterable[RunFolder], folds: Folds) -> bool:
@@ -154,7 +163,7 @@ def _trainers(predictor: Predictor, corpus: Corpus, folds: Folds | None) -> Call
     if model.encoder and config.model.tunes_bert and not (start and start.config.model.tunes_bert):
         depth = max(model.encoder.spec.layer_numbers(config.model.bert_layers))
         pretrained |= {BERT + name: weight for name, weight in read_bert(model.encoder, depth).items()}
-    records = [*corpus.splits["train"], *corpus.taught]
+    records, copied = _training_records(corpus, config)
     sentences, tags = predictor.training_set(records)
     lacking = [unannotated(record) for record in records]
     if unsure := set().union(*lacking):
@@ -162,9 +171,8 @@ def _trainers(predictor: Predictor, corpus: Corpus, folds: Folds | None) -> Call
     sentences, few_programs = sentences.without_unused_pieces(), predictor.forms.few_programs
     left_out: list[Any] = [None]
     if folds:
-        left_out = list(
-            np.pad(folds.left_out, ((0, 0), (0, len(corpus.taught))))[:, model.task.training_owners(records)]
-        )
+        by_record = np.pad(np.hstack([folds.left_out, folds.left_out[:, copied]]), ((0, 0), (0, len(corpus.taught))))
+        left_out = list(by_record[:, model.task.training_owners(records)])
     schedule = functools.partial(Schedule, sentences, tags, model.widths, config.train)
     last: Trainer | None = None
 

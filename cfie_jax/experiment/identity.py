@@ -23,6 +23,8 @@ _IF_BOTH_HAVE = (GENERATED, TOKENIZER, PIPELINE)
 DATA_FILES = ("dir", "train", "dev", "test", "augment", "unlabelled", "descriptions")
 _COVERED_BY_HASHES = ("source", *DATA_FILES, "empty_texts", "benchmark", "encoding")
 _MAY_CHANGE = {*MAY_CHANGE_ON_RESUME, "hardware", "train.start_from", *(f"data.{name}" for name in _COVERED_BY_HASHES)}
+ADDED_DEFAULTS = ("train.tune_encoder", "model.recase")
+"""What the shipped configs have turned on since splitter 4. A run that began earlier goes on without."""
 _PRECISION = "model.bert_precision"
 _DIFFERS = {START: "train.start_from gives another model", CARRIED: "the records replayed or held out differ"}
 _DIFFERS |= {TOKENIZER: "transformers splits words otherwise", PIPELINE: "the files of data.spacy_model have changed"}
@@ -75,8 +77,8 @@ def differences(stored: Mapping[str, Any], config: Config, hashes: Mapping[str, 
         del ours[_PRECISION]  # A run without the key `hardware` has stored the default as f32.
     if stored.get("splitter", 1) < 3 and (theirs["mask.scope"], ours["mask.scope"]) == ("parent", "token"):
         del ours["mask.scope"]  # The config ner had `parent` then. No weight depends on it.
-    if "tune_encoder" not in stored["config"]["train"] and ours["train.tune_encoder"] == "auto":
-        del ours["train.tune_encoder"]  # Such a run goes on frozen.
+    if stored.get("splitter", 1) < 4:
+        ours = {key: value for key, value in ours.items() if key not in ADDED_DEFAULTS}
     keys = [key for key in ours if theirs[key] != ours[key] and not lacking(key, config)]
     names = sorted(hashes.keys() | stored["data"].keys()) if "vectors" in hashes else list(hashes)
     names = [name for name in names if name not in _IF_BOTH_HAVE or name in hashes.keys() & stored["data"].keys()]

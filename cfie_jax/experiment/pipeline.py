@@ -95,6 +95,7 @@ def run(runs: Runs, store: RunFolder | None = None) -> list[dict[str, Any]]:
 
     With a `store`, checkpoints and logs go there, so that runs which differ only after training share them.
     """
+    runs = {folder.settings(config): folder for config, folder in runs.items()}
     config, folder = next(iter(runs.items()))
     with as_private_as_data(config, folder.path), timings.recording() as spent:
         with timings.stage("prepare"):
@@ -183,7 +184,9 @@ def _fit_and_score(
         known = corpus.start.vocabulary if corpus.start else None
         for config, each in runs.items():
             claims.enter_context(each.claim(config, hashes))
-        trained_in = dict(runs)
+        if corpus.is_prose:
+            runs = {replace(each, data=replace(each.data, sentences="prose")): own for each, own in runs.items()}
+        asked, trained_in = next(iter(runs)), dict(runs)
         if has_stages(asked):
             is_cut_short = asked.train.finish and TUNED in hashes and not has_best(folder)  # Its first model serves.
             last = before_last_stage(

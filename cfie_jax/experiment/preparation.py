@@ -21,10 +21,11 @@ from cfie_jax.pretrained.encoders import Pretrained, open_pretrained
 from cfie_jax.pretrained.hub import at_commit
 from cfie_jax.pretrained.vectors import Vectors, load_vectors
 from cfie_jax.support.files import PathLike, digest, file_digest, input_path
-from cfie_jax.support.messages import CfieError
+from cfie_jax.support.messages import CfieError, inform
 from cfie_jax.support.ownership import model_files
 from cfie_jax.support.permissions import as_private_as
 from cfie_jax.syntax.annotate import ready_to_parse, with_columns
+from cfie_jax.syntax.layout import spans_cross_lines
 from cfie_jax.syntax.needs import EVERYTHING, Needs, columns_read
 from cfie_jax.syntax.pipelines import cache_key
 from cfie_jax.tasks import takes_span_model
@@ -57,6 +58,8 @@ class Corpus:
     taught: Sequence[Record] = ()
     """Model-labelled records. They are trained on, and count for nothing else."""
     teacher: "Model | None" = None
+    is_prose: bool = False
+    """Whether it was split as under `data.sentences=prose`, because of its spans."""
     began_earlier: bool = False
     """Whether the run began when training kept all its sentences, and frequent words had rows of their own."""
 
@@ -106,6 +109,9 @@ def prepare(splits: Splits, config: Config, start: "Model | None" = None, began_
     descriptions = read_descriptions(config.data.descriptions)
     vectors, encoder = pretrained_parts(config)  # A fault in these is reported before the parsing.
     graphs = read_graphs(config.coco.graphs) if config.coco.graphs else {}
+    if is_prose := config.data.sentences == "rules" and spans_cross_lines(splits["train"]):
+        inform("Spans run over several lines in these texts, so line breaks and tabs will part no sentences.")
+        config = replace(config, data=replace(config.data, sentences="prose"))
     ready = {name: ready_to_parse(records, config, name, True, name != "train") for name, records in splits.items()}
     ready = ready if began_earlier or config.data.is_benchmark else with_own_sentences(ready)
     needs = columns_read(
@@ -119,7 +125,15 @@ def prepare(splits: Splits, config: Config, start: "Model | None" = None, began_
     hashes = {PIPELINE: cache_key(pipeline)[-12:]} if _is_local(pipeline := config.data.spacy_model) else {}
     hashes |= {UNLABELLED: _content_hash(config.data.unlabelled)} if config.data.unlabelled else {}
     return Corpus(
-        parsed, vectors, encoder, descriptions, graphs, needs, split_hashes=hashes, began_earlier=began_earlier
+        parsed,
+        vectors,
+        encoder,
+        descriptions,
+        graphs,
+        needs,
+        split_hashes=hashes,
+        began_earlier=began_earlier,
+        is_prose=is_prose,
     )
 
 

@@ -112,6 +112,17 @@ class RunFolder:
             config = dataclasses.replace(config, data=dataclasses.replace(config.data, sentences="spacy"))
         return with_encoder_at(config, stored["data"].get(COMMIT))
 
+    @_on_leader
+    def settings(self, config: Config) -> Config:
+        """Returns the config with which the run trains: without ADDED_DEFAULTS, if it began before them."""
+        if not self.began_earlier():
+            return config
+        model, train = (
+            dataclasses.replace(config.model, recase=False),
+            dataclasses.replace(config.train, tune_encoder="never"),
+        )
+        return dataclasses.replace(config, model=model, train=train)
+
     def began_earlier(self) -> bool:
         """Returns whether a stored run began before splitter 4, and so resumes as `Corpus.began_earlier` says."""
         return bool(stored := self._earlier_run()) and stored.get("splitter", 1) < 4

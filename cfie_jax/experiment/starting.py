@@ -25,7 +25,7 @@ from cfie_jax.support.files import digest
 from cfie_jax.support.messages import CfieError, inform
 from cfie_jax.tasks import learn_vocabulary
 
-_FREE = ("tune_words_from", "span_width", "top_spans", "top_links", "bert_precision", "bert_remat")
+_FREE = ("tune_words_from", "span_width", "top_spans", "top_links", "bert_precision", "bert_remat", "recase")
 _CHECKED_APART = ("bert", "span_model")
 _MUST_AGREE = (
     *(

@@ -69,6 +69,7 @@ class Extractor:
         labels: The labels that the model can predict: for `joint` the entities', and for `events` the triggers'.
         link_labels: For those two, the relations' labels or the roles.
         rule: The rule that is used unless a call names another.
+        sentences: How it splits raw text, as `data.sentences` says.
 
     Example:
         [record] = cfie_jax.load("runs/mine")("Ada joined Acme.")
@@ -81,6 +82,7 @@ class Extractor:
         if entities is not None and (self.task != "re" or entities.task not in ("ner", "ed")):
             raise CfieError("entities (--entities) names a tagger that finds the spans for a relation model.")
         self._model, self._entities, self._known_parsers = model, entities, set(model.parsers)
+        self.sentences = model.config.data.sentences
         self._warned_of_scores = False
         self._stand_in: StandIn | None = None
 

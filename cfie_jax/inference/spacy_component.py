@@ -149,7 +149,7 @@ class Component:
         from cfie_jax.syntax.segmenting import tokens_of_docs
 
         texts = [doc.text for doc in docs]
-        tokens = tokens_of_docs(docs, texts, get_lang_class(docs[0].lang_ or "xx"))
+        tokens = tokens_of_docs(docs, texts, get_lang_class(docs[0].lang_ or "xx"), self.extractor.sentences)
         for index, (doc, text, (words, starts)) in enumerate(zip(docs, texts, tokens.by_text(), strict=True)):
             spans = []
             if self.extractor.task == "re" and tokens.offsets is not None:

@@ -11,6 +11,7 @@ from cfie_jax.syntax.needs import Needs
 from cfie_jax.syntax.parsing import Parse, parse
 from cfie_jax.syntax.pipelines import pipeline_key
 from cfie_jax.syntax.segmenting import check_token_bounds, cut_at_spans, segment
+from cfie_jax.syntax.spelling import plain_word
 from cfie_jax.syntax.trees import repair_record, repair_records
 
 MAX_SENTENCE = 2048
@@ -49,6 +50,8 @@ def with_columns(records: Sequence[Record], config: Config, needs: Needs, use_ca
     if not lacking:
         return result
     sentences = [result[index].tokens[start:end] for index in lacking for start, end in result[index].sentences()]
+    if config.data.sentences != "spacy":
+        sentences = [list(map(plain_word, words)) for words in sentences]
     parsed = iter(parse(sentences, pipeline, use_cache, entities="entity_tags" in needs))
     parser, unknown = pipeline_key(pipeline), left_out(pipeline)
     for index in lacking:

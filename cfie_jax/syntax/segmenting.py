@@ -6,7 +6,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from cfie_jax.config.schema import Splitter
 from cfie_jax.corpus.records import Record, fits_tokens, token_offsets
 from cfie_jax.support.messages import CfieError, some, warn
 from cfie_jax.syntax import cache
+from cfie_jax.syntax.layout import breaks_in
 from cfie_jax.syntax.parsing import readable
 from cfie_jax.syntax.pipelines import sentence_component, tokenizer_pipeline
 from cfie_jax.syntax.sentences import sentence_openings
+from cfie_jax.syntax.spelling import for_tokenizer, plain_word
 from cfie_jax.syntax.tokens import Tokens
 
 Token = tuple[int, int, bool]
@@ -26,7 +28,9 @@ BLOCK_SIZE = 50_000
 """The most characters that spaCy is given at once."""
 MAX_WORD = 500
 """Longer runs without a space stay one token: spaCy's tokenizer takes quadratic time over them."""
-_PARAGRAPH_BREAK = r"\n[^\S\n]*\n|\r\r|\u2029"
+RULES = 2
+"""The version of the rules for words and sentences, for the cache."""
+_BLANK = re.compile(r"[\s\u200b]+")
 MOST_MISFITS, FEWEST_MISFITS = 0.2, 10
 """A corpus is refused if this share of its spans, and at least this many, miss the bounds of its tokens."""
 
@@ -48,9 +52,7 @@ def segment(
     if not raw:
         return result
     texts = [records[index].text for index in raw]
-    entry = (
-        cache.entry("segments", pipeline, texts if sentences == "spacy" else {"rules": texts}) if use_cache else None
-    )
+    entry = cache.entry("segments", pipeline, {sentences: texts, "version": RULES}) if use_cache else None
     found = cache.fetch(entry) if entry else None
     if found is None:
         found = _by_text(split_texts(texts, pipeline, sentences))
@@ -124,45 +126,71 @@ def _by_text(tokens: Tokens) -> list[list[Token]]:
     return [every[start:end] for start, end in pairwise(tokens.text_starts.tolist())]
 
 
+class _Block(NamedTuple):
+    """A part of a text that no sentence crosses."""
+
+    owner: int
+    """Its text's index."""
+    start: int
+    has_sentences: bool
+    """Whether its Doc has them."""
+    is_masked: bool = False
+    """Whether spaCy gets other words than the text has."""
+    text: str = ""
+    """What spaCy gets."""
+    offsets: np.ndarray | None = None
+    """Where each of those characters stands in the block, unless that is the same place."""
+
+
 def split_texts(texts: Sequence[str], pipeline: str, sentences: Splitter = "rules") -> Tokens:
     """Returns the texts' tokens with their offsets, and their sentences. White space is no token."""
     nlp = tokenizer_pipeline(pipeline)
-    blocks = [(index, *block) for index, text in enumerate(texts) for block in _blocks(text)]
-    docs = map(nlp.tokenizer, (block for _, _, _, block in blocks))
+    blocks = [block for index, text in enumerate(texts) for block in _blocks(index, text, sentences)]
+    docs = map(nlp.tokenizer, (block.text for block in blocks))
     if sentences == "spacy":
         docs = sentence_component(nlp).pipe(docs, batch_size=16)
-    places = [(index, start, is_masked, sentences == "spacy") for index, start, is_masked, _ in blocks]
-    return _tokens(texts, docs, places, type(nlp))
+    return _tokens(texts, docs, blocks, type(nlp))
 
 
-def tokens_of_docs(docs: Sequence[Any], texts: Sequence[str], language: Any) -> Tokens:
-    """As `split_texts`, for spaCy's Docs and their texts. A Doc that has sentences keeps them."""
-    places = [(index, 0, False, doc.has_annotation("SENT_START")) for index, doc in enumerate(docs)]
-    return _tokens(texts, docs, places, language, finds_paragraphs=True)
+def tokens_of_docs(docs: Sequence[Any], texts: Sequence[str], language: Any, sentences: Splitter = "rules") -> Tokens:
+    """As `split_texts`, for spaCy's Docs and their texts. A Doc keeps its tokens, and any sentences that it has."""
+    blocks = [_Block(index, 0, doc.has_annotation("SENT_START")) for index, doc in enumerate(docs)]
+    unsplit = (block.owner for block in blocks if not block.has_sentences)
+    breaks = [(owner, at) for owner in unsplit for at in breaks_in(texts[owner], sentences == "rules")]
+    return _tokens(texts, docs, blocks, language, breaks)
 
 
 def _tokens(
     texts: Sequence[str],
     docs: Iterable[Any],
-    places: Sequence[tuple[int, int, bool, bool]],
+    blocks: Sequence[_Block],
     language: Any,
-    finds_paragraphs: bool = False,
+    breaks: Sequence[tuple[int, int]] = (),
 ) -> Tokens:
-    """Each Doc's place is its text's index, its start there, whether words are masked, and whether it has sentences."""
+    """There is a Doc for each block. `breaks` are further places where a sentence begins, by text and offset."""
     from spacy.attrs import IDX, LENGTH, ORTH, SENT_START
 
     arrays = [doc.to_array([ORTH, IDX, LENGTH, SENT_START]) for doc in docs]
+    for array, block in zip(arrays, blocks, strict=True):
+        if block.offsets is not None and len(array):
+            first, end = block.offsets[array[:, 1], 0], block.offsets[array[:, 1] + array[:, 2] - 1, 1]
+            array[:, 1], array[:, 2] = first, end - first
     keys, starts, lengths, marked = np.concatenate([np.zeros((0, 4), np.uint64), *arrays]).view(np.int64).T.copy()
     counts = np.array([len(array) for array in arrays], np.int64)
-    owners, shifts, is_masked, has_sentences = np.repeat(np.array(places, np.int32).reshape(-1, 4).T, counts, axis=1)
+    places = np.array([block[:4] for block in blocks], np.int32).reshape(-1, 4)
+    owners, shifts, has_sentences, is_masked = np.repeat(places.T, counts, axis=1)
     offsets = np.stack([starts + shifts, starts + shifts + lengths], axis=1, dtype=np.int32)
 
     def spelt(tokens: np.ndarray) -> list[str]:
         ranges = zip(owners[tokens].tolist(), *offsets[tokens].T.tolist(), strict=True)
         return [texts[owner][start:end] for owner, start, end in ranges]
 
-    if is_masked.any():  # spaCy saw other words, so its keys do not tell them apart.
-        keys = np.array(list(map(hash, spelt(np.arange(len(keys))))))
+    if is_masked.any():  # spaCy saw other words there, so its keys do not tell them apart.
+        from spacy.strings import get_string_id
+
+        masked = np.flatnonzero(is_masked)
+        rehashed = (get_string_id(word) if readable(word) == word else hash(word) % 2**64 for word in spelt(masked))
+        keys[masked] = np.fromiter(rehashed, np.uint64, len(masked)).view(np.int64)
     distinct, ids = np.unique(keys, return_inverse=True)
     examples = np.empty(len(distinct), np.int64)
     examples[ids] = np.arange(len(ids))
@@ -170,10 +198,10 @@ def _tokens(
 
     opens = (marked == 1) & (has_sentences > 0)
     opens[(np.cumsum(counts) - counts)[counts > 0]] = True
-    if finds_paragraphs:
-        breaks = [at for at, word in enumerate(words) if word.isspace() and re.search(_PARAGRAPH_BREAK, word)]
-        opens |= np.isin(ids, breaks) & (has_sentences == 0)
-    is_word = ~np.fromiter(map(str.isspace, words), bool, len(words))
+    if breaks:
+        firsts = np.searchsorted((owners.astype(np.int64) << 32) + offsets[:, 0], np.array(breaks) @ (1 << 32, 1))
+        opens[firsts[firsts < len(opens)]] = True
+    is_word = ~np.fromiter(map(_BLANK.fullmatch, words), bool, len(words))
     if not is_word.all():
         kept = is_word[ids]
         opens, ids = np.diff(np.cumsum(opens)[kept], prepend=0) > 0, (np.cumsum(is_word) - 1)[ids[kept]]
@@ -181,28 +209,26 @@ def _tokens(
         words = list(itertools.compress(words, is_word))
     if not has_sentences.all():
         joined = offsets[:, 0] == np.roll(offsets[:, 1], 1)
-        opens |= sentence_openings(words, ids, joined, opens, language) & (has_sentences == 0)
+        opens |= sentence_openings(list(map(plain_word, words)), ids, joined, opens, language) & (has_sentences == 0)
     text_starts = np.searchsorted(owners, np.arange(len(texts) + 1))
     return Tokens(words, ids.astype(np.int32), text_starts, np.flatnonzero(opens), offsets)
 
 
-def _blocks(text: str) -> Iterable[tuple[int, bool, str]]:
-    """Returns each paragraph's start, whether any of its words is masked for spaCy, and the text that spaCy gets.
+def _blocks(owner: int, text: str, sentences: Splitter) -> Iterator[_Block]:
+    """For spaCy, line breaks become spaces, and overlong words and lone surrogates become plain characters."""
+    is_plain = len(text) < MAX_WORD and text.isprintable() and "    " not in text
+    for start, end in [(0, len(text))] if is_plain else _paragraphs(text, breaks_in(text, sentences == "rules")):
+        masked = spaced = text if is_plain else re.sub(r"[^\S ]", " ", text[start:end])
+        if not is_plain:
+            masked = re.sub(rf"(?<!\S)\S{{{MAX_WORD},}}", lambda word: "x" * len(word[0]), readable(spaced))
+        if sentences != "spacy" and (rewritten := for_tokenizer(masked)):
+            yield _Block(owner, start, False, masked != spaced or not spaced.isascii(), *rewritten)
+        else:
+            yield _Block(owner, start, sentences == "spacy", masked != spaced, masked)
 
-    Line breaks become spaces, and overlong words and lone surrogates become plain characters. The length stays.
-    """
-    if len(text) < MAX_WORD and text.isprintable():
-        return [(0, False, text)]
-    spaced = [(start, re.sub(r"[^\S ]", " ", text[start:end])) for start, end in _paragraphs(text)]
-    plain = (
-        re.sub(rf"(?<!\S)\S{{{MAX_WORD},}}", lambda word: "x" * len(word[0]), readable(each)) for _, each in spaced
-    )
-    return [(start, masked != each, masked) for (start, each), masked in zip(spaced, plain, strict=True)]
 
-
-def _paragraphs(text: str) -> Iterator[tuple[int, int]]:
-    """Yields each paragraph's range. One that is too long is cut after a full stop, or else at a space."""
-    breaks = [match.end() for match in re.finditer(_PARAGRAPH_BREAK, text)]
+def _paragraphs(text: str, breaks: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """Yields the ranges between the breaks. One that is too long is cut after a full stop, or else at a space."""
     for start, end in pairwise([0, *breaks, len(text)]):
         while end - start > BLOCK_SIZE:
             limit = start + BLOCK_SIZE

@@ -5,7 +5,6 @@ belong to an abbreviation, the rules cut only before a word that usually opens a
 """
 
 import functools
-import re
 import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -25,9 +24,10 @@ JOINING = 1 << 7  # , ; :
 LOWER = 1 << 8
 OPENER = 1 << 9  # A function word with a capital, such as The.
 ABBREVIATION = 1 << 10  # A word that ends in a full stop of its own, such as U.S.
-SHORT = 1 << 11  # What looks like one without its stop, such as Ft.
+SHORT = 1 << 11  # What looks like one without its stop, such as Ft or Univ.
 NUMBER = 1 << 12
 _ENDING = STOP | MARK | DOTS
+_LONGEST_ABBREVIATION = 5
 
 Marks = Bool[np.ndarray, " tokens"]
 
@@ -53,10 +53,11 @@ def sentence_openings(
 
     mark, after = kinds[marks], kinds[following]
     next_word = np.where((after & QUOTE > 0) & ~openings[following + 1], kinds[following + 1], after)
-    within_word = joined[marks] & ((kinds[marks - 1] & SHORT > 0) | joined[following])
+    within_word = joined[marks] & ((kinds[marks - 1] & SHORT > 0) | joined[following] | (after & NUMBER > 0))
     may_abbreviate = (mark & ABBREVIATION > 0) | ((mark & STOP > 0) & within_word)
     may_go_on = (mark & DOTS > 0) | (following > marks + 1)  # As in: "Why?" she asked.
-    ends = np.where(may_abbreviate, next_word & OPENER > 0, ~may_go_on | (next_word & LOWER == 0))
+    has_note = (following > marks + 3) & (kinds[marks + 1] & SQUARE > 0)
+    ends = np.where(may_abbreviate & ~has_note, next_word & OPENER > 0, ~may_go_on | (next_word & LOWER == 0))
     openings[following[ends & (after & JOINING == 0)]] = True
     return openings[:-2]
 
@@ -97,7 +98,7 @@ def _kind(marks: frozenset[str], function_words: Collection[str], word: str) -> 
             | JOINING * (word in ",;:")
         )
     stem = word.rstrip(".")
-    is_short = stem.istitle() and (len(stem) <= 2 or re.fullmatch(r"[A-Z][b-df-hj-np-tv-xz]+", stem) is not None)
+    is_short = stem.isalpha() and stem[0].isupper() and len(stem) <= _LONGEST_ABBREVIATION
     return (
         {"``": QUOTE, "''": CLOSING}.get(word, 0)
         | LOWER * word[0].islower()

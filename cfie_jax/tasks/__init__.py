@@ -8,6 +8,7 @@ from cfie_jax.config.schema import Config, TaskName
 from cfie_jax.corpus.records import Record
 from cfie_jax.pretrained.encoders import Pretrained
 from cfie_jax.pretrained.vectors import Vectors
+from cfie_jax.syntax.spelling import in_plain_words
 from cfie_jax.tasks.protocol import Task
 from cfie_jax.tasks.relations import RelationTask
 from cfie_jax.tasks.span_model import OVERLAP_THAT_MATTERS, LinkTask, OverlappingSpanTask, hidden_share
@@ -27,16 +28,15 @@ def takes_span_model(records: Sequence[Record], config: Config) -> bool:
     return bool(overlaps or choice == "always" or LINKS.holds(config))
 
 
-def learn_vocabulary(records: Sequence[Record], config: Config, keeps_words: bool = False) -> Vocabulary:
+def learn_vocabulary(records: Sequence[Record], config: Config, began_earlier: bool = False) -> Vocabulary:
     """Returns the vocabulary of some training records, which also says whether the model is the span model.
 
-    It holds no key for a word, unless it `keeps_words`, is a word list or is a benchmark's, whose papers have one.
+    It holds no key for a word, unless it is a word list's or a benchmark's, whose papers have one. A run that
+    `began_earlier` keeps such keys too, and counts words as they are written.
     """
-    vocabulary, model = (
-        _kind(config.task, takes_span_model(records, config)).learn_vocabulary(records, config),
-        config.model,
-    )
-    keeps_words |= config.data.is_benchmark or model.encoder == "word_list"
+    kind, model = _kind(config.task, takes_span_model(records, config)), config.model
+    vocabulary = kind.learn_vocabulary(records if began_earlier else list(map(in_plain_words, records)), config)
+    keeps_words = began_earlier or config.data.is_benchmark or model.encoder == "word_list"
     return (
         vocabulary.with_shared_rows() if model.tune_words_from and model.reads_words and not keeps_words else vocabulary
     )

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cfie_jax.batching.contexts import Range
-from cfie_jax.batching.encoding import Sentences, with_features
+from cfie_jax.batching.encoding import Sentences, as_sentences, with_features
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.rules import rule_names
 from cfie_jax.config.schema import Config, Scope
@@ -147,6 +147,10 @@ class Task(ABC):
     def encode(self, records: Sequence[Record]) -> Sentences:
         """Returns the model's inputs for annotated records, with their words' features."""
         return self._with_features(self.inputs(records))
+
+    def _as_sentences(self, records: Sequence[Record], tokens: Tokens | None = None) -> Sentences:
+        split = self.encoder.split if self.encoder and self.config.model.recase else None
+        return as_sentences(records, self.vocabulary, tokens, split)
 
     def _with_features(self, corpus: Sentences) -> Sentences:
         reads_chars = self.config.model.reads_words and self.config.model.char_size > 0

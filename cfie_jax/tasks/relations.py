@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cfie_jax.batching.contexts import contexts_of, excerpt_of
-from cfie_jax.batching.encoding import Sentences, as_sentences
+from cfie_jax.batching.encoding import Sentences
 from cfie_jax.batching.pairing import Pair, Pairing, originals
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.coco_schema import RECOMBINING
@@ -188,6 +188,6 @@ class RelationTask(Task):
 
     def _of_pairs(self, pairs: Iterable[tuple[Record, Pair]]) -> Sentences:
         contexts = contexts_of(pairs, self.config.model.arguments, self.pairing.arity)
-        sentences = as_sentences(contexts.records, self.vocabulary)
+        sentences = self._as_sentences(contexts.records)
         starts, lengths = sentences.starts[contexts.owners], sentences.lengths[contexts.owners]
         return dataclasses.replace(sentences, starts=starts, lengths=lengths, arguments=contexts.arguments)

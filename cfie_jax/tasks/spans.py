@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cfie_jax.batching.contexts import excerpt_of
-from cfie_jax.batching.encoding import Sentences, as_sentences, gold_tags
+from cfie_jax.batching.encoding import Sentences, gold_tags
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config, Scope
 from cfie_jax.corpus.records import Record
@@ -44,7 +44,7 @@ class SpanTask(Task):
         return dataclasses.replace(record, spans=(), relations=()) if record.spans else record
 
     def inputs(self, records: Sequence[Record], tokens: Tokens | None = None) -> Sentences:
-        return as_sentences(records, self.vocabulary, tokens)
+        return self._as_sentences(records, tokens)
 
     def with_predictions(
         self, records: Sequence[Record], predicted: Spans, scores: Sequence[float], tokens: Tokens | None = None

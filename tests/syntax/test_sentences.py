@@ -15,6 +15,17 @@ CASES = [
     "Plan B, etc., was dropped. |See Newsfeed.Com now.",
     "A title\n\n|A wrapped\nsentence.\r\n\r\n|) odd",
     "See [\n\n|1] .",
+    "The Univ. of Ohio, Mass. General and Apt. 4 cost approx. 5 more. |THEY MET IN FT. WORTH.",
+    "Attendees:\nNora Pike\n|Emil Harth\r\n|Joss Pembrel\n",
+    "Name: Nora Pike\n|City of birth: Lyon\n|Staff:\tBo\t|Oslo    |Sedge Boats",
+    "Massachusetts Institute of Technology\n|University of California Los Angeles\n|Sedge Boats",
+    "We spoke to Nora\nPike on Monday.",
+    "aspirin\n|ibuprofen\n|vitamin c",
+    "We thank all those who came to the meeting in\n|- Lyon\n|2) Oslo",
+    "After a long search and some argument, Nora\r\nPike joined the old boatyard known as Sedge\r\nBoats.",
+    "> After a long search and some argument, she joined\nwhat we all know as the\nold boatyard.",
+    "THE SUPPLIER SHALL NOT BE LIABLE TO SEDGE\nBOATS FOR ANY LOSS OF PROFIT.",
+    "A Short Title\n|Nora Pike joined the old boatyard last year, after a long search.",
 ]
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from cfie_jax.corpus.inputs.empty_texts import UNSURE
 from cfie_jax.corpus.inputs.fields import Fields
 from cfie_jax.corpus.inputs.source import Source
 from cfie_jax.corpus.readers.set_aside import NOTE, with_overlaps_back
-from cfie_jax.corpus.records import Record, Relation, Span
+from cfie_jax.corpus.records import INVISIBLE, Record, Relation, Span
 
 UNLABELLED_RELATION = "RELATED"
 
@@ -65,8 +66,9 @@ def stored_words(stored: str) -> list[str]:
 
 
 def trimmed(text: str, start: int, end: int) -> tuple[int, int] | None:
-    """Returns the range without its outer whitespace, or None if it holds nothing else."""
+    """Returns the range without its outer white space and invisible characters, or None if it holds nothing else."""
     stretch = text[start:end]
+    stretch = stretch if stretch.isascii() else re.sub(f"[{INVISIBLE}]", " ", stretch)
     return (end - len(stretch.lstrip()), start + len(stretch.rstrip())) if stretch.strip() else None
 
 
