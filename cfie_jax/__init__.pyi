@@ -1,3 +1,4 @@
+from .applying.batches import BatchPredictor as BatchPredictor
 from .config.loading import load_config as load_config
 from .corpus.readers import read as read
 from .corpus.records import Record as Record

@@ -42,7 +42,7 @@ LONG = (
     *("benchmarks/*", "experiment/*_runs.py", "experiment/test_runs.py", "experiment/test_compare.py"),
     *("experiment/test_cross_fitting.py", "commands/test_own_files.py", "training/test_training.py", "rivals/*"),
     *("devices/test_hosts.py", "devices/test_hardware.py", "tools/test_compile_for_device.py", "test_package.py"),
-    *("layers/test_bert.py", "corpus/test_fuzz.py"),
+    *("layers/test_bert.py", "corpus/test_fuzz.py", "applying/test_ray.py", "applying/test_service.py"),
 )
 """What --quick leaves out: most tests that train, start processes or compare with PyTorch."""
 
@@ -113,3 +113,21 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(scope="session")
+def raw_tagger(tmp_path_factory):
+    """The folder of a run that finds the names of `tests.builders` in raw text, and needs no parser."""
+    import cfie_jax
+    from tests.builders import tiny_config, write_corpus
+
+    folder = write_corpus(tmp_path_factory.mktemp("raw"), (96, 16, 16))
+    settings = {
+        "data__dir": str(folder),
+        "data__trees": "spacy",
+        "data__spacy_model": "blank:en",
+        "mask__scope": "none",
+    }
+    settings |= {"model__edge": "mlp", "model__heads": ("x",), "model__char_size": 0, "rules__tried": ("plain",)}
+    cfie_jax.train(tiny_config(**settings, train__epochs=5, train__keep="last", train__patience=0), folder / "run")
+    return str(folder / "run")

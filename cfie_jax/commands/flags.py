@@ -12,7 +12,8 @@ VERBS = {
     "compare": "run several systems and seeds, and write one table; finished runs are skipped",
     "augment": "the CoCo stage alone: write counterfactual relation examples, their counts and a page to review",
     "evaluate": "score a labelled file",
-    "predict": "write records with predicted spans, relations or events, as JSON Lines or a CSV table",
+    "predict": "add predicted spans, relations or events to texts or a table; run again, it resumes",
+    "serve": "answer requests over HTTP; needs the extra serve",
     "explain": "how a prediction moves when its word, its neighbours, its path or its tags are masked",
     "suggest": "choose the unlabelled texts most worth annotating, or list the annotations most likely to be wrong",
     "check": "report on a corpus: labels, lengths, duplicates, leakage and repairs",
@@ -38,7 +39,14 @@ def build_parser() -> argparse.ArgumentParser:
     verbs = {
         name: chooser.add_parser(name, help=text, description=text, allow_abbrev=False) for name, text in VERBS.items()
     }
-    for add_flags in (_add_run_flags, _add_model_flags, _add_suggest_flags, _add_corpus_flags, _add_device_flags):
+    for add_flags in (
+        _add_run_flags,
+        _add_model_flags,
+        _add_suggest_flags,
+        _add_serve_flags,
+        _add_corpus_flags,
+        _add_device_flags,
+    ):
         add_flags(verbs)
     return parser
 
@@ -61,7 +69,7 @@ def _add_run_flags(verbs: Verbs) -> None:
 
 
 def _add_model_flags(verbs: Verbs) -> None:
-    for verb in (verbs[name] for name in ("evaluate", "predict", "factors", "explain", "suggest", "export")):
+    for verb in (verbs[name] for name in ("evaluate", "predict", "factors", "explain", "suggest", "export", "serve")):
         _source_of(verb, verbs).add_argument(
             "--model",
             required=verb is not verbs["suggest"],
@@ -94,13 +102,21 @@ def _add_model_flags(verbs: Verbs) -> None:
     source = verbs["predict"].add_mutually_exclusive_group()
     source.add_argument(
         "--input",
+        nargs="+",
         metavar="PATH",
-        help="a corpus, or a text file, which is one text unless --format is lines (default, or -: stdin)",
+        help="a table, a corpus, a folder, or a text file, which is one text unless --format is lines; several files "
+        "or a pattern give a folder of parts (default, or -: stdin)",
     )
     source.add_argument("--text", metavar="T", help="raw text, of any length")
-    verbs["predict"].add_argument("--output", metavar="F", help="where to write; F.csv is a table (default: stdout)")
+    verbs["predict"].add_argument(
+        "--output", metavar="F", help="where to write: F.jsonl, F.json, F.csv, F.tsv or F.parquet (default: stdout)"
+    )
+    verbs["predict"].add_argument("--text_column", metavar="C", help="a table's column of texts (default: text)")
+    verbs["predict"].add_argument(
+        "--id_column", metavar="C", help="its column of ids (default: id, or the row's number)"
+    )
     verbs["convert"].add_argument("--output", metavar="F", help="where to write (default: stdout)")
-    for verb in (verbs["predict"], verbs["explain"], verbs["suggest"]):
+    for verb in (verbs["predict"], verbs["explain"], verbs["suggest"], verbs["serve"]):
         verb.add_argument(
             "--entities", metavar="DIR", help="for relations: the tagger that finds the spans (default: spaCy)"
         )
@@ -145,6 +161,14 @@ def _add_suggest_flags(verbs: Verbs) -> None:
     )
 
 
+def _add_serve_flags(verbs: Verbs) -> None:
+    add = verbs["serve"].add_argument
+    add("--host", default="127.0.0.1", help="where to listen. There is no login (default: 127.0.0.1)")
+    add("--port", type=int, default=8000, help="0 takes a free one (default: 8000)")
+    add("--max_body", type=int, default=1_000_000, metavar="BYTES", help="the largest request (default: 1000000)")
+    add("--max_queue", type=int, default=256, metavar="N", help="the most requests that may wait (default: 256)")
+
+
 def _add_corpus_flags(verbs: Verbs) -> None:
     for verb in (verbs["check"], verbs["convert"]):
         verb.add_argument("--task", required=True, choices=("ner", "ed", "re", "joint", "events"))
@@ -155,11 +179,11 @@ def _add_corpus_flags(verbs: Verbs) -> None:
         "--input", required=True, nargs="+", metavar="PATH", help="a folder of splits, or files with train first"
     )
     verbs["convert"].add_argument("--input", required=True, metavar="PATH", help="a corpus file or folder; - is stdin")
-    for verb in (verbs[name] for name in VERBS if name not in ("explain", "export")):
+    for verb in (verbs[name] for name in VERBS if name not in ("explain", "export", "serve")):
         verb.add_argument("--format", help="the input's format (default: detected)")
         verb.add_argument("--encoding", help="the input's encoding, such as cp1251 (default: detected)")
         verb.add_argument("--labels", help="names for integer tags: O,B-PER,I-PER, or 4=PER, or a file of one a line")
-    for verb in (verbs[name] for name in VERBS if name not in ("explain", "export", "predict")):
+    for verb in (verbs[name] for name in VERBS if name not in ("explain", "export", "predict", "serve")):
         verb.add_argument(
             "--empty_texts",
             choices=("labelled", "unlabelled"),

@@ -1,20 +1,32 @@
 """`cfie predict`."""
 
 import argparse
-import itertools
+import contextlib
 import sys
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
 
+from cfie_jax.applying import on_hosts
+from cfie_jax.applying.job import Job, Predict
+from cfie_jax.applying.parts import expanded, is_pattern, part_names, write_part
+from cfie_jax.applying.rows import Columns, Files, Input, OneText
+from cfie_jax.applying.writers import writer_for
 from cfie_jax.commands.conversion import read_options
-from cfie_jax.commands.output import check_output, write_output, write_parts
-from cfie_jax.corpus.readers import read_in_parts
-from cfie_jax.corpus.records import Record
+from cfie_jax.commands.output import STDOUT, check_output, write_parts
+from cfie_jax.corpus.inputs.source import ReadOptions
+from cfie_jax.corpus.readers.opening import STDIN, copy_pipe, is_pipe
 from cfie_jax.devices import hosts
 from cfie_jax.evaluation.thresholds import check_threshold
 from cfie_jax.inference.extractor import Extractor
+from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
-from cfie_jax.reporting.spreadsheet import csv_lines
+from cfie_jax.support.files import input_path, is_stream
 from cfie_jax.support.messages import CfieError, without_repeats
+from cfie_jax.support.permissions import as_private_as
+from cfie_jax.version import __version__
 
 
 @without_repeats()
@@ -22,35 +34,57 @@ def run(flags: argparse.Namespace) -> None:
     check_threshold(flags.threshold)
     if flags.input is None and flags.text is None and sys.stdin.isatty():
         raise CfieError("Give --input PATH or --text T, or pipe the input in.")
-    model, entities = load_model(flags.model), load_model(flags.entities) if flags.entities else None
-    check_output(flags, model.sources() + (entities.sources() if entities else []))
-    extractor = Extractor(model, Extractor(entities) if entities else None)
-    task = model.config.task
-    options = read_options(flags, task, model.integer_labels if task == "re" else None)
+    names, output = flags.input or ["-"], flags.output or "-"
+    is_several, is_file = len(names) > 1 or is_pattern(names[0]), output not in STDOUT and not is_stream(output)
+    if not is_file and writer_for(output).is_converted:
+        raise CfieError(f"--output {output} is a pipe, and Parquet is written only to a file.")
+    files = names if names == ["-"] else hosts.from_leader(partial(expanded, names))
+    parts = hosts.from_leader(partial(part_names, files, output)) if is_several and is_file else {}
+    models = [load_model(path) for path in (flags.model, flags.entities) if path]
+    for name, target in (parts or dict.fromkeys(files, output)).items():
+        own = argparse.Namespace(**vars(flags) | {"input": None if flags.text is not None else name, "output": target})
+        check_output(own, [source for model in models for source in model.sources()])
 
-    def predictions() -> Iterator[Record]:
-        parts = read_in_parts(flags.input or "-", options)
+    extractor = Extractor(models[0], *map(Extractor, models[1:]))
+    task = extractor.task
+    options = read_options(flags, task, models[0].integer_labels if task == "re" else None)
+    columns = Columns(flags.text_column, flags.id_column)
+    settings = [__version__, flags.rule, flags.threshold, repr(options), asdict(columns), hosts.count()]
+    predict = partial(extractor.in_parts, rule=flags.rule, threshold=flags.threshold)
+    job = Job(
+        predict, models[0].task, extractor.part_tokens(flags.rule), settings + is_file * [*map(_identity, models)]
+    )
+
+    def work(predict: Predict) -> None:
+        here = replace(job, predict=predict)
+        for name in files[hosts.number() :: hosts.count()] if parts else files:
+            with _opened(name, flags.text, options, columns) as given:
+                if parts:
+                    write_part(here, given, parts[name])
+                elif is_file:
+                    here.to_file(given, output)
+                else:
+                    write_parts(output, here.to_stream(given, output, output in STDOUT))
+
+    with as_private_as([name for name in files if name != "-"], flags.output):
         if hosts.count() == 1:
-            return extractor.pipe(itertools.chain.from_iterable(parts), flags.rule, flags.threshold)
-        return _on_every_host(parts, lambda share: extractor(share, flags.rule, flags.threshold))
+            work(predict)
+        else:
+            (on_hosts.each_by_itself if parts else on_hosts.led_by_one)(predict, work)
 
-    records = predictions() if flags.text is None else extractor.pipe(flags.text, flags.rule, flags.threshold)
-    output, records = flags.output if hosts.is_leader() else None, itertools.chain([next(records)], records)
-    if output and output.lower().removesuffix(".gz").endswith(".csv"):
-        write_parts(output, csv_lines(records, model.task))
+
+def _identity(model: Model) -> Sequence[object]:
+    return model.weights_sha256(), model.rule, repr(model.rules), repr(model.calibrations), repr(model.config)
+
+
+@contextlib.contextmanager
+def _opened(name: str, text: str | None, options: ReadOptions, columns: Columns) -> Iterator[Input]:
+    path = STDIN if name == "-" else input_path(name)
+    if text is not None:
+        yield OneText(text)
+    elif not is_pipe(path):
+        yield Files(path, options, columns)
     else:
-        write_output(output, records)
-
-
-def _on_every_host(parts: Iterator[list[Record]], predict: Callable[[list[Record]], list[Record]]) -> Iterator[Record]:
-    """The leader reads each part, and every host predicts a share of it on its own devices."""
-    while part := hosts.from_leader(lambda: next(parts, None)):
-        start, end = (len(part) * index // hosts.count() for index in (hosts.index(), hosts.index() + 1))
-        try:
-            answer: list[Record] | str = predict(part[start:end])
-        except CfieError as error:
-            answer = str(error)
-        for share in hosts.all_gather(answer):
-            if isinstance(share, str):
-                raise hosts.SharedError(share)
-            yield from share
+        with tempfile.TemporaryDirectory() as scratch:
+            copy_pipe(path, copy := Path(scratch, "input"))
+            yield Files(path, options, columns, copy)

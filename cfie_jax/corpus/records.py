@@ -4,7 +4,7 @@ import functools
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import Any
@@ -31,6 +31,8 @@ INVISIBLE = "\xad\u034f\u061c\u180e\u200b\u200e\u200f\u202a\u202b\u202c\u202d\u2
 JOINERS = "\u200c\u200d"
 """Like white space, these may stand between a record's tokens."""
 AS_SPACES = dict.fromkeys(map(ord, INVISIBLE + JOINERS), " ")
+
+_LINE_ENDS = re.compile("[\x85\u2028\u2029\ud800-\udfff]")
 
 UNTYPED = "ENTITY"
 """The label of an argument that has no type in its file."""
@@ -267,14 +269,20 @@ def labels_of(record: Record, task: str) -> list[str]:
 
 
 def json_lines(records: Iterable[Record], for_terminal: bool = False) -> Iterator[bytes]:
-    """Yields each record as a line of UTF-8. Characters that some tools take for line ends or commands are escaped."""
-    escaped = CONTROLS if for_terminal else re.compile("[\x85\u2028\u2029\ud800-\udfff]")
-    encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
-    for record in records:
-        line = encode(record.to_json())
-        if for_terminal or not line.isascii():
-            line = escaped.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
-        yield line.encode() + b"\n"
+    return (json_line(record.to_json(), for_terminal) for record in records)
+
+
+def json_line(value: Any, for_terminal: bool = False, default: Callable[[Any], Any] | None = None) -> bytes:
+    """Returns a line of UTF-8. Characters that some tools take for line ends or commands are escaped."""
+    line = _encoder(default)(value)
+    if for_terminal or not line.isascii():
+        line = (CONTROLS if for_terminal else _LINE_ENDS).sub(lambda match: f"\\u{ord(match[0]):04x}", line)
+    return line.encode() + b"\n"
+
+
+@functools.cache
+def _encoder(default: Callable[[Any], Any] | None) -> Callable[[Any], str]:
+    return json.JSONEncoder(ensure_ascii=False, check_circular=False, default=default).encode
 
 
 def write_records(path: PathLike, records: Iterable[Record]) -> None:

@@ -34,7 +34,6 @@ def unfrozen(config: Config) -> Config:
             epochs=train.encoder_epochs,
             batch_size=max(1, train.batch_size // 2),
             learning_rate=_HEAD_RATE * train.learning_rate,
-            min_epoch_steps=train.min_epoch_steps // 4,
             weight_decay=0.01,
             clip=1.0,
             cross_fit=0,
@@ -57,7 +56,9 @@ def tunes_encoder(task: Task, train: Sequence[Record], more: float = 0) -> bool:
     if platform != "cpu":
         inform("Training on the frozen encoder first, and then tuning it, which takes seconds to minutes here.")
         return True
-    pieces, cores = round((1 + more) * (task.training_sizes(train) + 2).sum()), joblib.cpu_count()
+    sizes, later = task.training_sizes(train) + 2, unfrozen(config).train
+    sentences = max((1 + more) * len(sizes), later.min_epoch_steps * later.batch_size)
+    pieces, cores = round(sentences * sizes.mean()), joblib.cpu_count()
     minutes = cpu_minutes(pieces, task.encoder, config, forms_for("cpu", platform).half_bert(config.model), cores)
     takes = f"about {max(1, round(minutes)):,} minute(s) on {cores} core(s)"
     if config.train.tune_encoder == "always" or minutes <= MOST_CPU_MINUTES:

@@ -6,7 +6,7 @@ import multiprocessing
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 from cfie_jax.corpus.records import Record
 from cfie_jax.devices import hosts
@@ -17,6 +17,7 @@ from cfie_jax.effects import Rule
 from cfie_jax.evaluation.metrics import warn_of_unseen_labels
 from cfie_jax.evaluation.thresholds import check_threshold
 from cfie_jax.inference.engine import Engine
+from cfie_jax.inference.frames import is_frame, predict_frame
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.own_texts import unseen_by
@@ -31,6 +32,7 @@ from cfie_jax.syntax.annotate import annotate, parsers_of
 from cfie_jax.syntax.needs import EVERYTHING, Needs
 from cfie_jax.syntax.pipelines import tokenizer_pipeline
 
+Texts = str | Record | Iterable[str | Record]
 STAND_IN_TOKENS = 250_000
 """A forked process hands its stand-in about this many tokens at once."""
 
@@ -89,30 +91,43 @@ class Extractor:
     def __reduce__(self) -> tuple:
         return _unpickled, (pickled(self._model), self._entities)
 
+    @overload
+    def __call__(self, texts: Texts, rule: str | None = None, threshold: float | None = None) -> list[Record]: ...
+
+    @overload
     def __call__(
-        self, texts: str | Record | Iterable[str | Record], rule: str | None = None, threshold: float | None = None
-    ) -> list[Record]:
+        self, texts: Any, rule: str | None = None, threshold: float | None = None, *, text_column: str | None = None
+    ) -> Any: ...
+
+    def __call__(
+        self, texts: Any, rule: str | None = None, threshold: float | None = None, *, text_column: str | None = None
+    ) -> Any:
         """Predicts spans or relations.
 
         Args:
             texts: A string or a Record of any length, or several. A model of the task `re` classifies the Record's
                 pairs, or else all pairs of its spans, or else finds spans first. Any other ignores the Record's spans.
+                Or a table: a pandas DataFrame, an Arrow table or batch, or a mapping of columns, as `datasets` has.
             rule: The name of another of the model's rules, such as `plain`.
             threshold: Predict whatever has at least this chance of being right, from 0 to 1. A high one favours
                 precision, and a low one recall. By default the rule decides, as it was tuned.
+            text_column: A table's column of texts, if it is not `text`.
 
         Returns:
             A Record with the predictions for each text, in order. A single text gives a list of one. Each
-            prediction's `score` is the chance that it is right.
+            prediction's `score` is the chance that it is right. A table gives a copy of its own kind, with the
+            further columns `spans` and `relations`.
 
         Raises:
             CfieError: If the model has no such rule, the threshold is out of range, or it cannot take an input.
         """
+        if is_frame(texts):
+            return predict_frame(texts, text_column, self.task, lambda records: self(records, rule, threshold))
+        if text_column is not None:
+            raise CfieError("text_column goes with a table, and this input is none.")
         return list(self.pipe(list(_as_records(texts)), rule, threshold))
 
-    def pipe(
-        self, texts: str | Record | Iterable[str | Record], rule: str | None = None, threshold: float | None = None
-    ) -> Iterator[Record]:
+    def pipe(self, texts: Texts, rule: str | None = None, threshold: float | None = None) -> Iterator[Record]:
         """Predicts as a call does, for a stream of any length.
 
         It reads a few chunks of texts ahead of the Record that it yields, so its memory does not grow with the input.
@@ -128,6 +143,18 @@ class Extractor:
             return self._stream(records, chosen, threshold)
         chunks = in_chunks(records, STAND_IN_TOKENS)
         return (each for chunk in chunks for each in self._elsewhere("__call__", chunk, rule, threshold))
+
+    def part_tokens(self, rule: str | None = None) -> int:
+        """Returns about how many tokens `in_parts` is best given in each part."""
+        return self._chunk_tokens(self._model.task.needs([self._rule(rule).name]))
+
+    def in_parts(
+        self, parts: Iterable[Sequence[Record]], rule: str | None = None, threshold: float | None = None
+    ) -> Iterator[list[Record]]:
+        """Predicts as `pipe` does, and yields a list for each part. Texts of different parts share no batch."""
+        self._check_threshold(threshold)
+        chosen = self._rule(rule)
+        return self._answers(parts, chosen, threshold, self._model.task.needs([chosen.name]))
 
     def warm_up(self, rule: str | None = None, longest_sentence: int = 256) -> None:
         """Loads and compiles all that calls need, so that none of them has to wait for that.
@@ -204,20 +231,28 @@ class Extractor:
     def _stream(
         self, records: Iterable[Record], rule: Rule, threshold: float | None, also: Needs = frozenset()
     ) -> Iterator[Record]:
-        """The stages of prediction, each of which takes a few chunks ahead. The records `also` get these columns."""
-        model, task, engine = self._model, self._model.task, self._engine
-        needs = task.needs([rule.name]) | also
-        size = min(engine.capacity, PARSED_TOKENS) if needs else engine.capacity
-        read = self._read(in_chunks(records, size), needs)
-        encoded = ((each, task.inputs(*each)) for each in read)
+        """The records `also` get these columns."""
+        needs = self._model.task.needs([rule.name]) | also
         with progress("predicting", None, " texts", leave=False) as bar:
-            for (inputs, tokens), found in engine.predict(encoded, rule, with_runners_up=threshold is not None):
-                with collector_paused():
-                    answers = model.with_predictions(
-                        inputs, model.calibrated(rule.name, found).predictions(threshold), tokens
-                    )
+            for answers in self._answers(in_chunks(records, self._chunk_tokens(needs)), rule, threshold, needs):
                 bar.update(len(answers))
                 yield from answers
+
+    def _chunk_tokens(self, needs: Needs) -> int:
+        return min(self._engine.capacity, PARSED_TOKENS) if needs else self._engine.capacity
+
+    def _answers(
+        self, chunks: Iterable[Sequence[Record]], rule: Rule, threshold: float | None, needs: Needs
+    ) -> Iterator[list[Record]]:
+        """The stages of prediction, each of which takes a few chunks ahead."""
+        model, task = self._model, self._model.task
+        encoded = ((each, task.inputs(*each)) for each in self._read(chunks, needs))
+        for (inputs, tokens), found in self._engine.predict(encoded, rule, with_runners_up=threshold is not None):
+            with collector_paused():
+                answers = model.with_predictions(
+                    inputs, model.calibrated(rule.name, found).predictions(threshold), tokens
+                )
+            yield answers
 
     def _read(self, chunks: Iterable[Sequence[Record]], needs: Needs) -> Iterator[Read]:
         """Makes each chunk ready for the model: with tokens, the columns that it needs and any missing arguments."""
@@ -319,7 +354,9 @@ def _unpickled(model: bytes, entities: Extractor | None) -> Extractor:
     return Extractor(pickle.loads(model), entities)
 
 
-def _as_records(items: str | Record | Iterable[str | Record]) -> Iterator[Record]:
+def _as_records(items: Texts) -> Iterator[Record]:
+    if is_frame(items):
+        raise CfieError("A table is taken only by a call, as in extractor(table). Here, give its column of texts.")
     for number, item in enumerate([items] if isinstance(items, str | Record) else items, 1):
         if not isinstance(item, str | Record):
             raise CfieError(f"Input {number} is of type {type(item).__name__}. Give strings or Records.")

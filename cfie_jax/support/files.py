@@ -77,6 +77,13 @@ class _RawStream(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._stream.seek(offset, whence)
+        return self._stream.tell()
+
     def readinto(self, buffer: Any) -> int:
         try:
             content = self._stream.read(len(buffer))

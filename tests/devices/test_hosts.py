@@ -156,6 +156,14 @@ def test_two_hosts_predict_and_score_each_record_once(start, together, data, tmp
         return [[(s["start"], s["end"], s["label"]) for s in json.loads(line)["spans"]] for line in text.splitlines()]
 
     assert spans(printed) == spans(capsys.readouterr().out) and len(spans(printed)) == 13
+    parts = ["--input", *(data / f"{name}.jsonl" for name in ("train", "dev", "test")), "--output", tmp_path / "parts"]
+    finish(start("predict", "--model", together, *parts, hosts=2))
+    assert spans((tmp_path / "parts/dev.jsonl").read_text()) == spans(printed)
+    assert sorted(each.name for each in (tmp_path / "parts").glob("[!.]*")) == [
+        "dev.jsonl",
+        "test.jsonl",
+        "train.jsonl",
+    ]
     finish(start("evaluate", "--model", together, "--input", data / "test.jsonl", "--output", tmp_path / "m", hosts=2))
     assert (
         json.loads((tmp_path / "m").read_text())["test"] == json.loads((together / "metrics.json").read_text())["test"]

@@ -5,15 +5,16 @@ import dataclasses
 import io
 
 import numpy as np
+import pyarrow
 import pytest
 
 from cfie_jax import CfieError, Relation, read
+from cfie_jax.applying.writers import Csv
 from cfie_jax.batching.rows import rows_of
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import UNTYPED, from_relations, from_tokens
 from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.evaluation.scores import inner_scores, is_among
-from cfie_jax.reporting.spreadsheet import csv_lines
 from cfie_jax.syntax.segmenting import segment
 from cfie_jax.tasks import learn_vocabulary, task_of
 from tests.builders import random_records, relation_config, relation_records, tiny_config
@@ -180,7 +181,9 @@ def test_wide_rows_of_large_numbers_are_compared_exactly():
 
 
 def table(records, task):
-    return list(csv.DictReader(io.StringIO(b"".join(csv_lines(records, task)).decode("utf-8-sig"), newline="")))
+    writer = Csv(task, False, pyarrow.schema({}))
+    content = writer.opening() + writer.part([{}] * len(records), records, True)
+    return list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"), newline="")))
 
 
 def test_the_table_has_a_row_for_each_trigger_and_argument_with_its_offsets():

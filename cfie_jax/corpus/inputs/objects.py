@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import gzip
 import json
 import re
 import warnings
@@ -13,7 +14,7 @@ from cfie_jax.corpus.tags import is_tag
 from cfie_jax.corpus.text import TextFile
 from cfie_jax.support.messages import CfieError
 
-PARQUET_MAGIC = b"PAR1"
+PARQUET_MAGIC, PARQUET_ROWS = b"PAR1", 1000
 TEXT_KEYS = (
     "text", "data", "sentence", "content", "document", "body", "raw_text", "full_text", "source_text", "originalText",
 )  # fmt: skip
@@ -132,20 +133,30 @@ def literal_values(file: TextFile) -> Values:
             yield number, error
 
 
-def parquet_values(file: TextFile) -> Values:
-    """Yields the rows of a Parquet file. Integer labels get the names that Hugging Face stores in its metadata."""
+@contextlib.contextmanager
+def open_parquet(file: TextFile) -> Iterator[Any]:
+    """Opens a Parquet file, which is read as it is needed. One that is gzipped as a whole is held in memory."""
     import pyarrow
     from pyarrow import parquet
 
-    try:
-        table = parquet.ParquetFile(pyarrow.BufferReader(file.content()))
+    with file.open() as stream:
+        try:
+            content = pyarrow.BufferReader(file.content()) if isinstance(stream, gzip.GzipFile) else stream
+            yield parquet.ParquetFile(content, buffer_size=1 << 20, pre_buffer=False)
+        except (pyarrow.ArrowException, OSError, ValueError, AttributeError, OverflowError) as error:
+            raise CfieError(
+                f"{file.path} is not a whole Parquet file ({str(error)[:200]}). Export it again."
+            ) from error
+
+
+def parquet_values(file: TextFile) -> Values:
+    """Yields the rows of a Parquet file. Integer labels get the names that Hugging Face stores in its metadata."""
+    with open_parquet(file) as table:
         stored = json.loads((table.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
         features = stored.get("info", {}).get("features")
-        for batch in table.iter_batches(1000):
+        for batch in table.iter_batches(PARQUET_ROWS, use_threads=False):
             for row in json.loads(json.dumps(batch.to_pylist(), default=str)):
                 yield None, _with_names(row, features)
-    except (pyarrow.ArrowException, OSError, ValueError, AttributeError, OverflowError) as error:
-        raise CfieError(f"{file.path} is not a whole Parquet file ({str(error)[:200]}). Export it again.") from error
 
 
 def _with_names(value: Any, feature: Any) -> Any:

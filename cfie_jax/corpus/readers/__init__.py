@@ -3,6 +3,7 @@
 import itertools
 import typing
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from cfie_jax.config.schema import EmptyTexts, TagMode, TaskName
 from cfie_jax.corpus import limits
@@ -79,13 +80,16 @@ def read_in_parts(path: PathLike, options: ReadOptions) -> Iterator[list[Record]
         yield [record for _, record in part]
 
 
-def stream(path: PathLike, options: ReadOptions) -> Iterator[Record]:
-    """Yields the records one by one. Warnings, and the error for too many unusable records, come after the last."""
+def stream(path: PathLike, options: ReadOptions, copy: Path | None = None) -> Iterator[Record]:
+    """Yields the records one by one. Warnings, and the error for too many unusable records, come after the last.
+
+    `copy` has what came through a pipe, if that has been read already.
+    """
     _check(options)
     given, report, count = STDIN if path == "-" else input_path(path), Report(), 0
     empty_texts = "labelled" if options.predicting else options.empty_texts
     has_gold_spans = has_links = False
-    for record in settled(records_at(given, options, report), given, empty_texts):
+    for record in settled(records_at(given, options, report, copy), given, empty_texts):
         limits.check_length(record, given)
         count += 1
         has_gold_spans = has_gold_spans or any(span.score is None for span in record.spans)

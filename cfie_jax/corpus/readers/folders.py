@@ -20,15 +20,26 @@ def corpus_files(path: Path) -> list[Path]:
     return ontonotes.files_in(path) or sorted(path.rglob("[!.]*.spacy"))
 
 
-def document_files(folder: Path) -> list[Path]:
-    """Returns every file under a folder that may be a document, without hidden ones and gzipped twins."""
+def visible_files(folder: Path) -> list[Path]:
+    """Returns every file under a folder, without hidden ones and gzipped twins."""
     return sorted(
         path
         for path in folder.rglob("*")
         if not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-        and not (_NO_DOCUMENT.match(path.name) or path.is_dir())
+        and not path.is_dir()
         and not (path.suffix == ".gz" and path.with_suffix("").exists())
     )
+
+
+def document_files(folder: Path) -> list[Path]:
+    """Returns those that may be documents."""
+    return [path for path in visible_files(folder) if not _NO_DOCUMENT.match(path.name)]
+
+
+def files_read(source: Path) -> list[Path]:
+    """Returns the files that reading a corpus may open."""
+    files = visible_files(source) if source.is_dir() else map(existing, _opened_for(source))
+    return [file for file in files if file]
 
 
 def is_read_with(source: PathLike, path: PathLike) -> bool:

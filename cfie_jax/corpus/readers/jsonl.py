@@ -129,6 +129,14 @@ def read(source: Source, item: Fields) -> Iterator[Record]:
     yield _with_relations(source, item) if source.reads_links else _record(item)
 
 
+def with_arguments(item: Fields) -> Record:
+    """Returns a table's row with the spans, and any pairs, that a relation model is to classify."""
+    record = _record(item, UNTYPED)
+    return dataclasses.replace(
+        record, relations=[_relation(each, len(record.spans)) for each in item.objects("relations")], extra={}
+    )
+
+
 def _with_relations(source: Source, item: Fields) -> Record:
     """A span needs no label. A record that lists pairs, and gives none of them a label, is unlabelled."""
     record = _record(item, UNTYPED)

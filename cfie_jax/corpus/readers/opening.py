@@ -20,6 +20,7 @@ from cfie_jax.corpus.text import TextFile, existing
 from cfie_jax.support.messages import CfieError, inform, silence
 
 STDIN = Path("<stdin>")
+_NO_PROSE = (".pdf", ".rtf", ".doc", ".docx", ".py", ".js", ".css", ".yaml", ".yml", ".toml", ".ini", ".cfg")
 _LABEL_LIST = re.compile(
     r"((ner|entity)[-_]?)?(label|tag|class|type)(e?s|[-_]?(list|set|map|names|config))|\w+2id|id2\w+|dataset_infos?"
 )
@@ -36,12 +37,14 @@ def copy_pipe(path: Path, copy: Path) -> None:
         shutil.copyfileobj(stream, file)
 
 
-def records_at(path: Path, options: ReadOptions, report: Report) -> Iterator[Record]:
+def records_at(path: Path, options: ReadOptions, report: Report, copy: Path | None = None) -> Iterator[Record]:
     """Yields the records of any input. A pipe is first copied to a temporary file, since readers go over it twice."""
-    if is_pipe(path):
+    if copy:
+        yield from _file(Source(TextFile(path, options.encoding, lambda: copy.open("rb")), options, report))
+    elif is_pipe(path):
         with tempfile.TemporaryDirectory() as scratch:
-            copy_pipe(path, copy := Path(scratch, "input"))
-            yield from _file(Source(TextFile(path, options.encoding, lambda: copy.open("rb")), options, report))
+            copy_pipe(path, Path(scratch, "input"))
+            yield from records_at(path, options, report, Path(scratch, "input"))
     elif (files := folders.corpus_files(path)) and (path.is_dir() or options.format in (None, "brat")):
         yield from _corpus(path, _sources(path, files, options, report))
     elif path.is_dir():
@@ -113,6 +116,11 @@ def _documents(folder: Path, sources: list[Source]) -> Iterator[Record]:
     if not alike:
         raise CfieError(f"{folder} is a folder without any documents.")
     names = {suffix: name for suffix, peers in alike.items() if (name := _annotated_format(peers))}
+    options = sources[0].options
+    may_be_texts = not names and options.predicting and options.format in (None, "text")
+    if may_be_texts and (plain := [each for each in sources if not each.is_empty and _is_plain_text(each)]):
+        yield from _plain_texts(folder, plain, [each for each in sources if each.is_empty])
+        return
     if not names:
         commonest = max(alike, key=lambda suffix: len(alike[suffix]))
         names = {commonest: min(map(_format, alike[commonest]))}  # Any of them may be refused.
@@ -126,6 +134,22 @@ def _documents(folder: Path, sources: list[Source]) -> Iterator[Record]:
             is_numbered = record.doc_id and source.path.name in record.doc_id
             document = f"{name}:{record.doc_id}" if is_numbered else record.doc_id or name
             yield dataclasses.replace(record, id=f"{name}:{record.id}", doc_id=document)
+
+
+def _is_plain_text(source: Source) -> bool:
+    with contextlib.suppress(CfieError):
+        return source.name.suffix not in _NO_PROSE and _format(source) == "text"
+    return False
+
+
+def _plain_texts(folder: Path, plain: Sequence[Source], empty: Sequence[Source]) -> Iterator[Record]:
+    """Yields each document with its path as its id. Any other file that is not hidden is reported."""
+    told = {source.path for source in (*plain, *empty)}
+    for file in (each for each in folders.visible_files(folder) if each not in told):
+        plain[0].report.note("a file that is no plain-text document was left out", file.relative_to(folder).as_posix())
+    for source in plain:
+        name = source.path.relative_to(folder).as_posix()
+        yield from (dataclasses.replace(each, id=name, doc_id=name) for each in formats.read_as("text", source))
 
 
 def _without_label_lists(sources: Iterable[Source]) -> Iterator[Source]:

@@ -27,10 +27,12 @@ class Sheet:
     """The line of the columns' names, or 0 if there is none."""
     names: Sequence[str] = ()
     """The columns' names. There are none for rows of words and tags without a header."""
+    is_plain: bool = False
+    """Whether no column has a role, and a row of empty cells is a row too."""
 
     @property
     def roles(self) -> dict[str, int]:
-        return column_roles(self.names)
+        return {} if self.is_plain else column_roles(self.names)
 
 
 def find_sheet(source: Source, certain: bool) -> Sheet | None:
@@ -127,7 +129,7 @@ def _rows(source: Source, sheet: Sheet, quoted: bool) -> Iterator[Row]:
     line = sheet.header_line + 1
     try:
         for cells in reader:
-            yield line, cells if any(cell.strip(" \t") for cell in cells) else []
+            yield line, cells if sheet.is_plain or any(cell.strip(" \t") for cell in cells) else []
             line = sheet.header_line + reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):

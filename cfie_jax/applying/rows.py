@@ -1,0 +1,253 @@
+"""The input of `predict`, row by row. A table is the user's own data, and anything else is read as a corpus."""
+
+import contextlib
+import csv
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from cfie_jax.corpus import limits
+from cfie_jax.corpus.columns import column_roles
+from cfie_jax.corpus.inputs import archives, objects
+from cfie_jax.corpus.inputs.source import ReadOptions, Source
+from cfie_jax.corpus.readers import docbin, folders, formats, stream
+from cfie_jax.corpus.readers.sheets import SEPARATORS, Sheet, find_sheet, rows_of
+from cfie_jax.corpus.records import Record
+from cfie_jax.corpus.tags import is_tag
+from cfie_jax.corpus.text import TextFile, existing
+from cfie_jax.inference.frames import ANSWERS, no_such_column, record_of, text_column_among
+from cfie_jax.support.files import file_stamp
+from cfie_jax.support.messages import CfieError, inform, some
+
+TABLE_SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson", ".json")
+_SAMPLED_ROWS, _TITLE_ROWS = 200, 20
+
+
+class InBatch(NamedTuple):
+    """A row of a Parquet file, whose cells stay in Arrow's own types."""
+
+    batch: Any
+    row: int
+
+
+Cells = dict[str, Any] | InBatch
+
+
+class Row(NamedTuple):
+    record: Record
+    cells: Cells
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns that the user has named."""
+
+    text: str | None = None
+    id: str | None = None
+
+
+class _Table(NamedTuple):
+    source: Source
+    text: str
+    """The column of the texts."""
+    read: Callable[[], Iterator[tuple[str, dict[str, Any], Cells]]]
+    """Yields each row's place, the cells that are read, and all its cells."""
+
+
+class Input(Protocol):
+    path: Path
+    is_table: bool
+    """Whether its rows are a table's. Otherwise they are a corpus's records."""
+
+    def stamps(self) -> list[Any] | None:
+        """Returns what changes when the input does. A pipe has nothing of the kind."""
+        return None
+
+    def stored_layout(self) -> tuple[int, Any] | None:
+        """Returns the number of rows and their schema, if the input is Parquet with one schema."""
+        return None
+
+    def rows(self) -> Iterator[Row]: ...
+
+
+@dataclass
+class OneText(Input):
+    text: str
+    path: Path = Path("--text")
+    is_table: bool = False
+
+    def rows(self) -> Iterator[Row]:
+        yield Row(Record("1", self.text, labelled=False), {"id": "1", "text": self.text})
+
+
+class Files(Input):
+    """A file, a folder or a pipe. `copy` holds what came through a pipe, since it is read more than once."""
+
+    def __init__(self, path: Path, options: ReadOptions, columns: Columns, copy: Path | None = None) -> None:
+        self.path, self._options, self._columns, self._copy = path, options, columns, copy
+        self._tables = self._find_tables()
+        self.is_table = bool(self._tables)
+        if not self.is_table and (columns.text or columns.id):
+            raise CfieError(f"{path} is not a table, so --text_column and --id_column do not apply.")
+
+    def stamps(self) -> list[Any] | None:
+        return None if self._copy else [file_stamp(file) for file in folders.files_read(self.path)]
+
+    def stored_layout(self) -> tuple[int, Any] | None:
+        if not (self._tables and all(each.source.syntax is objects.parquet_values for each in self._tables)):
+            return None
+        counts, schemas = zip(*(_parquet_layout(each.source) for each in self._tables), strict=True)
+        return (sum(counts), schemas[0]) if all(each.equals(schemas[0]) for each in schemas) else None
+
+    def rows(self) -> Iterator[Row]:
+        if not self._tables:
+            for record in stream(self.path, self._options, self._copy):
+                names = {"id": record.id} | ({"doc_id": record.doc_id} if record.doc_id else {}) | {"text": record.text}
+                yield Row(record, names | {key: value for key, value in record.extra.items() if key not in ANSWERS})
+        for source, column, read in self._tables:
+            within = "" if source.path == self.path else f"{source.path.relative_to(self.path).as_posix()}:"
+            for number, (place, values, cells) in enumerate(read(), 1):
+                name = values.get(self._columns.id or "id")
+                id = f"{within}{number}" if name in (None, "") else str(name)
+                record = record_of(values, column, id, self._options.task, f"{source.path}, {place}")
+                limits.check_length(record, source.path)
+                yield Row(record, cells)
+
+    def _find_tables(self) -> list[_Table]:
+        if self._options.format not in (None, "table"):
+            return []
+        if self._copy or not self.path.is_dir():
+            copy, encoding = self._copy, self._options.encoding
+            table = self._table(TextFile(self.path, encoding, (lambda: copy.open("rb")) if copy else None))
+            return [table] if table else []
+        files = [file for file in folders.document_files(self.path) if not file.name.startswith("_")]
+        if not all(file.name.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES) for file in files):
+            return []
+        empty = [file for file in files if Source(TextFile(file), self._options).is_empty]
+        tables = [self._table(TextFile(file, self._options.encoding)) for file in files if file not in empty]
+        if empty and all(tables):
+            inform(f"{self.path}: left out {len(empty):,} empty file(s): {some([file.name for file in empty])}.")
+        return [table for table in tables if table] if all(tables) else []
+
+    def _table(self, file: TextFile) -> _Table | None:
+        """Returns None for a corpus: a file without rows, or with tokens, or for `re` with pairs."""
+        source = Source(file, self._options)
+        if not (self._copy or existing(file.path)) or source.is_empty or source.magic.startswith(archives.ZIP_MAGIC):
+            return None
+        if docbin.is_docbin(source):
+            return None
+        if source.syntax is objects.parquet_values:
+            names, read = _parquet_layout(source)[1].names, partial(self._parquet_rows, source)
+        elif source.syntax:
+            sample = [item.values for item in itertools.islice(source.quietly().objects(), _SAMPLED_ROWS)]
+            names, read = list(dict.fromkeys(itertools.chain(*sample))), partial(_object_rows, source)
+        elif sheet := self._sheet(source):
+            names, read = list(sheet.names), partial(_sheet_rows, source, sheet)
+        else:
+            return None
+        column = text_column_among(names, self._columns.text)
+        if not (self._columns.text or self._columns.id) and (not names or _is_corpus(source, names, column)):
+            return None
+        if column is None:
+            raise no_such_column(file.path, names, self._columns.text, "--text_column")
+        if self._columns.id not in (None, *names):
+            raise no_such_column(file.path, names, self._columns.id, "--id_column")
+        if repeated := [name for name in dict.fromkeys(names) if name and names.count(name) > 1]:
+            raise CfieError(f"{file.path} has several columns called {repeated[0]!r}. Name them apart.")
+        return _Table(source, column, partial(read, column))
+
+    def _sheet(self, source: Source) -> Sheet | None:
+        """The header is the first line that has the texts' column, or else the first of all."""
+        is_named = source.name.suffix in (".csv", ".tsv") or self._options.format or self._columns.text
+        if not is_named and formats.recognised(source) != "table":
+            return None
+        sheets = [
+            Sheet(separator, number, next(csv.reader([line], delimiter=separator)), is_plain=True)
+            for number, line in enumerate(source.head[:_TITLE_ROWS], 1)
+            for separator in ("\t" if source.name.suffix == ".tsv" else ",", *SEPARATORS)
+            if line.strip() and len(line) <= csv.field_size_limit()
+        ]
+        with_texts = [each for each in sheets if text_column_among(each.names, self._columns.text)]
+        return min(with_texts or sheets, key=lambda each: (each.header_line, -len(each.names)), default=None)
+
+    def _parquet_rows(self, source: Source, column: str) -> Iterator[tuple[str, dict[str, Any], Cells]]:
+        with objects.open_parquet(source.file) as table:
+            wanted = (column, self._columns.id or "id", *(ANSWERS if self._options.task == "re" else ()))
+            read, numbers = [name for name in table.schema_arrow.names if name in wanted], itertools.count(1)
+            for batch in table.iter_batches(objects.PARQUET_ROWS, use_threads=False):
+                for at, values in enumerate(batch.select(read).to_pylist()):
+                    yield f"row {next(numbers)}", values, InBatch(batch, at)
+
+
+def _parquet_layout(source: Source) -> tuple[int, Any]:
+    with objects.open_parquet(source.file) as table:
+        return table.metadata.num_rows, table.schema_arrow
+
+
+def _is_corpus(source: Source, names: Sequence[str], column: str | None) -> bool:
+    if not source.syntax:
+        return _has_words_or_pairs(source, column)
+    has_texts = column is not None and column.lower() == "text"
+    if has_texts and source.syntax is objects.parquet_values:
+        return source.task == "re" and formats.recognised(source) not in (None, "records")
+    first = list(itertools.islice(source.quietly().objects(), _SAMPLED_ROWS))
+    if any(item.key_of(["tokens", "sentence_starts"], list) for item in first):
+        return True
+    if has_texts and source.task != "re":
+        return "spans" in names and formats.recognised(source) == "records"
+    return formats.recognised(source) is not None
+
+
+def _has_words_or_pairs(source: Source, column: str | None) -> bool:
+    """Returns whether a row is a word or has a list of them, or for `re` quotes two arguments from its text."""
+    if (sheet := find_sheet(source, certain=True)) is None:
+        return False
+    roles, rows = column_roles(sheet.names), list[list[str]]()
+    if not sheet.names or (column is None and "token" in roles):
+        return True
+    with contextlib.suppress(csv.Error):
+        lines = source.head[sheet.header_line : sheet.header_line + _SAMPLED_ROWS]
+        rows = [row for row in csv.reader(lines, delimiter=sheet.separator) if len(row) == len(sheet.names)]
+    cells = {role: [row[at] for row in rows] for role, at in roles.items()}
+    if source.task == "re" and {"text", "head", "tail"} <= cells.keys():
+        quoting = zip(cells["text"], cells["head"], cells["tail"], strict=True)
+        return 2 * sum(
+            head.lower() in text.lower() and tail.lower() in text.lower() for text, head, tail in quoting
+        ) > len(rows)
+    words = cells.get("token", cells.get("text", []))
+    has_tags = "O" in cells.get("tag", ()) and any(is_tag(cell) and cell != "O" for cell in cells["tag"])
+    is_numbered = "token" in roles and all(len(cell.split()) < 3 for cell in cells.get("text", ()))
+    return (has_tags or is_numbered) and not all(map(str.isdecimal, words)) and all(" " not in each for each in words)
+
+
+def _object_rows(source: Source, column: str) -> Iterator[tuple[str, dict[str, Any], Cells]]:
+    assert source.syntax is not None
+    numbers = itertools.count(1)
+    for line, value in source.syntax(source.file):
+        if isinstance(value, CfieError):
+            raise value
+        for row in [value] if isinstance(value, dict) and column in value else objects.unwrapped(value):
+            place = f"line {line}" if line else f"record {next(numbers)}"
+            if not isinstance(row, dict):
+                raise CfieError(f"{source.path}, {place}: {str(row)[:60]} is no JSON object.")
+            yield place, row, row
+
+
+def _sheet_rows(source: Source, sheet: Sheet, column: str) -> Iterator[tuple[str, dict[str, Any], Cells]]:
+    """A column without a name is called by its number, unless it is the first, as pandas writes an index."""
+    names = [name if name or not at else f"column {at + 1}" for at, name in enumerate(sheet.names)]
+    if sheet.header_line > 1:
+        inform(f"{source.path}: the header is taken to be line {sheet.header_line}.")
+    for line, cells in rows_of(source, sheet):
+        if any(cells[len(names) :]):
+            raise source.error(
+                line,
+                f"{len(cells)} cells, where the header has {len(names)}. Cells are parted by "
+                f"{SEPARATORS[sheet.separator]}, and one that holds such a character needs quotation marks.",
+            )
+        if cells:
+            row = dict(itertools.zip_longest(names, cells[: len(names)]))
+            yield f"line {line}", row, row

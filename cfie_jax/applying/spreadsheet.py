@@ -1,0 +1,52 @@
+"""Predictions as the cells of a CSV or TSV table, with a row for each span, relation and event argument."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from cfie_jax.corpus.records import Record, Span
+from cfie_jax.evaluation.relation_scores import directed
+from cfie_jax.tasks.protocol import Task
+
+_ROLES = ("subject", "object", "third")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_NUMBER = re.compile(r"-\d+([.,]\d+)?")
+
+Cell = str | float | None
+
+
+def header(task: Task) -> list[str]:
+    """A span is its row's subject. An argument's subject is the trigger. Offsets count characters in the text."""
+    pairing = task.vocabulary.pairing
+    roles = _ROLES[: pairing.arity if pairing else 2 if task.vocabulary.links else 1]
+    return ["kind", "label", "score", *(role + end for role in roles for end in ("", "_type", "_start", "_end"))]
+
+
+def rows(record: Record, task: Task) -> Iterator[list[Cell]]:
+    of_events = task.config.task == "events"
+    triggers = set(task.vocabulary.of_spans().labels)
+    for span in record.spans:
+        if not of_events or span.label in triggers:
+            yield ["trigger" if of_events else "span", span.label, span.score, *_cells(span)]
+    for relation in record.relations:
+        if relation.label and relation.label != task.negative_label:
+            label, args = directed(relation.label, relation.args)
+            cells = [cell for index in args for cell in _cells(record.spans[index])]
+            yield ["argument" if of_events else "relation", label, relation.score, *cells]
+
+
+def _cells(span: Span) -> list[Cell]:
+    return [span.text, span.label, span.start, span.end]
+
+
+def encoded(table: Iterable[Sequence[Cell]], separator: str) -> bytes:
+    stream = io.StringIO()
+    csv.writer(stream, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_as_text, row) for row in table)
+    return stream.getvalue().encode(errors="replace")
+
+
+def _as_text(cell: Cell) -> Cell:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula."""
+    is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell
