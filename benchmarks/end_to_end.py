@@ -30,7 +30,13 @@ def cfie(*words: object) -> None:
 def trained(config: str, settings: Mapping[str, object], workdir: Path) -> dict[str, Any]:
     """Returns the run's metrics.json, training it first unless it has finished."""
     if not (workdir / "timings.json").exists():
-        cfie("--config", config, "--workdir", workdir, *(f"--config.{key}={value}" for key, value in settings.items()))
+        cfie(
+            "--config",
+            f"{config}:frozen",
+            "--workdir",
+            workdir,
+            *(f"--config.{key}={value}" for key, value in settings.items()),
+        )
     return json.loads((workdir / "metrics.json").read_bytes())
 
 

@@ -1,6 +1,6 @@
 """Event triggers in your own files.
 
-cfie --config ed --config.data.train=export.json          the recipe best, on a frozen BERT
+cfie --config ed --config.data.train=export.json          the recipe best, which tunes an encoder
 cfie --config ed:light --config.data.train=export.json    CFIE's own tagger, which needs no encoder
 """
 

@@ -1,6 +1,6 @@
 """Event triggers, arguments and roles in your own files, in one model.
 
-cfie --config events --config.data.train=export.json          the recipe best, on a frozen BERT
+cfie --config events --config.data.train=export.json          the recipe best, which tunes an encoder
 cfie --config events:light --config.data.train=export.json    on word vectors, with no encoder
 """
 

@@ -1,6 +1,6 @@
 """Entities and their relations in your own files, in one model.
 
-cfie --config joint --config.data.train=export.json          the recipe best, on a frozen BERT
+cfie --config joint --config.data.train=export.json          the recipe best, which tunes an encoder
 cfie --config joint:light --config.data.train=export.json    on word vectors, with no encoder
 """
 

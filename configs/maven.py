@@ -2,7 +2,7 @@
 
     cfie --config maven                  all of MAVEN; downloads it, and writes the official submission
     cfie --config maven:subset           a fifth of the training data, with a recipe chosen on its dev split
-    cfie --config maven:subset,best      our recipe for rare labels, on a frozen BERT
+    cfie --config maven:subset,best      our recipe for rare labels, which tunes an encoder
     cfie --config maven:subset,paper     the model and the mask as the paper's text describes them
 
 docs/results.md has the scores.

@@ -1,6 +1,6 @@
 """Named entities in your own files.
 
-cfie --config ner --config.data.train=export.json          the recipe best, on a frozen BERT
+cfie --config ner --config.data.train=export.json          the recipe best, which tunes an encoder
 cfie --config ner:light --config.data.train=export.json    CFIE's own tagger, which needs no encoder
 """
 

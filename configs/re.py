@@ -1,6 +1,6 @@
 """Relations in your own files.
 
-cfie --config re --config.data.train=export.json          the recipe best, on a frozen BERT
+cfie --config re --config.data.train=export.json          the recipe best, which tunes an encoder
 cfie --config re:light --config.data.train=export.json    CFIE's own classifier, which needs no encoder
 """
 

@@ -20,12 +20,12 @@ from cfie_jax.model.members import join_members
 
 _SCIERC = {"data.source": "scierc"}
 CONFIGS = {
-    "ner": ("ner", _SCIERC | {"model.span_model": "never"}),
+    "ner": ("ner:frozen", _SCIERC | {"model.span_model": "never"}),
     "maven:subset": ("maven:subset", {}),
-    "joint": ("joint", _SCIERC),
-    "re": ("re", _SCIERC),
+    "joint": ("joint:frozen", _SCIERC),
+    "re": ("re:frozen", _SCIERC),
 }
-"""The default of each task, with SciERC's labels, and CFIE's tagger."""
+"""Each task's recipe on a frozen encoder, with SciERC's labels, and CFIE's tagger."""
 SPANS_PER_WORD, LINKS_PER_WORD = 0.1, 0.05
 
 

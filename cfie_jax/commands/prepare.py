@@ -7,7 +7,7 @@ from cfie_jax.config.loading import refuse_idle_in_file, resolve
 from cfie_jax.config.overrides import refuse_idle
 from cfie_jax.corpus.records import layer_name, layers_of
 from cfie_jax.corpus.splits import load_splits
-from cfie_jax.experiment.preparation import as_private_as_data, prepare
+from cfie_jax.experiment.preparation import as_private_as_data, prepare, teacher_config
 from cfie_jax.support.environment import cache_folder
 
 
@@ -18,6 +18,8 @@ def run(flags: argparse.Namespace) -> None:
     with as_private_as_data(config, cache_folder()):
         for fold in range(1, config.data.folds) if config.data.fold is None else ():
             prepare(load_splits(replace(config, data=replace(config.data, fold=fold))), config)
+        if config.train.teacher == "best":
+            prepare(load_splits(config), teacher_config(config))
         corpus = prepare(load_splits(config), config)
     for name, records in corpus.splits.items():
         counts = [f"{len(records)} records", f"{sum(len(record.tokens) for record in records)} tokens"]

@@ -1,6 +1,6 @@
 """The splits that a run predicts: dev, test, and with cross-fitting the training records out of fold."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
 
@@ -15,10 +15,14 @@ from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.label_notes import labels_in_use
 from cfie_jax.experiment.preparation import Corpus
+from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
+from cfie_jax.model.members import split_members
 from cfie_jax.support.messages import CfieError, inform
 
 OUT_OF_FOLD = "out_of_fold"
+SMALL_DEV = 500
+"""Mentions."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,15 @@ class HeldOut:
     scorer: Scorer
     whole: tuple[Sequence[Record], Sentences] | None = None
     """The split as it was given, if `records` lack some sentences because the model has seen them."""
+    predicted_by: Predictor | None = None
+    """An earlier stage's model, if its predictions stand in for those of the run's own."""
+
+    def predictor(self, own: Predictor) -> Predictor:
+        """Returns what predicts this split, under the rules and the calibration of the run's own model."""
+        if (other := self.predicted_by) is None:
+            return own
+        learnt = {name: getattr(own.model, name) for name in ("rules", "rule", "calibrations")}
+        return other.with_model(replace(other.model, **learnt))
 
 
 def scored_parts(records: Sequence[Record], roles: Iterable[int], seen: SeenTexts, config: Config) -> Sequence[Record]:
@@ -37,7 +50,9 @@ def scored_parts(records: Sequence[Record], roles: Iterable[int], seen: SeenText
     return records if config.data.is_benchmark else seen.unseen(records, roles)
 
 
-def held_out(predictor: Predictor, corpus: Corpus, folds: Folds | None, seen: SeenTexts) -> dict[str, HeldOut]:
+def held_out(
+    predictor: Predictor, corpus: Corpus, folds: Folds | None, seen: SeenTexts, only: str | None = None
+) -> dict[str, HeldOut]:
     """Returns `dev` first, and any of: `sample`, the part of dev that is tuned on; `test`; OUT_OF_FOLD."""
     config, task, splits = predictor.model.config, predictor.model.task, corpus.splits
     given: dict[str, Sequence[Record]] = {"dev": splits["dev"]}
@@ -59,7 +74,7 @@ def held_out(predictor: Predictor, corpus: Corpus, folds: Folds | None, seen: Se
         )
 
     encoded = {}
-    for name, whole in given.items():
+    for name, whole in ((name, whole) for name, whole in given.items() if only in (None, name)):
         roles = folds.numbers.tolist() if folds and name == OUT_OF_FOLD else repeat(TEST if name == "test" else DEV)
         records = scored_parts(whole, roles, seen, config)
         lost, has_labels = (
@@ -80,6 +95,24 @@ def held_out(predictor: Predictor, corpus: Corpus, folds: Folds | None, seen: Se
         if name != OUT_OF_FOLD:
             warn_of_unseen_labels(encoded[name].scorer, config, name.replace("sample", "dev's sample"))
     return encoded
+
+
+def stand_in_for_dev(
+    first: Model, predictor: Predictor, corpus: Corpus, dev: HeldOut, seen_with: Callable[[Folds], SeenTexts]
+) -> dict[str, HeldOut]:
+    """Returns the out-of-fold split of the model that came first, if dev alone is too small for tuning."""
+    ours, theirs = ((each.labels, each.links, each.shapes) for each in (predictor.model.vocabulary, first.vocabulary))
+    folds = Folds.of(corpus.splits["train"], first.config, corpus.seen)
+    if (
+        len(dev.scorer.gold) >= SMALL_DEV
+        or ours != theirs
+        or not folds
+        or folds.members != len(split_members(first.weights))
+    ):
+        return {}
+    other = Predictor(first)
+    splits = held_out(other, corpus, folds, seen_with(folds), only=OUT_OF_FOLD)
+    return {name: replace(split, predicted_by=other) for name, split in splits.items()}
 
 
 def with_lost_sentences(overlap: Overlap, splits: Mapping[str, HeldOut]) -> Overlap:

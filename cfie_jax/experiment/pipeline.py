@@ -17,7 +17,7 @@ from cfie_jax.evaluation.folds import mean_of_folds
 from cfie_jax.experiment.augmentation import Generation, with_generated
 from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.fitting import fit_models, has_best, members_can_finish, untrained_model
-from cfie_jax.experiment.held_out import held_out, with_lost_sentences
+from cfie_jax.experiment.held_out import held_out, stand_in_for_dev, with_lost_sentences
 from cfie_jax.experiment.identity import TUNED, identity, training_config, training_name
 from cfie_jax.experiment.label_notes import label_notes, of_every_fold
 from cfie_jax.experiment.learnt_from import keep_data, note_in_cache, with_run
@@ -212,6 +212,10 @@ def _fit_and_score(
             notes["overlap"] = with_lost_sentences(notes["overlap"], splits)
         with timings.stage("train"):
             trained = fit_models(predictor, corpus, splits, trained_in, folds)
+        if corpus.first:
+            splits |= stand_in_for_dev(
+                corpus.first, predictor, corpus, splits["dev"], partial(with_run, corpus.seen, corpus.splits)
+            )
         results = []
         for config, folder in runs.items():
             model, epoch = trained[config]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from cfie_jax.batching.label_names import read_descriptions
+from cfie_jax.config.loading import resolve
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.graphs import Graphs, read_graphs
 from cfie_jax.corpus.layouts import own_files
@@ -58,6 +59,8 @@ class Corpus:
     taught: Sequence[Record] = ()
     """Model-labelled records. They are trained on, and count for nothing else."""
     teacher: "Model | None" = None
+    first: "Model | None" = None
+    """The model that the run trained first, and that its own goes on from."""
     is_prose: bool = False
     """Whether it was split as under `data.sentences=prose`, because of its spans."""
     began_earlier: bool = False
@@ -71,6 +74,16 @@ class Corpus:
             hashes |= {COMMIT: encoder.commit} if encoder.commit else {}
         hashes |= {"graphs": digest(list(self.graphs.items()))} if self.graphs else {}
         return hashes | ({"descriptions": digest(self.descriptions)} if self.descriptions else {})
+
+
+def teacher_config(student: Config) -> Config:
+    """Returns the settings of `train.teacher=best`: the task's recipe, on the student's annotated data."""
+    data = replace(
+        student.data, unlabelled=None, vectors="auto" if student.data.vectors == "none" else student.data.vectors
+    )
+    return replace(
+        resolve(f"{student.task}:best"), data=data, seed=student.seed, hardware=student.hardware, score=student.score
+    )
 
 
 def as_private_as_data(config: Config, output: PathLike) -> contextlib.AbstractContextManager[None]:

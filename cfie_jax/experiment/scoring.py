@@ -41,13 +41,14 @@ def tune_and_score(
         by_alpha = _by_alpha(model, tried, dev.scorer.of_spans)
         tuned_on = {"dev": dev} | {name: split for name, split in splits.items() if name == OUT_OF_FOLD}
         model, found = calibrate(predictor.with_model(model), tuned_on)
-        reports = {name: model.reports(split.records, split.scorer, found[name]) for name, split in tuned_on.items()}
+        own = {name: split for name, split in tuned_on.items() if not split.predicted_by}
+        reports = {name: model.reports(split.records, split.scorer, found[name]) for name, split in own.items()}
         scored = _scored("dev", dev, found["dev"])
     predictor, rule = predictor.with_model(model), model.rules[model.rule]
     with timings.stage("write"):
         timings.count_transfer(model.weights)
         folder.write_model(model)
-        if out_of_fold := splits.get(OUT_OF_FOLD):
+        if (out_of_fold := splits.get(OUT_OF_FOLD)) and not out_of_fold.predicted_by:
             folder.write_predictions(OUT_OF_FOLD, _predicted(predictor, out_of_fold, found[OUT_OF_FOLD]))
 
     if test := splits.get("test"):

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cfie_jax.config.loading import resolve
 from cfie_jax.config.schema import CocoConfig, Config
 from cfie_jax.corpus.records import Record, finds_spans, labels_of
 from cfie_jax.devices import hosts, timings
@@ -12,7 +11,7 @@ from cfie_jax.experiment.distilling import open_teacher
 from cfie_jax.experiment.held_out import OUT_OF_FOLD
 from cfie_jax.experiment.identity import TAUGHT, TUNED, data_hashes
 from cfie_jax.experiment.model_labels import OWN_SHARE, confident, unlabelled_sentences, variations
-from cfie_jax.experiment.preparation import Corpus
+from cfie_jax.experiment.preparation import Corpus, teacher_config
 from cfie_jax.experiment.run_folder import FIRST, TEACHER, RunFolder
 from cfie_jax.experiment.starting import as_decided, vocabulary_for
 from cfie_jax.experiment.unfreezing import tunes_encoder, unfrozen
@@ -85,7 +84,7 @@ def before_last_stage(corpus: Corpus, config: Config, folder: RunFolder, tunes: 
     if tunes:
         goes_on = corpus.start if corpus.start and corpus.start.config.model.tunes_bert else first
         start = replace(goes_on, weights=split_members(goes_on.weights)[0])
-        corpus, last = replace(corpus, start=start), unfrozen(config)
+        corpus, last = replace(corpus, start=start, first=first if goes_on is first else None), unfrozen(config)
         hashes[FIRST] = start.weights_sha256()
         inform("Tuning the encoder")
     if config.data.unlabelled or config.train.teacher:
@@ -113,10 +112,7 @@ def _teacher(corpus: Corpus, config: Config, folder: RunFolder, train: Train) ->
         return open_teacher(str(config.train.teacher), corpus, config)
     if not hosts.from_leader((own := folder / TEACHER).read_metrics):
         inform("Training the teacher")
-        best = resolve(f"{config.task}:best")
-        data = replace(config.data, vectors="auto" if config.data.vectors == "none" else config.data.vectors)
-        shared: dict[str, Any] = {name: getattr(config, name) for name in ("seed", "hardware", "score")}
-        train(replace(best, data=replace(data, unlabelled=None), **shared), own, None)
+        train(teacher_config(config), own, None)
     folder.copy_predictions(OUT_OF_FOLD, own)
     return load_model(own.path)
 

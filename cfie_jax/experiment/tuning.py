@@ -47,7 +47,10 @@ def _best_of(
     task, config, cross_fitted = predictor.model.task, predictor.model.config.rules, len(splits) > 1
     whole = [task.scorer([record for split in splits for record in split.records]), *(each.scorer for each in splits)]
     pooled, *scorers = (each if of_links else each.of_spans for each in whole)
-    findings = [predictor.find(split.sentences, tried, scorer) for split, scorer in zip(splits, scorers, strict=True)]
+    findings = [
+        split.predictor(predictor).find(split.sentences, tried, scorer)
+        for split, scorer in zip(splits, scorers, strict=True)
+    ]
 
     def pooled_spans(rule: Rule) -> Spans:
         after_dev = splits[0].sentences.units
@@ -83,7 +86,7 @@ def calibrate(predictor: Predictor, splits: Mapping[str, HeldOut]) -> tuple[Mode
     """
     model = predictor.model
     found = {
-        name: predictor.uncalibrated(split.sentences, model.rules.values(), model.rules)
+        name: split.predictor(predictor).uncalibrated(split.sentences, model.rules.values(), model.rules)
         for name, split in splits.items()
     }
     calibrations = {}

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 import joblib
+import psutil
 
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.records import Record
@@ -18,6 +19,8 @@ MOST_CPU_MINUTES = 60
 _CORE_FLOPS = {True: 1.9e11, False: 5e10}
 """What a core sustains on real word pieces, with and without bf16 instructions. Padding and the optimiser count."""
 _MOST_USEFUL_CORES = 16
+_BYTES_A_WEIGHT = 80
+"""A run's peak memory, with the optimiser's state, its copy for a checkpoint and the activations."""
 _HEAD_RATE = 1 / 3
 """The other weights are already trained, so they go on at this share of their rate."""
 
@@ -43,10 +46,13 @@ def unfrozen(config: Config) -> Config:
 
 def cpu_minutes(pieces: int, encoder: Pretrained, config: Config, in_bf16: bool, cores: int) -> float:
     """Returns about how long a CPU takes to tune the encoder on so many word pieces, at 6 operations a weight."""
-    spec = encoder.spec
-    weights = max(spec.layer_numbers(config.model.bert_layers)) * spec.size * (4 * spec.size + 2 * spec.inner_size)
     speed = _CORE_FLOPS[in_bf16] * min(cores, _MOST_USEFUL_CORES) ** 0.8
-    return 6 * weights * pieces * config.train.encoder_epochs / speed / 60
+    return 6 * _layer_weights(encoder, config) * pieces * config.train.encoder_epochs / speed / 60
+
+
+def _layer_weights(encoder: Pretrained, config: Config) -> int:
+    spec = encoder.spec
+    return max(spec.layer_numbers(config.model.bert_layers)) * spec.size * (4 * spec.size + 2 * spec.inner_size)
 
 
 def tunes_encoder(task: Task, train: Sequence[Record], more: float = 0) -> bool:
@@ -61,7 +67,12 @@ def tunes_encoder(task: Task, train: Sequence[Record], more: float = 0) -> bool:
     pieces, cores = round(sentences * sizes.mean()), joblib.cpu_count()
     minutes = cpu_minutes(pieces, task.encoder, config, forms_for("cpu", platform).half_bert(config.model), cores)
     takes = f"about {max(1, round(minutes)):,} minute(s) on {cores} core(s)"
-    if config.train.tune_encoder == "always" or minutes <= MOST_CPU_MINUTES:
+    needed = _BYTES_A_WEIGHT * (
+        _layer_weights(task.encoder, config) + task.encoder.spec.pieces * task.encoder.spec.size
+    )
+    fits = needed <= psutil.virtual_memory().total
+    takes += "" if fits else f" and {needed / 1e9:.0f} GB of memory, more than this machine has"
+    if config.train.tune_encoder == "always" or (fits and minutes <= MOST_CPU_MINUTES):
         inform(
             f"Training on the frozen encoder first, and then tuning it, which takes {takes}. "
             "The variant frozen skips that."

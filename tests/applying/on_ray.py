@@ -29,7 +29,7 @@ if __name__ == "__main__":
     options = {"num_cpus": 3, "num_gpus": 0, "resources": {"TPU": 0}, "object_store_memory": 100_000_000}
     ray.init("local", include_dashboard=False, _temp_dir=os.environ["RAY_TMPDIR"], **options)
     assert ray.util.get_node_ip_address() == "127.0.0.1"
-    ray.data.read_parquet(f"{folder}/in", override_num_blocks=8).map_batches(
+    ray.data.read_parquet(f"{folder}/in").repartition(8).map_batches(
         Mortal,
         fn_constructor_args=[model],
         batch_format="pyarrow",

@@ -27,7 +27,7 @@ def test_no_row_is_lost_or_doubled_when_a_worker_dies(raw_tagger, tmp_path):
     (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     local = {"HOME": str(tmp_path), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     with tempfile.TemporaryDirectory() as short:  # The path of a socket has a limit.
-        variables = os.environ | local | {"RAY_TMPDIR": short, "JAX_NUM_CPU_DEVICES": "1"}
+        variables = os.environ | local | {"RAY_TMPDIR": short, "JAX_NUM_CPU_DEVICES": "1", "RAY_worker_niceness": "0"}
         command = [sys.executable, "-m", "tests.applying.on_ray", raw_tagger, str(tmp_path)]
         subprocess.run(command, env=variables, check=True, timeout=400)
     answer = parquet.read_table(tmp_path / "out").sort_by("n")

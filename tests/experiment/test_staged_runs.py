@@ -12,9 +12,9 @@ from etils import epath
 
 import cfie_jax
 from cfie_jax.config.loading import resolve
-from cfie_jax.corpus.records import from_tokens
+from cfie_jax.corpus.records import from_tokens, write_records
 from cfie_jax.corpus.splits import load_splits
-from cfie_jax.experiment import stages, unfreezing
+from cfie_jax.experiment import held_out, preparation, stages, unfreezing
 from cfie_jax.experiment.model_labels import confident, unlabelled_sentences, variations
 from cfie_jax.experiment.preparation import prepare
 from cfie_jax.experiment.run_folder import RunFolder
@@ -26,7 +26,15 @@ from cfie_jax.suggesting.training_texts import TrainingTexts
 from cfie_jax.support.messages import CfieError
 from cfie_jax.training.checkpoints import Checkpoint
 from cfie_jax.training.step import make_optimiser
-from tests.builders import random_records, spans_of, tiny_config, write_corpus
+from tests.builders import (
+    random_records,
+    relation_config,
+    relation_records,
+    spans_of,
+    tiny_config,
+    write_corpus,
+    write_relation_corpus,
+)
 
 pytestmark = pytest.mark.xdist_group("stages")
 SMALL = {"model__char_size": 0, "model__heads": ("x",), "model__edge": "mlp", "mask__scope": "none"}
@@ -112,6 +120,11 @@ def test_a_cpu_tunes_the_encoder_only_within_its_time(
     assert bool(chosen) == tunes and said in caplog.text
 
 
+def test_a_machine_with_little_memory_leaves_the_encoder_frozen(tuned, tmp_path, monkeypatch):
+    monkeypatch.setattr(unfreezing, "_BYTES_A_WEIGHT", 1e12)
+    assert not stages.encoder_choice(prepare(load_splits(tuned[1]), tuned[1]), tuned[1], RunFolder(tmp_path))
+
+
 def test_a_tuned_model_is_a_start_for_the_same_config(tuned, tmp_path):
     folder, config, _ = tuned
     still = {"start_from": str(folder), "bert_learning_rate": 1e-12, "cross_fit": 0}
@@ -131,6 +144,37 @@ def test_a_student_learns_from_its_teacher_and_the_report_compares_them(tuned, d
     assert metrics["model_labelled"] > 4 * len(load_splits(config)["train"])
     assert all(row["words_per_second"] > 0 for row in both.values())
     assert "Teacher and student" in (tmp_path / "report.html").read_text()
+
+
+def test_a_student_of_relations_trains_its_own_teacher(tuned, tmp_path, monkeypatch):
+    write_relation_corpus(tmp_path, (96, 21, 19))
+    bare = [dataclasses.replace(each, relations=(), labelled=False) for each in relation_records([7] * 12, seed=8)]
+    write_records(tmp_path / "pool.jsonl", bare)
+    settings = SMALL | {"data__dir": str(tmp_path), "model__encoder": "words", "model__input_features": ("role",)}
+    teacher = changed(relation_config(**settings), train={"tune_encoder": "always", "encoder_epochs": 1})
+    encoder = {name: getattr(tuned[1].model, name) for name in ("encoder", "bert", "bert_layers", "bert_frozen")}
+    monkeypatch.setattr(preparation, "resolve", lambda _: changed(teacher, model=encoder | {"bert_keeps_words": True}))
+    student = relation_config(**settings, train__teacher="best", data__unlabelled=str(tmp_path / "pool.jsonl"))
+    metrics = cfie_jax.train(student, tmp_path / "run")
+    of_teacher = json.loads((tmp_path / "run/teacher/metrics.json").read_text())
+    assert of_teacher["encoder"] == "tuned" and metrics["model_labelled"] == 12
+    assert metrics["distilled"]["teacher"]["micro_f1"] == pytest.approx(of_teacher["test"]["plain"]["micro_f1"])
+
+
+def test_a_run_that_is_stopped_in_its_first_stage_can_be_finished(tuned, tmp_path):
+    folder, config, _ = tuned
+    shutil.copytree(folder / "first", tmp_path / "first", ignore=shutil.ignore_patterns("metrics.json", "model"))
+    shutil.copy(folder / "config.json", tmp_path)
+    metrics = cfie_jax.train(changed(config, train={"finish": True}), tmp_path)
+    assert metrics["encoder"] == "frozen" and metrics["test"]["plain"]["micro_f1"] > 90
+
+
+def test_a_small_dev_split_is_joined_by_the_first_stages_out_of_fold_predictions(tuned, tmp_path, monkeypatch):
+    folder, config, metrics = tuned
+    shutil.copytree(folder, tmp_path / "run")
+    monkeypatch.setattr(held_out, "SMALL_DEV", 1)
+    assert cfie_jax.train(config, tmp_path / "run").keys() == metrics.keys()
+    assert load_model(tmp_path / "run").calibrations != load_model(folder).calibrations
 
 
 def test_a_teacher_that_trained_on_the_test_texts_is_refused(tuned, data, tmp_path):

@@ -19,7 +19,7 @@ CASES = {
     "tagger": ("maven:subset", "entities", ("training", "prediction")),
     "span model": ("joint:light", "links", ("training", "prediction")),
     "relations": ("re:light", "pairs", ("training", "prediction")),
-    "encoder": ("ner", "entities", ("encoding", "prediction")),
+    "encoder": ("ner:frozen", "entities", ("encoding", "prediction")),
 }
 
 

@@ -27,6 +27,8 @@ from cfie_jax.effects import RULES, Rule
 from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.fitting import untrained_model
 from cfie_jax.experiment.preparation import prepare
+from cfie_jax.experiment.stages import may_tune_encoder
+from cfie_jax.experiment.unfreezing import unfrozen
 from cfie_jax.inference.engine import Engine
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.prediction_step import Rows
@@ -79,7 +81,11 @@ def steps_of(config: Config, mesh: Mesh) -> Iterator[tuple[str, tuple[int, int],
     schedule = Schedule(sentences, tags, model.widths, train, config.seed, mesh.size)
     trainer, widest = Trainer(architecture, [schedule], train, mesh), schedule.widest_step()
     (rows,), shape = trainer.planned(widest)
-    yield "training", (len(rows), shape.width), trainer.update, trainer.abstract_arguments(widest)
+    title = "frozen training" if may_tune_encoder(config) else "training"
+    yield title, (len(rows), shape.width), trainer.update, trainer.abstract_arguments(widest)
+    if may_tune_encoder(config):
+        yield from steps_of(unfrozen(config), mesh)
+        return
 
     is_plain = config.mask.scope == "none" or (config.model.bert_frozen and config.mask.site == "input")
     name, rule = ("plain inference", Rule("plain")) if is_plain else ("counterfactual inference", Rule("cfie"))
