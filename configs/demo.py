@@ -20,4 +20,5 @@ def get_config() -> ConfigDict:
     return config
 
 
-VARIANTS = {"best": changing(TAGGING["best"], data={"spacy_model": "en_core_web_lg", "vectors": "spacy"})}
+_with_vectors = changing(data={"spacy_model": "en_core_web_lg", "vectors": "spacy"})
+VARIANTS = {name: changing(TAGGING[name], _with_vectors) for name in ("best", "fast")}

@@ -27,6 +27,10 @@ def training_widths(sizes: np.ndarray, train: TrainConfig, members: int = 1) -> 
     return choose_widths(sizes.tolist(), min(train.buckets, worth_compiling))
 
 
+def passes_per_epoch(sentences: int, train: TrainConfig) -> int:
+    return min(MAX_PASSES, math.ceil(train.min_epoch_steps * train.batch_size / max(1, sentences)) or 1)
+
+
 class Schedule:
     """The batch of each training step. An epoch shuffles the sentences within their buckets, and then the batches.
 
@@ -50,7 +54,7 @@ class Schedule:
         self.corpus = corpus
         self.tags = tags
         self._left_out = np.zeros(len(corpus.sizes), bool) if left_out is None else left_out
-        passes = min(MAX_PASSES, math.ceil(train.min_epoch_steps * train.batch_size / max(1, len(corpus.sizes))) or 1)
+        passes = passes_per_epoch(len(corpus.sizes), train)
         self._groups = {width: np.tile(group, passes) for width, group in group_by_width(corpus.sizes, widths).items()}
         self.seed, self._shards, self._parts = seed, shards, shards * train.accumulate
         self._sizes = dict.fromkeys(self._groups, train.batch_size)

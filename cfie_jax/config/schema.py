@@ -143,7 +143,7 @@ class TrainConfig:
     )
     tune_encoder: Literal["never", "auto", "always"] = setting(
         "never",
-        "Whether a frozen BERT is [then tuned](systems.md#best). `auto`: on an accelerator, or within an hour on a CPU",
+        "Whether a frozen BERT is [then tuned](systems.md#best): `always`, `never`, or `auto` if that is quick",
         BERT,
         has.FROZEN_BERT,
         choices_require={name: [has.NO_SECOND_STAGE] for name in ("auto", "always")},

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import joblib
 import psutil
 
+from cfie_jax.batching.schedule import passes_per_epoch
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.records import Record
 from cfie_jax.devices.hardware import forms_for
@@ -62,9 +63,8 @@ def tunes_encoder(task: Task, train: Sequence[Record], more: float = 0) -> bool:
     if platform != "cpu":
         inform("Training on the frozen encoder first, and then tuning it, which takes seconds to minutes here.")
         return True
-    sizes, later = task.training_sizes(train) + 2, unfrozen(config).train
-    sentences = max((1 + more) * len(sizes), later.min_epoch_steps * later.batch_size)
-    pieces, cores = round(sentences * sizes.mean()), joblib.cpu_count()
+    sizes, cores = task.training_sizes(train) + 2, joblib.cpu_count()
+    pieces = round((1 + more) * sizes.sum() * passes_per_epoch(round((1 + more) * len(sizes)), unfrozen(config).train))
     minutes = cpu_minutes(pieces, task.encoder, config, forms_for("cpu", platform).half_bert(config.model), cores)
     takes = f"about {max(1, round(minutes)):,} minute(s) on {cores} core(s)"
     needed = _BYTES_A_WEIGHT * (

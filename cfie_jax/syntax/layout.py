@@ -61,4 +61,5 @@ def _goes_on(line: str, following: str, width: int) -> bool:
         return False
     is_long = len(words) >= 7 or len(line) >= 20 * len(words)  # The second holds for scripts without spaces.
     lower, count = sum(map(str.islower, words + next_words)), len(words + next_words)
-    return is_long or (count >= 6 and (3 if len(words) >= 4 else 2) * lower >= count)
+    ends_sentence = lower > 0 and following.rstrip().endswith((".", "?", "!"))
+    return is_long or ends_sentence or (count >= 6 and (3 if len(words) >= 4 else 2) * lower >= count)

@@ -5,6 +5,7 @@ belong to an abbreviation, the rules cut only before a word that usually opens a
 """
 
 import functools
+import re
 import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -26,8 +27,107 @@ OPENER = 1 << 9  # A function word with a capital, such as The.
 ABBREVIATION = 1 << 10  # A word that ends in a full stop of its own, such as U.S.
 SHORT = 1 << 11  # What looks like one without its stop, such as Ft or Univ.
 NUMBER = 1 << 12
+CAPITAL = 1 << 13
 _ENDING = STOP | MARK | DOTS
-_LONGEST_ABBREVIATION = 5
+_LOOKS_SHORTENED = re.compile(r"[^\W\d_]{1,2}|[a-z][b-df-hj-np-tv-xz]+", re.IGNORECASE)
+_SHORTENED = frozenset(
+    [
+        "acad",
+        "admin",
+        "agric",
+        "amb",
+        "amer",
+        "assoc",
+        "assn",
+        "asst",
+        "atty",
+        "aux",
+        "ave",
+        "biol",
+        "bros",
+        "bur",
+        "capt",
+        "cath",
+        "chap",
+        "chem",
+        "cmdr",
+        "col",
+        "comm",
+        "cong",
+        "corp",
+        "dem",
+        "dep",
+        "dept",
+        "dev",
+        "dir",
+        "dist",
+        "div",
+        "econ",
+        "educ",
+        "elec",
+        "elem",
+        "eng",
+        "env",
+        "esq",
+        "est",
+        "exec",
+        "fed",
+        "fig",
+        "fla",
+        "fwy",
+        "gen",
+        "gov",
+        "govt",
+        "hon",
+        "hosp",
+        "hwy",
+        "inc",
+        "ind",
+        "inst",
+        "int",
+        "intl",
+        "isl",
+        "lab",
+        "lib",
+        "maj",
+        "mass",
+        "med",
+        "mem",
+        "mgmt",
+        "min",
+        "mun",
+        "mus",
+        "nat",
+        "natl",
+        "org",
+        "phys",
+        "pkwy",
+        "pres",
+        "prof",
+        "prov",
+        "psych",
+        "reg",
+        "rep",
+        "res",
+        "rev",
+        "rte",
+        "sci",
+        "sec",
+        "secy",
+        "sen",
+        "soc",
+        "sta",
+        "ste",
+        "supt",
+        "tech",
+        "terr",
+        "transp",
+        "twp",
+        "univ",
+        "vol",
+    ]
+)
+"""Besides these, a capitalised word may be an abbreviation if it has two letters, or no vowel after its first."""
 
 Marks = Bool[np.ndarray, " tokens"]
 
@@ -53,7 +153,8 @@ def sentence_openings(
 
     mark, after = kinds[marks], kinds[following]
     next_word = np.where((after & QUOTE > 0) & ~openings[following + 1], kinds[following + 1], after)
-    within_word = joined[marks] & ((kinds[marks - 1] & SHORT > 0) | joined[following] | (after & NUMBER > 0))
+    goes_on = (after & NUMBER > 0) | ((kinds[marks - 1] & CAPITAL > 0) & (after & LOWER > 0))  # As in: Conf. on
+    within_word = joined[marks] & ((kinds[marks - 1] & SHORT > 0) | joined[following] | goes_on)
     may_abbreviate = (mark & ABBREVIATION > 0) | ((mark & STOP > 0) & within_word)
     may_go_on = (mark & DOTS > 0) | (following > marks + 1)  # As in: "Why?" she asked.
     has_note = (following > marks + 3) & (kinds[marks + 1] & SQUARE > 0)
@@ -98,10 +199,11 @@ def _kind(marks: frozenset[str], function_words: Collection[str], word: str) -> 
             | JOINING * (word in ",;:")
         )
     stem = word.rstrip(".")
-    is_short = stem.isalpha() and stem[0].isupper() and len(stem) <= _LONGEST_ABBREVIATION
+    is_short = stem[0].isupper() and (stem.lower() in _SHORTENED or _LOOKS_SHORTENED.fullmatch(stem) is not None)
     return (
         {"``": QUOTE, "''": CLOSING}.get(word, 0)
         | LOWER * word[0].islower()
+        | CAPITAL * word[0].isupper()
         | OPENER * (word[0].isupper() and word.lower() in function_words)
         | ABBREVIATION * (stem != word)
         | SHORT * is_short

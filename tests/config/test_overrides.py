@@ -55,7 +55,7 @@ def test_a_list_keeps_its_repeats_or_is_refused():
     [
         ("--config ner:light --config.model.bert=google-bert/bert-base-cased", "model.encoder=bert"),
         ("prepare --config ner:light --config.model.bert=x", "model.encoder=bert"),
-        ("--config ner --config.train.bert_learning_rate=1e-4", "model.bert_frozen=false"),
+        ("--config ner:frozen --config.train.bert_learning_rate=1e-4", "model.bert_frozen=false"),
         ("--config ner:word_list --config.train.epochs=2", "only counts"),
         ("--config ner:bilstm --config.rules.alpha=2", "the rule cfie"),
         ("--config ner --config.compare.seeds=5", "the verb compare"),

@@ -30,6 +30,8 @@ TEXTS = ["near Ada by the old Sorn. Then Bo Lind of Acme left.", "", " \n", "x\u
 
 def untrained(config, records, members=1):
     architecture, weights, _ = random_model(config, records)
+    if architecture.vocabulary.shapes:
+        weights["heads/x/bias"][0] -= 8  # Random weights may put O ahead of every span.
     encoder = open_pretrained(config.model.bert) if config.model.encoder == "bert" else None
     every = [{name: weight * (1 - member / 8) for name, weight in weights.items()} for member in range(members)]
     rules = {"plain": Rule("plain")}

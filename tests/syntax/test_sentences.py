@@ -20,6 +20,8 @@ CASES = [
     "Name: Nora Pike\n|City of birth: Lyon\n|Staff:\tBo\t|Oslo    |Sedge Boats",
     "Massachusetts Institute of Technology\n|University of California Los Angeles\n|Sedge Boats",
     "We spoke to Nora\nPike on Monday.",
+    "Then Bo\nLind of Acme.",
+    "The Conf. on Boats met in Lyon. |Bo came.",
     "aspirin\n|ibuprofen\n|vitamin c",
     "We thank all those who came to the meeting in\n|- Lyon\n|2) Oslo",
     "After a long search and some argument, Nora\r\nPike joined the old boatyard known as Sedge\r\nBoats.",

@@ -208,7 +208,7 @@ def test_the_table_takes_the_direction_out_of_a_label_and_leaves_out_unrelated_p
 
 
 def test_cells_stay_text_in_a_spreadsheet():
-    words = ["=SUM(A1)", "+1", "-2", "@x", 'a,"b"', "é"]
+    words = ["=SUM(A1)", "+1", "-2+x", "@x", 'a,"é"', "-2"]
     record = from_tokens("=id", words, [(at, at + 1, "=L") for at in range(6)])
     rows = table([record], task_for([record], tiny_config()))
     assert [row["subject"] for row in rows] == [*(f"'{word}" for word in words[:4]), *words[4:]]
