@@ -4,7 +4,7 @@ import contextlib
 import csv
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -52,7 +52,8 @@ class Columns:
 class _Table(NamedTuple):
     source: Source
     text: str
-    """The column of the texts."""
+    id: str
+    """The columns of the texts and of the ids."""
     read: Callable[[], Iterator[tuple[str, dict[str, Any], Cells]]]
     """Yields each row's place, the cells that are read, and all its cells."""
 
@@ -107,10 +108,10 @@ class Files(Input):
             for record in stream(self.path, self._options, self._copy):
                 names = {"id": record.id} | ({"doc_id": record.doc_id} if record.doc_id else {}) | {"text": record.text}
                 yield Row(record, names | {key: value for key, value in record.extra.items() if key not in ANSWERS})
-        for source, column, read in self._tables:
+        for source, column, id_column, read in self._tables:
             within = "" if source.path == self.path else f"{source.path.relative_to(self.path).as_posix()}:"
             for number, (place, values, cells) in enumerate(read(), 1):
-                name = values.get(self._columns.id or "id")
+                name = values.get(id_column)
                 id = f"{within}{number}" if name in (None, "") else str(name)
                 record = record_of(values, column, id, self._options.task, f"{source.path}, {place}")
                 limits.check_length(record, source.path)
@@ -157,10 +158,13 @@ class Files(Input):
             raise no_such_column(file.path, names, self._columns.id, "--id_column")
         if repeated := [name for name in dict.fromkeys(names) if name and names.count(name) > 1]:
             raise CfieError(f"{file.path} has several columns called {repeated[0]!r}. Name them apart.")
-        return _Table(source, column, partial(read, column))
+        id_column = self._columns.id or min(
+            (name for name in names if name.strip().lower() == "id"), key="id".__ne__, default="id"
+        )
+        return _Table(source, column, id_column, partial(read, (column, id_column)))
 
     def _sheet(self, source: Source) -> Sheet | None:
-        """The header is the first line that has the texts' column, or else the first of all."""
+        """The header is the first line, unless one below titles has the texts' column."""
         is_named = source.name.suffix in (".csv", ".tsv") or self._options.format or self._columns.text
         if not is_named and formats.recognised(source) != "table":
             return None
@@ -170,16 +174,27 @@ class Files(Input):
             for separator in ("\t" if source.name.suffix == ".tsv" else ",", *SEPARATORS)
             if line.strip() and len(line) <= csv.field_size_limit()
         ]
-        with_texts = [each for each in sheets if text_column_among(each.names, self._columns.text)]
-        return min(with_texts or sheets, key=lambda each: (each.header_line, -len(each.names)), default=None)
+        with_texts = [
+            sheet
+            for sheet in sheets
+            if text_column_among(sheet.names, self._columns.text) and all(_is_title(each, sheet) for each in sheets)
+        ]
+        best = min(with_texts or sheets, key=lambda each: (each.header_line, -len(each.names)), default=None)
+        return replace(best, separator="\t") if best and len(best.names) == 1 else best  # Commas are then text.
 
-    def _parquet_rows(self, source: Source, column: str) -> Iterator[tuple[str, dict[str, Any], Cells]]:
+    def _parquet_rows(self, source: Source, columns: Sequence[str]) -> Iterator[tuple[str, dict[str, Any], Cells]]:
         with objects.open_parquet(source.file) as table:
-            wanted = (column, self._columns.id or "id", *(ANSWERS if self._options.task == "re" else ()))
+            wanted = (*columns, *(ANSWERS if self._options.task == "re" else ()))
             read, numbers = [name for name in table.schema_arrow.names if name in wanted], itertools.count(1)
             for batch in table.iter_batches(objects.PARQUET_ROWS, use_threads=False):
                 for at, values in enumerate(batch.select(read).to_pylist()):
                     yield f"row {next(numbers)}", values, InBatch(batch, at)
+
+
+def _is_title(line: Sheet, header: Sheet) -> bool:
+    """Returns False for a line above the header that has as many cells: then that is the header."""
+    is_above = line.separator == header.separator and line.header_line < header.header_line
+    return not is_above or sum(map(bool, line.names)) < sum(map(bool, header.names))
 
 
 def _parquet_layout(source: Source) -> tuple[int, Any]:
@@ -223,20 +238,20 @@ def _has_words_or_pairs(source: Source, column: str | None) -> bool:
     return (has_tags or is_numbered) and not all(map(str.isdecimal, words)) and all(" " not in each for each in words)
 
 
-def _object_rows(source: Source, column: str) -> Iterator[tuple[str, dict[str, Any], Cells]]:
+def _object_rows(source: Source, columns: Sequence[str]) -> Iterator[tuple[str, dict[str, Any], Cells]]:
     assert source.syntax is not None
     numbers = itertools.count(1)
     for line, value in source.syntax(source.file):
         if isinstance(value, CfieError):
             raise value
-        for row in [value] if isinstance(value, dict) and column in value else objects.unwrapped(value):
+        for row in [value] if isinstance(value, dict) and columns[0] in value else objects.unwrapped(value):
             place = f"line {line}" if line else f"record {next(numbers)}"
             if not isinstance(row, dict):
                 raise CfieError(f"{source.path}, {place}: {str(row)[:60]} is no JSON object.")
             yield place, row, row
 
 
-def _sheet_rows(source: Source, sheet: Sheet, column: str) -> Iterator[tuple[str, dict[str, Any], Cells]]:
+def _sheet_rows(source: Source, sheet: Sheet, _: Sequence[str]) -> Iterator[tuple[str, dict[str, Any], Cells]]:
     """A column without a name is called by its number, unless it is the first, as pandas writes an index."""
     names = [name if name or not at else f"column {at + 1}" for at, name in enumerate(sheet.names)]
     if sheet.header_line > 1:
@@ -248,6 +263,6 @@ def _sheet_rows(source: Source, sheet: Sheet, column: str) -> Iterator[tuple[str
                 f"{len(cells)} cells, where the header has {len(names)}. Cells are parted by "
                 f"{SEPARATORS[sheet.separator]}, and one that holds such a character needs quotation marks.",
             )
-        if cells:
+        if len(cells) > 1 or (cells and (len(names) == 1 or cells[0].strip())):
             row = dict(itertools.zip_longest(names, cells[: len(names)]))
             yield f"line {line}", row, row

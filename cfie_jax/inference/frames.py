@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cfie_jax.corpus.inputs.fields import Fields
-from cfie_jax.corpus.inputs.objects import TEXT_KEYS
 from cfie_jax.corpus.readers.jsonl import with_arguments
 from cfie_jax.corpus.records import Record
 from cfie_jax.support.messages import CfieError, some, suggest
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
     import pyarrow
 
 ANSWERS = ("spans", "relations")
+_USUAL_NAMES = ("sentence", "sent", "content", "body", "raw_text", "full_text", "source_text", "originaltext")
 _SPAN_FIELDS = ("start", "end", "text", "label", "score")
 
 
@@ -22,7 +22,7 @@ def text_column_among(columns: Collection[Any], named: str | None) -> str | None
     """Returns the column that is `named`, or else `text`, or else the only one with another usual name."""
     if named is not None or "text" in columns:
         return (named or "text") if (named or "text") in columns else None
-    for names in (["text"], [*map(str.lower, TEXT_KEYS), "sent"]):
+    for names in (["text"], _USUAL_NAMES):
         if found := [each for each in columns if str(each).strip().lower() in names]:
             return found[0] if len(found) == 1 else None
     return None

@@ -21,6 +21,7 @@ NEAR = 0.7
 FAINT = 0.6
 """From this cosine on, a word counts for choosing its text."""
 _FORM = 'Write a line for each label, as in `PER: Ada Lovelace, Babbage`, or JSON: {"PER": ["Ada Lovelace"]}.'
+_QUOTES = ' "“”'
 Found = tuple[int, int, str, float]
 """A span's first and end token, its label and its score."""
 
@@ -47,7 +48,7 @@ def _in_lines(text: str, path: str) -> Iterator[tuple[str, list[str]]]:
                 match := re.fullmatch(r"([^\t]+?)\s*(?::\s|\t)(.*)", line) or re.fullmatch("([^:]+):([^:]*)", line)
             ):
                 raise CfieError(f"{path}, line {number}, has no label before its terms. {_FORM}")
-            yield match[1].strip(), [term.strip(' "“”') for term in re.split("[,;\t]", match[2])]
+            yield match[1].strip(_QUOTES), [term.strip(_QUOTES) for term in re.split("[,;\t]", match[2])]
 
 
 def _in_json(text: str, path: str) -> Iterator[tuple[str, list[str]]]:

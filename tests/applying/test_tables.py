@@ -13,7 +13,10 @@ import pytest
 from pyarrow import parquet
 
 import cfie_jax
+from cfie_jax.applying.rows import Columns, Files
 from cfie_jax.corpus import limits
+from cfie_jax.corpus.readers import ReadOptions
+from cfie_jax.inference.frames import predict_frame
 from cfie_jax.main import main
 
 pytestmark = pytest.mark.xdist_group("applying")
@@ -101,6 +104,13 @@ def test_a_spreadsheet_has_a_row_for_each_prediction_and_runs_no_formula(predict
     ]
 
 
+def test_headers_as_people_type_them(predict, write):
+    assert [(each["id"], each["text"]) for each in lines(predict(write("a.csv", "ID, Text\nA, Ada\n  \n")))] == [
+        ("A", "Ada")
+    ]
+    assert [each["text"] for each in lines(predict(write("b.csv", 'text\nAda, Bo\n"a, b"\n')))] == ["Ada, Bo", "a, b"]
+
+
 def test_a_table_without_rows_gives_one_without_rows(predict, write):
     table = parquet.read_table(predict(write("a.csv", "id,text\n"), "out.parquet"))
     assert (len(table), table.column_names[-2:]) == (0, ["spans", "relations"])
@@ -110,6 +120,7 @@ def test_a_table_without_rows_gives_one_without_rows(predict, write):
     ("name", "content", "flags", "message"),
     [
         ("a.csv", "Id,Description\n1,Ada left.\n", (), "Name the one that holds the texts with --text_column"),
+        ("a.csv", "Id,Kind,Document\n1,text,a.pdf\n2,text,b.pdf\n", (), "with --text_column"),
         ("a.jsonl", '{"Description": "Ada"}', (), "with --text_column"),
         ("a.csv", "id,text\n1,Ada\n", ("--text_column", "txet"), "no column 'txet', which --text_column names. Did"),
         ("a.csv", "id,text\n1,Ada\n", ("--id_column", "key"), "no column 'key'"),
@@ -145,6 +156,21 @@ def test_a_folder_of_documents_gives_their_paths_and_says_what_it_skipped(predic
     first, *_ = (write(f"docs/{name}", content) for name, content in files.items())
     assert [each["id"] for each in lines(predict(first.parent))] == ["a.txt", "sub/a.md"]
     assert "left out, 2 time(s): README, c.png" in (errors := capsys.readouterr().err) and "empty file" in errors
+
+
+def test_a_relation_model_reads_a_tables_spans_or_its_quoted_pairs(write):
+    spans = [{"start": 0, "end": 3, "label": "PER"}, {"start": 9, "end": 13, "label": "LOC"}]
+    frame = pa.table({"text": TEXTS[:1], "spans": [spans], "relations": [[{"args": [1, 0]}]]}).to_pandas()
+    [record] = predict_frame(frame, None, "re", lambda records: records)["predicted_relations"]
+    assert record == [{"args": [1, 0], "label": None, "score": None}]
+    pairs, others = (
+        write(name, f"source,target,text\n{row},Ada near Sorn\n")
+        for name, row in [("a.csv", "Ada,Sorn"), ("b.csv", "web,staff")]
+    )
+    assert [Files(each, ReadOptions("re", predicting=True), Columns()).is_table for each in (pairs, others)] == [
+        False,
+        True,
+    ]
 
 
 def test_a_frame_goes_in_and_the_same_kind_comes_out(raw_tagger):
