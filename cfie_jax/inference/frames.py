@@ -63,30 +63,42 @@ def _with_listed_args(relation: Any) -> Any:
     return relation | {"args": relation["args"].tolist()} if is_array else relation
 
 
-def answers_of(records: Sequence[Record]) -> list[list[list[dict[str, Any]]]]:
-    """Returns the columns `spans` and `relations`."""
-    spans = [[{name: getattr(span, name) for name in _SPAN_FIELDS} for span in each.spans] for each in records]
-    links = [[{"args": list(r.args), "label": r.label, "score": r.score} for r in each.relations] for each in records]
-    return [spans, links]
+class _Column(list):
+    """One of our columns. It tells Arrow its type, which a batch without predictions would not show."""
+
+    def __init__(self, name: str, cells: Iterable[list[dict[str, Any]]]) -> None:
+        super().__init__(cells)
+        self.name = name
+
+    def __arrow_array__(self, type: Any = None) -> Any:
+        import pyarrow as pa
+
+        return pa.array(list(self), type or _type_of(self.name))
+
+
+def _type_of(name: str) -> Any:
+    import pyarrow as pa
+
+    span = zip(_SPAN_FIELDS, (pa.int64(), pa.int64(), pa.string(), pa.string(), pa.float64()), strict=True)
+    relation = {"args": pa.list_(pa.int64()), "label": pa.string(), "score": pa.float64()}
+    return pa.list_(pa.struct(span if name == "spans" else relation))
+
+
+def _answers(records: Sequence[Record]) -> list[_Column]:
+    spans = ([{name: getattr(span, name) for name in _SPAN_FIELDS} for span in each.spans] for each in records)
+    links = ([{"args": list(r.args), "label": r.label, "score": r.score} for r in each.relations] for each in records)
+    return list(map(_Column, ANSWERS, (spans, links)))
 
 
 def answer_schema(schema: "pyarrow.Schema") -> "pyarrow.Schema":
     """Returns the schema of a table with our columns."""
-    import pyarrow as pa
-
-    span = pa.struct(zip(_SPAN_FIELDS, (pa.int64(), pa.int64(), pa.string(), pa.string(), pa.float64()), strict=True))
-    relation = pa.struct({"args": pa.list_(pa.int64()), "label": pa.string(), "score": pa.float64()})
-    for name, kind in zip(beside(schema.names, ANSWERS), (span, relation), strict=True):
-        schema = schema.append(pa.field(name, pa.list_(kind)))
-    return schema
+    return with_answers(schema.empty_table(), []).schema
 
 
 def with_answers(table: Any, records: Sequence[Record]) -> Any:
     """Returns an Arrow table or batch with our columns."""
-    import pyarrow as pa
-
-    for field, column in zip(list(answer_schema(table.schema))[-2:], answers_of(records), strict=True):
-        table = table.append_column(field, pa.array(column, field.type))
+    for name, column in zip(beside(table.column_names, ANSWERS), _answers(records), strict=True):
+        table = table.append_column(name, column.__arrow_array__())
     return table
 
 
@@ -120,7 +132,7 @@ def predict_frame(frame: Any, named: str | None, task: str, predict: Callable[[l
     records = predict([record_of(row, column, str(at), task, f"Row {at}") for at, row in enumerate(rows, 1)])
     if is_arrow:
         return with_answers(frame, records)
-    added = dict(zip(beside(names, ANSWERS), answers_of(records), strict=True))
+    added = dict(zip(beside(names, ANSWERS), _answers(records), strict=True))
     if is_pandas:
         return frame.assign(
             **{name: sys.modules["pandas"].Series(own, frame.index, object) for name, own in added.items()}

@@ -186,6 +186,7 @@ def test_a_frame_goes_in_and_the_same_kind_comes_out(raw_tagger):
         assert type(in_arrow) is type(given) and in_arrow["spans"].to_pylist() == answer["spans"].tolist()
         assert in_arrow.schema == cfie_jax.BatchPredictor.schema(given.schema)
     assert extractor({"text": TEXTS}) == {"text": TEXTS, "spans": answer["spans"].tolist(), "relations": [[]] * 4}
+    assert pa.table(extractor({"text": ["the"]})).schema.types[1:] == in_arrow.schema.types[2:]
     for wrong, message in [(frame, "with text_column="), ({"text": "Ada"}, "batched=True")]:
         with pytest.raises(cfie_jax.CfieError, match=message):
             extractor(wrong)
