@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from cfie_jax.applying.rows import Cells, InBatch, Input
 from cfie_jax.corpus.inputs.objects import PARQUET_ROWS
+from cfie_jax.support.messages import CfieError
 
 
 class Layout(NamedTuple):
@@ -22,14 +23,22 @@ def survey(given: Input, with_types: bool) -> Layout:
 
     if stored := given.stored_layout():
         return Layout(*stored)
-    rows, count, types = given.rows(), 0, dict[str, Any]()
+    rows, count, types, inexact = given.rows(), 0, dict[str, Any](), set[str]()
     while part := as_dicts([row.cells for row in itertools.islice(rows, PARQUET_ROWS)]):
         count += len(part)
         for name in dict.fromkeys(itertools.chain.from_iterable(part)):
             earlier = types.setdefault(name, pa.null())
             if with_types and earlier != pa.string():
-                types[name] = _common_type(earlier, [row.get(name) for row in part])
-    return Layout(count, pa.schema(types))
+                types[name] = _common_type(earlier, values := [row.get(name) for row in part])
+                inexact |= {name} if any(map(_is_no_float, values)) else set()
+    return Layout(count, pa.schema(types | {name: pa.string() for name in inexact if "double" in str(types[name])}))
+
+
+def _is_no_float(value: Any) -> bool:
+    """Returns whether a value would be spoilt in a column of floats. An object's keys have a column each."""
+    if isinstance(value, list):
+        return any(map(_is_no_float, value))
+    return isinstance(value, bool) or (isinstance(value, int) and abs(value) > 2**53)
 
 
 def _common_type(earlier: Any, values: list[Any]) -> Any:
@@ -54,12 +63,18 @@ def as_arrow(cells: Sequence[Cells], schema: Any) -> Any:
     rows = as_dicts(cells)
     columns = {field: [row.get(field.name) for row in rows] for field in schema}
     typed = [[as_text(cell) for cell in own] if field.type == pa.string() else own for field, own in columns.items()]
-    return pa.table(typed, schema=schema)
+    try:
+        return pa.table(typed, schema=schema)
+    except pa.ArrowException as error:
+        raise CfieError(f"The input's values fit no Parquet column ({error}). Write JSON Lines instead.") from error
 
 
 def as_dicts(cells: Sequence[Cells]) -> list[dict[str, Any]]:
     stored = itertools.chain.from_iterable(batch.to_pylist() for batch in _slices(cells))
-    return [each if isinstance(each, dict) else next(stored) for each in cells]
+    try:
+        return [each if isinstance(each, dict) else next(stored) for each in cells]
+    except (OverflowError, ValueError) as error:
+        raise CfieError(f"A cell of the input cannot be converted ({error}). Write Parquet instead.") from error
 
 
 def _slices(cells: Iterable[Cells]) -> Iterator[Any]:

@@ -1,29 +1,28 @@
 """The input of `predict`, row by row. A table is the user's own data, and anything else is read as a corpus."""
 
-import contextlib
-import csv
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
+from urllib.parse import unquote
 
+from cfie_jax.applying.detecting import first_objects, header_of, is_corpus
 from cfie_jax.corpus import limits
-from cfie_jax.corpus.columns import column_roles
 from cfie_jax.corpus.inputs import archives, objects
+from cfie_jax.corpus.inputs.fields import Fields
 from cfie_jax.corpus.inputs.source import ReadOptions, Source
-from cfie_jax.corpus.readers import docbin, folders, formats, stream
-from cfie_jax.corpus.readers.sheets import SEPARATORS, Sheet, find_sheet, rows_of
+from cfie_jax.corpus.readers import docbin, folders, stream
+from cfie_jax.corpus.readers.sheets import SEPARATORS, Sheet, rows_of
 from cfie_jax.corpus.records import Record
-from cfie_jax.corpus.tags import is_tag
 from cfie_jax.corpus.text import TextFile, existing
 from cfie_jax.inference.frames import ANSWERS, no_such_column, record_of, text_column_among
 from cfie_jax.support.files import file_stamp
-from cfie_jax.support.messages import CfieError, inform, some
+from cfie_jax.support.messages import CfieError, inform, some, warn
 
-TABLE_SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson", ".json")
-_SAMPLED_ROWS, _TITLE_ROWS = 200, 20
+_TABLE_NAME = re.compile(r"[^_].*\.(parquet|csv|tsv|jsonl|ndjson|json)(\.gz)?", re.IGNORECASE)
 
 
 class InBatch(NamedTuple):
@@ -100,7 +99,7 @@ class Files(Input):
     def stored_layout(self) -> tuple[int, Any] | None:
         if not (self._tables and all(each.source.syntax is objects.parquet_values for each in self._tables)):
             return None
-        counts, schemas = zip(*(_parquet_layout(each.source) for each in self._tables), strict=True)
+        counts, schemas = zip(*(self._parquet_layout(each.source) for each in self._tables), strict=True)
         return (sum(counts), schemas[0]) if all(each.equals(schemas[0]) for each in schemas) else None
 
     def rows(self) -> Iterator[Row]:
@@ -110,12 +109,13 @@ class Files(Input):
                 yield Row(record, names | {key: value for key, value in record.extra.items() if key not in ANSWERS})
         for source, column, id_column, read in self._tables:
             within = "" if source.path == self.path else f"{source.path.relative_to(self.path).as_posix()}:"
+            partitions = self._partitions(source)
             for number, (place, values, cells) in enumerate(read(), 1):
                 name = values.get(id_column)
                 id = f"{within}{number}" if name in (None, "") else str(name)
                 record = record_of(values, column, id, self._options.task, f"{source.path}, {place}")
                 limits.check_length(record, source.path)
-                yield Row(record, cells)
+                yield Row(record, partitions | cells if partitions and isinstance(cells, dict) else cells)
 
     def _find_tables(self) -> list[_Table]:
         if self._options.format not in (None, "table"):
@@ -124,13 +124,15 @@ class Files(Input):
             copy, encoding = self._copy, self._options.encoding
             table = self._table(TextFile(self.path, encoding, (lambda: copy.open("rb")) if copy else None))
             return [table] if table else []
-        files = [file for file in folders.document_files(self.path) if not file.name.startswith("_")]
-        if not all(file.name.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES) for file in files):
+        visible = [file for file in folders.visible_files(self.path) if file.name != "_SUCCESS"]
+        named = [each for each in visible if _TABLE_NAME.fullmatch(each.name)]
+        documents = set(folders.document_files(self.path)).intersection(visible).difference(named)
+        if len(named) < len(documents) or folders.corpus_files(self.path):
             return []
-        empty = [file for file in files if Source(TextFile(file), self._options).is_empty]
-        tables = [self._table(TextFile(file, self._options.encoding)) for file in files if file not in empty]
-        if empty and all(tables):
-            inform(f"{self.path}: left out {len(empty):,} empty file(s): {some([file.name for file in empty])}.")
+        files = [each for each in named if not Source(TextFile(each), self._options).is_empty]
+        tables = [self._table(TextFile(file, self._options.encoding)) for file in files]
+        if tables and all(tables) and (others := sorted(each.relative_to(self.path) for each in {*visible} - {*files})):
+            warn(f"{self.path} is read as a table, without {len(others):,} empty or other file(s): {some(others)}.")
         return [table for table in tables if table] if all(tables) else []
 
     def _table(self, file: TextFile) -> _Table | None:
@@ -141,16 +143,16 @@ class Files(Input):
         if docbin.is_docbin(source):
             return None
         if source.syntax is objects.parquet_values:
-            names, read = _parquet_layout(source)[1].names, partial(self._parquet_rows, source)
+            names, read = self._parquet_layout(source)[1].names, partial(self._parquet_rows, source)
         elif source.syntax:
-            sample = [item.values for item in itertools.islice(source.quietly().objects(), _SAMPLED_ROWS)]
+            sample = [item.values for item in first_objects(source)]
             names, read = list(dict.fromkeys(itertools.chain(*sample))), partial(_object_rows, source)
-        elif sheet := self._sheet(source):
+        elif sheet := header_of(source, self._columns.text):
             names, read = list(sheet.names), partial(_sheet_rows, source, sheet)
         else:
             return None
         column = text_column_among(names, self._columns.text)
-        if not (self._columns.text or self._columns.id) and (not names or _is_corpus(source, names, column)):
+        if not (self._columns.text or self._columns.id) and (not names or is_corpus(source, column)):
             return None
         if column is None:
             raise no_such_column(file.path, names, self._columns.text, "--text_column")
@@ -163,79 +165,30 @@ class Files(Input):
         )
         return _Table(source, column, id_column, partial(read, (column, id_column)))
 
-    def _sheet(self, source: Source) -> Sheet | None:
-        """The header is the first line, unless one below titles has the texts' column."""
-        is_named = source.name.suffix in (".csv", ".tsv") or self._options.format or self._columns.text
-        if not is_named and formats.recognised(source) != "table":
-            return None
-        sheets = [
-            Sheet(separator, number, next(csv.reader([line], delimiter=separator)), is_plain=True)
-            for number, line in enumerate(source.head[:_TITLE_ROWS], 1)
-            for separator in ("\t" if source.name.suffix == ".tsv" else ",", *SEPARATORS)
-            if line.strip() and len(line) <= csv.field_size_limit()
-        ]
-        with_texts = [
-            sheet
-            for sheet in sheets
-            if text_column_among(sheet.names, self._columns.text) and all(_is_title(each, sheet) for each in sheets)
-        ]
-        best = min(with_texts or sheets, key=lambda each: (each.header_line, -len(each.names)), default=None)
-        return replace(best, separator="\t") if best and len(best.names) == 1 else best  # Commas are then text.
+    def _partitions(self, source: Source) -> dict[str, str]:
+        """Returns the columns that a table has in its folders' names, as in `year=2020`."""
+        above = source.path.relative_to(self.path).parts[:-1] if source.path != self.path else ()
+        return {key: unquote(value) for key, sign, value in (name.partition("=") for name in above) if sign}
 
     def _parquet_rows(self, source: Source, columns: Sequence[str]) -> Iterator[tuple[str, dict[str, Any], Cells]]:
         with objects.open_parquet(source.file) as table:
             wanted = (*columns, *(ANSWERS if self._options.task == "re" else ()))
             read, numbers = [name for name in table.schema_arrow.names if name in wanted], itertools.count(1)
-            for batch in table.iter_batches(objects.PARQUET_ROWS, use_threads=False):
+            for stored in table.iter_batches(objects.PARQUET_ROWS, use_threads=False):
+                batch = self._with_partitions(stored, source)
                 for at, values in enumerate(batch.select(read).to_pylist()):
                     yield f"row {next(numbers)}", values, InBatch(batch, at)
 
+    def _parquet_layout(self, source: Source) -> tuple[int, Any]:
+        with objects.open_parquet(source.file) as table:
+            return table.metadata.num_rows, self._with_partitions(table.schema_arrow.empty_table(), source).schema
 
-def _is_title(line: Sheet, header: Sheet) -> bool:
-    """Returns False for a line above the header that has as many cells: then that is the header."""
-    is_above = line.separator == header.separator and line.header_line < header.header_line
-    return not is_above or sum(map(bool, line.names)) < sum(map(bool, header.names))
+    def _with_partitions(self, table: Any, source: Source) -> Any:
+        import pyarrow
 
-
-def _parquet_layout(source: Source) -> tuple[int, Any]:
-    with objects.open_parquet(source.file) as table:
-        return table.metadata.num_rows, table.schema_arrow
-
-
-def _is_corpus(source: Source, names: Sequence[str], column: str | None) -> bool:
-    if not source.syntax:
-        return _has_words_or_pairs(source, column)
-    has_texts = column is not None and column.lower() == "text"
-    if has_texts and source.syntax is objects.parquet_values:
-        return source.task == "re" and formats.recognised(source) not in (None, "records")
-    first = list(itertools.islice(source.quietly().objects(), _SAMPLED_ROWS))
-    if any(item.key_of(["tokens", "sentence_starts"], list) for item in first):
-        return True
-    if has_texts and source.task != "re":
-        return "spans" in names and formats.recognised(source) == "records"
-    return formats.recognised(source) is not None
-
-
-def _has_words_or_pairs(source: Source, column: str | None) -> bool:
-    """Returns whether a row is a word or has a list of them, or for `re` quotes two arguments from its text."""
-    if (sheet := find_sheet(source, certain=True)) is None:
-        return False
-    roles, rows = column_roles(sheet.names), list[list[str]]()
-    if not sheet.names or (column is None and "token" in roles):
-        return True
-    with contextlib.suppress(csv.Error):
-        lines = source.head[sheet.header_line : sheet.header_line + _SAMPLED_ROWS]
-        rows = [row for row in csv.reader(lines, delimiter=sheet.separator) if len(row) == len(sheet.names)]
-    cells = {role: [row[at] for row in rows] for role, at in roles.items()}
-    if source.task == "re" and {"text", "head", "tail"} <= cells.keys():
-        quoting = zip(cells["text"], cells["head"], cells["tail"], strict=True)
-        return 2 * sum(
-            head.lower() in text.lower() and tail.lower() in text.lower() for text, head, tail in quoting
-        ) > len(rows)
-    words = cells.get("token", cells.get("text", []))
-    has_tags = "O" in cells.get("tag", ()) and any(is_tag(cell) and cell != "O" for cell in cells["tag"])
-    is_numbered = "token" in roles and all(len(cell.split()) < 3 for cell in cells.get("text", ()))
-    return (has_tags or is_numbered) and not all(map(str.isdecimal, words)) and all(" " not in each for each in words)
+        for key, value in self._partitions(source).items():
+            table = table if key in table.column_names else table.append_column(key, pyarrow.repeat(value, len(table)))
+        return table
 
 
 def _object_rows(source: Source, columns: Sequence[str]) -> Iterator[tuple[str, dict[str, Any], Cells]]:
@@ -248,6 +201,8 @@ def _object_rows(source: Source, columns: Sequence[str]) -> Iterator[tuple[str, 
             place = f"line {line}" if line else f"record {next(numbers)}"
             if not isinstance(row, dict):
                 raise CfieError(f"{source.path}, {place}: {str(row)[:60]} is no JSON object.")
+            if columns[0] not in row and (key := Fields(row, place).key_of(objects.TOKEN_KEYS, list)):
+                raise CfieError(f"{source.path}, {place}: this row has {key!r} and no {columns[0]!r}. Add its text.")
             yield place, row, row
 
 

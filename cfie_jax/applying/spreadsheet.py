@@ -11,7 +11,7 @@ from cfie_jax.tasks.protocol import Task
 
 _ROLES = ("subject", "object", "third")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-_NUMBER = re.compile(r"-\d+([.,]\d+)?")
+_NUMBER = re.compile(r"-\d+([.,]\d+)?([eE][-+]?\d+)?")
 
 Cell = str | float | None
 

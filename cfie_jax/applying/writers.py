@@ -58,10 +58,18 @@ class JsonLines(Writer):
 
 
 def _with_own_keys(row: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
-    """The user's keys win, and the predictions then stand under other names. JSON has no NaN."""
+    """The user's keys win, and the predictions then stand under other names."""
     answers = dict(zip(beside(row, ANSWERS), map(record.pop, ANSWERS), strict=True))
-    own = {key: None if isinstance(cell, float) and not math.isfinite(cell) else cell for key, cell in row.items()}
-    return own | {key: value for key, value in record.items() if key not in row} | answers
+    return _without_nan(row) | {key: value for key, value in record.items() if key not in row} | answers
+
+
+def _without_nan(value: Any) -> Any:
+    """JSON has no NaN and no infinity."""
+    if isinstance(value, dict):
+        return {key: _without_nan(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_without_nan, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 class JsonArray(JsonLines):

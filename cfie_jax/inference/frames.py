@@ -20,8 +20,10 @@ _SPAN_FIELDS = ("start", "end", "text", "label", "score")
 
 def text_column_among(columns: Collection[Any], named: str | None) -> str | None:
     """Returns the column that is `named`, or else `text`, or else the only one with another usual name."""
-    if named is not None or "text" in columns:
-        return (named or "text") if (named or "text") in columns else None
+    if named is not None:
+        return named if named in columns else None
+    if "text" in columns:
+        return "text"
     for names in (["text"], _USUAL_NAMES):
         if found := [each for each in columns if str(each).strip().lower() in names]:
             return found[0] if len(found) == 1 else None
@@ -32,7 +34,7 @@ def no_such_column(where: object, columns: Collection[Any], named: str | None, f
     names = list(map(str, columns))
     if named is None:
         return CfieError(f"{where} has the columns {some(names, 20)}. Name the one that holds the texts with {flag}.")
-    return CfieError(f"{where} has no column {named!r}, which {flag} names. {suggest(named, names[:20])}")
+    return CfieError(f"{where} has no column {named!r}, which {flag} names. {suggest(str(named), names[:20])}")
 
 
 def beside(taken: Collection[Any], names: Iterable[str]) -> list[str]:
@@ -45,7 +47,7 @@ def record_of(row: Mapping[str, Any], column: str, id: str, task: str, where: st
     text = row.get(column)
     if isinstance(text, bytes | Collection) and not isinstance(text, str):
         raise CfieError(f"{where}: the column {column!r} holds {type(text).__name__}, and not text.")
-    text = "" if text is None or text != text else str(text)  # NaN differs from itself.
+    text = "" if text is None or str(text == text) != "True" else str(text)  # NaN and NA do not equal themselves.
     given = {name: list(row[name]) for name in ANSWERS if task == "re" and _is_list(row.get(name))}
     if "spans" not in given:
         return Record(id, text, labelled=False)

@@ -16,7 +16,9 @@ CROSSING = 0.01
 _PARAGRAPH_BREAK = re.compile(r"\n[^\S\n]*\n|\r\r|\u2029")
 _LINE = re.compile(r"\S[^\n\r\v\f\x85\u2028]*")
 _NEXT_CELL = re.compile(r"(?<=[^\s:])(?: *\t| {4})\s*(?=\S)")
-_OPENS_ITEM = re.compile(r"(?:[-*•◦▪·]|#+|\d{1,2}[.)])\s|\||[A-Z][\w-]*(?: [\w-]+)?:\s")
+_BULLET = re.compile(r"(?:[-*•◦▪·]|#+|\d{1,2}[.)])\s|\|")
+_FIELD = re.compile(r"[A-Z][\w-]*(?: [\w-]+){0,4}:\s")
+_ENDS_SENTENCE = re.compile(r"[.?!。][^\w\s]*$")
 
 
 def breaks_in(text: str, by_lines: bool) -> list[int]:
@@ -41,25 +43,32 @@ def spans_cross_lines(records: Sequence[Record]) -> bool:
 
 
 def _items(text: str, start: int, end: int) -> Iterator[int]:
-    lines = list(_LINE.finditer(text, start, end))
-    width = max((len(line[0].rstrip()) for line in lines), default=0)
-    for line, following in itertools.pairwise(lines):
-        if not _goes_on(line[0].rstrip(), following[0], width):
-            yield following.start()
+    found = list(_LINE.finditer(text, start, end))
+    if len(lines := [each[0].rstrip() for each in found]) > 1:
+        width = max([len(line) for line in lines if " " in line] or map(len, lines)) if _may_be_prose(lines) else None
+        for (line, following), place in zip(itertools.pairwise(lines), found[1:], strict=True):
+            if not _goes_on(line, following, width):
+                yield place.start()
 
 
-def _goes_on(line: str, following: str, width: int) -> bool:
+def _may_be_prose(lines: Sequence[str]) -> bool:
+    """A list of names has few words in lower case, and those are short, as `of` is."""
+    text = " ".join(lines)
+    words, is_closed = text.split(), _ENDS_SENTENCE.search(text[-9:]) is not None
+    if text == text.upper():  # Or a script without case, which may have no spaces either.
+        is_long = max(map(len, lines)) >= 20 and not text.isascii()
+        return is_long or (is_closed and len(words) >= 6) or len(words) >= 5 * len(lines)
+    lower = [word for word in words if word.islower()]
+    return bool(is_closed and lower) or (len(words) >= 3 * len(lines) and any(len(word) > 3 for word in lower))
+
+
+def _goes_on(line: str, following: str, width: int | None) -> bool:
     """After a comma or a colon it may: the mark parts the spans, and the words before it tell what follows."""
     if line.endswith((",", ":", ";")):
         return True
-    if _OPENS_ITEM.match(following):
+    if _BULLET.match(following) or (_FIELD.match(line) and _FIELD.match(following)):
         return False
-    words, next_words = line.split(), following.split()
-    if words[-1].islower() and next_words[0].islower() and (len(words) >= 4 or not line.islower()):
+    words, next_word = line.split(), following.split(maxsplit=1)[0]
+    if words[-1].islower() and next_word.islower() and (len(words) >= 4 or not line.islower()):
         return True
-    if len(line) + 1 + len(next_words[0]) < FULL * width:
-        return False
-    is_long = len(words) >= 7 or len(line) >= 20 * len(words)  # The second holds for scripts without spaces.
-    lower, count = sum(map(str.islower, words + next_words)), len(words + next_words)
-    ends_sentence = lower > 0 and following.rstrip().endswith((".", "?", "!"))
-    return is_long or ends_sentence or (count >= 6 and (3 if len(words) >= 4 else 2) * lower >= count)
+    return width is not None and len(line) + 1 + len(next_word) >= FULL * width

@@ -218,7 +218,9 @@ def _blocks(owner: int, text: str, sentences: Splitter) -> Iterator[_Block]:
     """For spaCy, line breaks become spaces, and overlong words and lone surrogates become plain characters."""
     is_plain = len(text) < MAX_WORD and text.isprintable() and "    " not in text
     for start, end in [(0, len(text))] if is_plain else _paragraphs(text, breaks_in(text, sentences == "rules")):
-        masked = spaced = text if is_plain else re.sub(r"[^\S ]", " ", text[start:end])
+        masked = spaced = (
+            text if is_plain else re.sub(r"[^\S ]" if sentences == "spacy" else r"[^\S ]|\u200b", " ", text[start:end])
+        )
         if not is_plain:
             masked = re.sub(rf"(?<!\S)\S{{{MAX_WORD},}}", lambda word: "x" * len(word[0]), readable(spaced))
         if sentences != "spacy" and (rewritten := for_tokenizer(masked)):

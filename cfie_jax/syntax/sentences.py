@@ -28,106 +28,18 @@ ABBREVIATION = 1 << 10  # A word that ends in a full stop of its own, such as U.
 SHORT = 1 << 11  # What looks like one without its stop, such as Ft or Univ.
 NUMBER = 1 << 12
 CAPITAL = 1 << 13
+BANG = 1 << 14  # !
 _ENDING = STOP | MARK | DOTS
-_LOOKS_SHORTENED = re.compile(r"[^\W\d_]{1,2}|[a-z][b-df-hj-np-tv-xz]+", re.IGNORECASE)
-_SHORTENED = frozenset(
-    [
-        "acad",
-        "admin",
-        "agric",
-        "amb",
-        "amer",
-        "assoc",
-        "assn",
-        "asst",
-        "atty",
-        "aux",
-        "ave",
-        "biol",
-        "bros",
-        "bur",
-        "capt",
-        "cath",
-        "chap",
-        "chem",
-        "cmdr",
-        "col",
-        "comm",
-        "cong",
-        "corp",
-        "dem",
-        "dep",
-        "dept",
-        "dev",
-        "dir",
-        "dist",
-        "div",
-        "econ",
-        "educ",
-        "elec",
-        "elem",
-        "eng",
-        "env",
-        "esq",
-        "est",
-        "exec",
-        "fed",
-        "fig",
-        "fla",
-        "fwy",
-        "gen",
-        "gov",
-        "govt",
-        "hon",
-        "hosp",
-        "hwy",
-        "inc",
-        "ind",
-        "inst",
-        "int",
-        "intl",
-        "isl",
-        "lab",
-        "lib",
-        "maj",
-        "mass",
-        "med",
-        "mem",
-        "mgmt",
-        "min",
-        "mun",
-        "mus",
-        "nat",
-        "natl",
-        "org",
-        "phys",
-        "pkwy",
-        "pres",
-        "prof",
-        "prov",
-        "psych",
-        "reg",
-        "rep",
-        "res",
-        "rev",
-        "rte",
-        "sci",
-        "sec",
-        "secy",
-        "sen",
-        "soc",
-        "sta",
-        "ste",
-        "supt",
-        "tech",
-        "terr",
-        "transp",
-        "twp",
-        "univ",
-        "vol",
-    ]
-)
-"""Besides these, a capitalised word may be an abbreviation if it has two letters, or no vowel after its first."""
+_LOOKS_SHORTENED = re.compile(r"[b-df-hj-np-tv-xz]{2,}|[A-Z](?i:[b-df-hj-np-tv-xz]+)")
+_SHORTENED = """
+    acad admin agric amb amer assoc assn asst atty aux ave biol brig bros bur capt cath chap chem cmdr col comm cong
+    corp dem dep dept dev dir dist div econ educ elec elem eng env esq est exec fed fig fla fwy gen gov govt hon hosp
+    hwy inc ind inst int intl isl lab lib maj mass med mem min mun mus nat natl org phys pkwy pres prof prov psych
+    reg rep res rev rte sci sec secy sen soc sta ste supt tech terr transp univ vol
+""".split()  # noqa: SIM905
+"""Besides these, a word may be an abbreviation if it has no vowel, or a capital and one more letter."""
+_IN_NAMES = ("may", "will", "of", "per")
+"""Function words that open fewer sentences than they continue names."""
 
 Marks = Bool[np.ndarray, " tokens"]
 
@@ -156,6 +68,7 @@ def sentence_openings(
     goes_on = (after & NUMBER > 0) | ((kinds[marks - 1] & CAPITAL > 0) & (after & LOWER > 0))  # As in: Conf. on
     within_word = joined[marks] & ((kinds[marks - 1] & SHORT > 0) | joined[following] | goes_on)
     may_abbreviate = (mark & ABBREVIATION > 0) | ((mark & STOP > 0) & within_word)
+    may_abbreviate |= (mark & BANG > 0) & joined[marks] & (kinds[marks - 1] & after & CAPITAL > 0)  # Yahoo! Japan
     may_go_on = (mark & DOTS > 0) | (following > marks + 1)  # As in: "Why?" she asked.
     has_note = (following > marks + 3) & (kinds[marks + 1] & SQUARE > 0)
     ends = np.where(may_abbreviate & ~has_note, next_word & OPENER > 0, ~may_go_on | (next_word & LOWER == 0))
@@ -181,14 +94,16 @@ def _classifier(language: Any) -> Callable[[str], int]:
     from spacy.pipeline import Sentencizer
 
     marks = frozenset(Sentencizer.default_punct_chars)
-    return functools.lru_cache(1 << 17)(functools.partial(_kind, marks, language.Defaults.stop_words))
+    return functools.lru_cache(1 << 17)(
+        functools.partial(_kind, marks, set(language.Defaults.stop_words).difference(_IN_NAMES))
+    )
 
 
 def _kind(marks: frozenset[str], function_words: Collection[str], word: str) -> int:
     if not word.strip(".…"):
         return STOP if word == "." else DOTS
     if marks.issuperset(word):
-        return MARK
+        return MARK | BANG * (word == "!")
     if len(word) == 1 and not word.isalnum():
         category = unicodedata.category(word)
         return (
@@ -199,7 +114,8 @@ def _kind(marks: frozenset[str], function_words: Collection[str], word: str) -> 
             | JOINING * (word in ",;:")
         )
     stem = word.rstrip(".")
-    is_short = stem[0].isupper() and (stem.lower() in _SHORTENED or _LOOKS_SHORTENED.fullmatch(stem) is not None)
+    is_short = stem.lower() in _SHORTENED or (stem[0].isupper() and stem.isalpha() and len(stem) <= 2)
+    is_short = is_short or _LOOKS_SHORTENED.fullmatch(stem) is not None
     return (
         {"``": QUOTE, "''": CLOSING}.get(word, 0)
         | LOWER * word[0].islower()

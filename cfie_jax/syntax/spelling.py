@@ -20,10 +20,11 @@ SHOUTED = 0.75
 _LATIN = "\0-\u024f"
 _HIDDEN = re.compile(f"[{INVISIBLE}]|(?<![^{_LATIN}])[{JOINERS}](?![^{_LATIN}])")
 """Beside the letters of other scripts, and within emoji, a joiner belongs to the spelling."""
-_LEFT_OUT = re.compile(f"(?P<accent>(?<=\\w)[\u0300-\u036f]+)|(?!\u200b)(?:{_HIDDEN.pattern})")
+_LEFT_OUT = re.compile(f"(?P<accent>(?<=\\w)[\u0300-\u036f]+)|{_HIDDEN.pattern}")
 _PARTED = re.compile(
     r"(?<=\S)(?=[(\[{][\w^])|(?<=\w[)\]}])(?=\w)"  # Lyon(France)and
-    r"|(?<=[a-z]{2}[.,])(?=\d{1,3}(?:\s|$))|(?<=[^\s¹²³⁰-⁹†‡]{3})(?=[¹²³⁰-⁹†‡])"  # Footnotes: Lyon.1 and Lyon¹
+    r"|(?<=[A-Za-z]{2}[.,])(?=\d{1,3}(?:[,\u2013-]\d{1,3}){0,9}(?:\s|$))"  # Lyon.1,2
+    r"|(?<=[^\s¹²³⁰-⁹†‡])(?=[¹⁰-⁹†‡])|(?:(?<=[^\s¹²³⁰-⁹]{3})|(?<=[A-Z]{2}))(?=[²³])"  # Lyon², but km²
 )
 _MAY_BE_PARTED = re.compile(r"[(\[{]|[.,]\d")
 
@@ -42,7 +43,7 @@ def for_tokenizer(text: str) -> Rewritten | None:
     if text.isascii() and not _MAY_BE_PARTED.search(text):
         return None
     left_out = [] if text.isascii() else list(_LEFT_OUT.finditer(text))
-    plain = (_LEFT_OUT.sub("", text) if left_out else text).replace("\u200b", " ")
+    plain = _LEFT_OUT.sub("", text) if left_out else text
     spaces = [match.start() for match in _PARTED.finditer(plain)]
     if not spaces and plain == text:
         return None

@@ -15,7 +15,7 @@ from pyarrow import parquet
 import cfie_jax
 from cfie_jax.applying.rows import Columns, Files
 from cfie_jax.corpus import limits
-from cfie_jax.corpus.readers import ReadOptions
+from cfie_jax.corpus.readers import ReadOptions, stream
 from cfie_jax.inference.frames import predict_frame
 from cfie_jax.main import main
 
@@ -111,6 +111,51 @@ def test_headers_as_people_type_them(predict, write):
     assert [each["text"] for each in lines(predict(write("b.csv", 'text\nAda, Bo\n"a, b"\n')))] == ["Ada, Bo", "a, b"]
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "id,body,form\n1,Ada,W2\n2,Sorn,I9\n"),
+        ("a.csv", 'id,text,"long\nname"\n1,Ada,x\n2,Sorn,y\n'),
+        ("a.tsv", 'id\ttext\tnote\n1\tAda\t"a\n2\tSorn\t5"\n'),
+        ("a.tsv", 'id\ttext\tnote\n1\tAda\t"a\n\tb"\n2\tSorn\tc\n'),
+        ("a.jsonl", '{"body": "Ada", "words": ["a"], "tags": ["x"], "tokens": [101]}\n{"body": "Sorn", "n": [NaN]}'),
+        ("a.jsonl", '{"text": "Ada", "spans": []}\n{"text": null, "spans": []}\n{"text": "Sorn", "spans": []}'),
+    ],
+)
+def test_no_other_column_is_taken_for_the_text(predict, write, name, content):
+    output = predict(write(name, content))
+    assert [each["text"] for each in lines(output) if each["text"]] == [
+        "Ada",
+        "Sorn",
+    ] and "NaN" not in output.read_text()
+
+
+def test_a_corpus_gives_predict_the_texts_that_it_gives_training(shared):
+    options, checked = ReadOptions(predicting=True), 0
+    for file in (each for each in shared.glob("cases/*/*.*") if each.stem != "expected"):
+        try:
+            expected = {each.text for each in stream(file, options)}
+        except cfie_jax.CfieError:
+            continue
+        assert expected <= {row.record.text for row in Files(file, options, Columns()).rows()}, file
+        checked += 1
+    assert checked > 30
+
+
+def test_values_that_a_float_would_spoil_become_text(predict, write):
+    rows = [{"text": "a", "n": 2**60 + 1, "b": True}] * 1000 + [{"text": "a", "n": 0.5, "b": 0.5}]
+    table = parquet.read_table(predict(write("a.jsonl", "\n".join(map(json.dumps, rows))), "out.parquet"))
+    assert table.select(["n", "b"]).to_pylist()[-2:] == [{"n": str(2**60 + 1), "b": "true"}, {"n": "0.5", "b": "0.5"}]
+
+
+def test_a_folder_of_tables_keeps_its_partitions_and_names_other_files(predict, write, tmp_path, capsys):
+    write("in/notes.txt", "Ours")
+    for year in (2020, 2021):
+        parquet.write_table(pa.table({"text": ["Ada"], "words": [1]}), write(f"in/year={year}/license.parquet", ""))
+    table = parquet.read_table(predict(tmp_path / "in", "out.parquet"))
+    assert table["year"].to_pylist() == ["2020", "2021"] and "other file(s): notes.txt" in capsys.readouterr().err
+
+
 def test_a_table_without_rows_gives_one_without_rows(predict, write):
     table = parquet.read_table(predict(write("a.csv", "id,text\n"), "out.parquet"))
     assert (len(table), table.column_names[-2:]) == (0, ["spans", "relations"])
@@ -121,6 +166,8 @@ def test_a_table_without_rows_gives_one_without_rows(predict, write):
     [
         ("a.csv", "Id,Description\n1,Ada left.\n", (), "Name the one that holds the texts with --text_column"),
         ("a.csv", "Id,Kind,Document\n1,text,a.pdf\n2,text,b.pdf\n", (), "with --text_column"),
+        ("a.csv", "id,description,words\n1,Ada near Sorn,3\n", (), "with --text_column"),
+        ("a.csv", ",kind,Description\n0,text,Ada\n1,image,Sorn\n", (), "with --text_column"),
         ("a.jsonl", '{"Description": "Ada"}', (), "with --text_column"),
         ("a.csv", "id,text\n1,Ada\n", ("--text_column", "txet"), "no column 'txet', which --text_column names. Did"),
         ("a.csv", "id,text\n1,Ada\n", ("--id_column", "key"), "no column 'key'"),
@@ -187,6 +234,8 @@ def test_a_frame_goes_in_and_the_same_kind_comes_out(raw_tagger):
         assert in_arrow.schema == cfie_jax.BatchPredictor.schema(given.schema)
     assert extractor({"text": TEXTS}) == {"text": TEXTS, "spans": answer["spans"].tolist(), "relations": [[]] * 4}
     assert pa.table(extractor({"text": ["the"]})).schema.types[1:] == in_arrow.schema.types[2:]
+    assert found(extractor(pandas.DataFrame(["Ada"]), text_column=0)["spans"]) == [["Ada"]]
+    assert found(extractor({"text": [pandas.NA, float("nan")]})["spans"]) == [[], []]
     for wrong, message in [(frame, "with text_column="), ({"text": "Ada"}, "batched=True")]:
         with pytest.raises(cfie_jax.CfieError, match=message):
             extractor(wrong)

@@ -126,6 +126,8 @@ def _usual_layout(source: Source) -> str:
 
 def read(source: Source, item: Fields) -> Iterator[Record]:
     """A record needs `text` or `tokens`. One without a `spans` key is unlabelled."""
+    if source.options.predicting and item.values.get("text", "") is None and not item.has("tokens"):
+        item = dataclasses.replace(item, values=item.values | {"text": ""})
     yield _with_relations(source, item) if source.reads_links else _record(item)
 
 

@@ -117,7 +117,7 @@ def _documents(folder: Path, sources: list[Source]) -> Iterator[Record]:
         raise CfieError(f"{folder} is a folder without any documents.")
     names = {suffix: name for suffix, peers in alike.items() if (name := _annotated_format(peers))}
     options = sources[0].options
-    may_be_texts = not names and options.predicting and options.format in (None, "text")
+    may_be_texts = set(names.values()) <= {"table"} and options.predicting and options.format in (None, "text")
     if may_be_texts and (plain := [each for each in sources if not each.is_empty and _is_plain_text(each)]):
         yield from _plain_texts(folder, plain, [each for each in sources if each.is_empty])
         return

@@ -1,5 +1,6 @@
 """CSV and TSV as cells: the separator, the quoting and the header. Every cell is text."""
 
+import contextlib
 import csv
 import itertools
 import re
@@ -109,16 +110,19 @@ def rows_of(source: Source, sheet: Sheet) -> Iterator[Row]:
 
 
 def _is_quoted(source: Source, sheet: Sheet) -> bool:
-    """Returns False if quoting fails or would swallow rows of words, as in a table that a script wrote."""
+    """Returns False if quoting fails or would swallow rows, as in a table that a script wrote."""
     of_words = not sheet.names or "token" in sheet.roles
     word = sheet.roles.get("token", 0)
-    try:
+    with contextlib.suppress(CfieError):
         rows = (row for _, row in _rows(source, sheet, quoted=True))
         cells = (cell for row in rows if not (row[word:] and _SENTENCE.fullmatch(row[word])) for cell in row)
-        return not any(of_words and sheet.separator in cell and ("\n" in cell or "\r" in cell) for cell in cells)
-    except CfieError:
-        widths = {len(cells) for _, cells in _rows(source, sheet, quoted=False) if cells}
-        return len(widths) > 1 or not (of_words or sheet.separator == "\t")
+        may_swallow = of_words or (sheet.is_plain and sheet.separator == "\t")
+        if not any(may_swallow and sheet.separator in cell and ("\n" in cell or "\r" in cell) for cell in cells):
+            return True
+        if of_words:
+            return False
+    widths = {len(cells) for _, cells in _rows(source, sheet, quoted=False) if cells}
+    return len(widths) > 1 or not (of_words or sheet.separator == "\t")
 
 
 def _rows(source: Source, sheet: Sheet, quoted: bool) -> Iterator[Row]:
