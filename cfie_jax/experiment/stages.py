@@ -67,7 +67,9 @@ def encoder_choice(corpus: Corpus, config: Config, folder: RunFolder) -> dict[st
         if corpus.start and corpus.start.config.model.tunes_bert:
             return True
         task = task_of(as_decided(config, corpus), vocabulary_for(corpus, config), None, corpus.encoder)
-        return tunes_encoder(task, corpus.splits["train"], OWN_SHARE * bool(config.data.unlabelled))
+        return tunes_encoder(
+            task, corpus.splits["train"], corpus.splits["dev"], OWN_SHARE * bool(config.data.unlabelled)
+        )
 
     return {TUNED: "yes"} if may_tune_encoder(config) and hosts.from_leader(is_tuned) else {}
 

@@ -17,8 +17,10 @@ from cfie_jax.support.messages import inform
 from cfie_jax.tasks.protocol import Task
 
 MOST_CPU_MINUTES = 60
-_CORE_FLOPS = {True: 1.9e11, False: 5e10}
+_CORE_FLOPS = {True: 1.5e11, False: 4e10}
 """What a core sustains on real word pieces, with and without bf16 instructions. Padding and the optimiser count."""
+_DEV_COST = 0.5
+"""What scoring and tuning on a word of dev cost, beside training on one."""
 _MOST_USEFUL_CORES = 16
 _BYTES_A_WEIGHT = 80
 """A run's peak memory, with the optimiser's state, its copy for a checkpoint and the activations."""
@@ -56,7 +58,7 @@ def _layer_weights(encoder: Pretrained, config: Config) -> int:
     return max(spec.layer_numbers(config.model.bert_layers)) * spec.size * (4 * spec.size + 2 * spec.inner_size)
 
 
-def tunes_encoder(task: Task, train: Sequence[Record], more: float = 0) -> bool:
+def tunes_encoder(task: Task, train: Sequence[Record], dev: Sequence[Record], more: float = 0) -> bool:
     """Decides for `auto`, and says what it chose. `more` is the share of further records that training will have."""
     config, platform = task.config, platform_of(make_mesh())
     assert task.encoder is not None
@@ -64,7 +66,9 @@ def tunes_encoder(task: Task, train: Sequence[Record], more: float = 0) -> bool:
         inform("Training on the frozen encoder first, and then tuning it, which takes seconds to minutes here.")
         return True
     sizes, cores = task.training_sizes(train) + 2, joblib.cpu_count()
-    pieces = round((1 + more) * sizes.sum() * passes_per_epoch(round((1 + more) * len(sizes)), unfrozen(config).train))
+    passes = (1 + more) * passes_per_epoch(round((1 + more) * len(sizes)), unfrozen(config).train)
+    train_words, dev_words = (sum(len(each.tokens) for each in split) for split in (train, dev))
+    pieces = round(sizes.sum() * (passes + _DEV_COST * dev_words / train_words))
     minutes = cpu_minutes(pieces, task.encoder, config, forms_for("cpu", platform).half_bert(config.model), cores)
     takes = f"about {max(1, round(minutes)):,} minute(s) on {cores} core(s)"
     needed = _BYTES_A_WEIGHT * (
