@@ -16,8 +16,9 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # So that it runs as a script too.
 
 from tools.coco_tables import COCO_TABLES
+from tools.recipe_tables import RECIPE_TABLES, figures_of
 from tools.speed_tables import SPEED_TABLES
-from tools.table_parts import RESULTS, ROOT, Row, gain_and_interval, hardware, markdown, mean_and_deviation, read
+from tools.table_parts import ROOT, Row, gain_and_interval, hardware, markdown, mean_and_deviation, over_seeds, read
 
 MARKED = re.compile(r"<!--table:(?P<name>[\w-]+)-->\n.*?<!--/table-->", re.DOTALL)
 
@@ -63,12 +64,6 @@ def systems(file: str) -> dict[str, Score]:
         system["name"]: Score(system["name"], file, system["figures"], system.get("gain", {}))
         for system in read(file)["systems"]
     }
-
-
-def over_seeds(values: Sequence[Any]) -> dict[str, float | None] | None:
-    if None in values:
-        return None
-    return {"mean": statistics.mean(values), "spread": statistics.stdev(values) if len(values) > 1 else None}
 
 
 def rules(file: str) -> dict[str, Score]:
@@ -119,47 +114,20 @@ def corpus_table(
     return markdown(["System", *titles[:after], "Gain", *titles[after:], *paper["columns"]], rows)
 
 
-def best(corpus: str) -> Score:
-    """The recipe `best`, in a file that `benchmarks.recipe` wrote."""
-    runs = [run["figures"] for run in read(f"recipe-{corpus}")["runs"]]
-    return Score("best", f"recipe-{corpus}", {key: over_seeds([run[key] for run in runs]) for key in runs[0]}, {})
+def recipes(corpus: str) -> dict[str, Score]:
+    """Our recipes, as far as `benchmarks.recipe` has run them."""
+    found = {name: figures for name in ("frozen", "best") if (figures := figures_of(name, corpus))}
+    return {name: Score(name, f"{name}-{corpus}", figures, {}) for name, figures in found.items()}
 
 
 def maven_systems() -> dict[str, Score]:
     files = ("baselines", "networks", "table")
     scores = {name: score for file in files for name, score in systems(f"maven-subset-{file}").items()}
-    return scores | {"best": best("maven")}
+    return scores | recipes("maven")
 
 
 def atis_systems() -> dict[str, Score]:
-    return systems("atis-authors-rebalancing") | systems("atis-authors-table") | {"best": best("atis")}
-
-
-def recipe() -> str:
-    """`best` on every corpus that has a result file, with its gains in macro-F1 over the baselines."""
-    corpora = {
-        "maven": "MAVEN subset",
-        "atis": "ATIS",
-        "semeval": "SemEval",
-        "wnut17": "WNUT-17",
-        "gum": "GUM",
-        "phee": "PHEE",
-        "scierc": "SciERC's entities",
-        "scierc-relations": "SciERC's relations",
-    }
-    corpora |= {f"{name}-500": f"{title}, 500 sentences" for name, title in corpora.items()}
-
-    def lead_over(baseline: Mapping[str, Any] | None) -> str:
-        behind = baseline and baseline["gain"]["macro_f1"]
-        return gain_and_interval(behind and {"mean": -behind["mean"], "low": -behind["high"], "high": -behind["low"]})
-
-    rows, figures = [], ("few.macro_f1", "macro_f1", "micro_f1")
-    for name in (name for name in corpora if (RESULTS / f"recipe-{name}.json").exists()):
-        scores, baselines = best(name).figures, read(f"recipe-{name}")["baselines"]
-        cells = [*(mean_and_deviation(scores[key]) for key in figures), f"{scores['calibration_error']['mean']:.3f}"]
-        rows.append([corpora[name], *cells, *(lead_over(baselines.get(system)) for system in ("plain", "bilstm"))])
-    titles = [TITLES[key] for key in figures]
-    return markdown(["Corpus", *titles, "Calibration error", "MF1 over `plain`", "MF1 over `bilstm`"], rows)
+    return systems("atis-authors-rebalancing") | systems("atis-authors-table") | recipes("atis")
 
 
 def tagging_table(corpus: str, static: Sequence[Score], by_rule: Mapping[str, Score], bert: Mapping[str, Score]) -> str:
@@ -188,13 +156,13 @@ def maven() -> str:
     names = "word_list bilstm bilstm_crf cgcn dglstm focal balanced_softmax crt tau_norm lws logit_adjusted tde"
     files = ("bert", "encoders", "bert-gcn", "site")
     bert = {name: score for file in files for name, score in systems(f"maven-subset-{file}").items()}
-    return tagging_table("maven", pick(maven_systems(), f"{names} x_only cfie best"), rules("maven-subset"), bert)
+    return tagging_table("maven", pick(maven_systems(), f"{names} x_only cfie frozen"), rules("maven-subset"), bert)
 
 
 def atis() -> str:
     scores = atis_systems()
     static = [
-        *pick(scores, "bilstm word_list bilstm_crf cgcn dglstm focal x_only cfie best"),
+        *pick(scores, "bilstm word_list bilstm_crf cgcn dglstm focal x_only cfie frozen"),
         *systems("atis-authors-rebalancing").values(),
     ]
     return tagging_table("atis", static, rules("atis-authors"), systems("atis-authors-bert"))
@@ -255,7 +223,7 @@ def headline_accuracy() -> str:
         "x_only": "CFIE without its correction",
         "cfie": "CFIE",
         "auto": "CFIE's network, with the rule chosen on dev",
-        "best": "`best`, on a frozen encoder",
+        "frozen": "Our recipe, on a frozen encoder",
     }
     figures = ("few.macro_f1", "macro_f1")
     rows = [
@@ -311,7 +279,6 @@ def new_label() -> str:
 
 TABLES: dict[str, Callable[[], str]] = {
     "headline-accuracy": headline_accuracy,
-    "recipe": recipe,
     "end-to-end": end_to_end,
     "new-label": new_label,
     "maven": maven,
@@ -323,6 +290,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "pubmed": pubmed,
     **{name: partial(ablation, name) for name in ("syntax", "scopes", "interventions", "heads", "alphas")},
     **COCO_TABLES,
+    **RECIPE_TABLES,
     **SPEED_TABLES,
 }
 

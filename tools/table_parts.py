@@ -2,6 +2,7 @@
 
 import json
 import re
+import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,12 @@ def markdown(header: Row, rows: Iterable[Row]) -> str:
     """A table whose first column is text and whose others are numbers. Short rows are filled with empty cells."""
     lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
     return "\n".join("|" + "|".join([*line, *[""] * (len(header) - len(line))]) + "|" for line in lines)
+
+
+def over_seeds(values: Sequence[Any]) -> dict[str, float | None] | None:
+    if None in values:
+        return None
+    return {"mean": statistics.mean(values), "spread": statistics.stdev(values) if len(values) > 1 else None}
 
 
 def mean_and_deviation(figure: Mapping[str, Any] | None) -> str:

@@ -1,0 +1,117 @@
+"""The tables of our own recipes, from the files that `benchmarks.recipe`, `real_text` and `applying` wrote."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from tools.table_parts import RESULTS, gain_and_interval, hardware, markdown, mean_and_deviation, over_seeds, read
+
+_WHOLE = {
+    "maven": "MAVEN subset",
+    "atis": "ATIS",
+    "semeval": "SemEval",
+    "wnut17": "WNUT-17",
+    "gum": "GUM",
+    "phee": "PHEE",
+    "scierc": "SciERC's entities",
+    "scierc-relations": "SciERC's relations",
+    "scierc-joint": "SciERC, `joint`",
+}
+CORPORA = _WHOLE | {f"{name}-500": f"{title}, 500 sentences" for name, title in _WHOLE.items()}
+MAIN = ("few.macro_f1", "macro_f1", "micro_f1")
+
+
+def figures_of(system: str, corpus: str) -> dict[str, Any]:
+    """Returns a system's test figures over its seeds, or none if it was not run."""
+    if not (RESULTS / f"{system}-{corpus}.json").exists():
+        return {}
+    runs = [run["figures"] for run in read(f"{system}-{corpus}")["runs"]]
+    return {key: over_seeds([run[key] for run in runs]) for key in runs[0]}
+
+
+def _measured(system: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    return ((name, title, figures) for name, title in CORPORA.items() if (figures := figures_of(system, name)))
+
+
+def _pair(figures: Mapping[str, Any]) -> str:
+    return ", ".join(f"{figures[key]['mean']:.1f}" for key in MAIN[1:]) if figures else ""
+
+
+def _in_full(figures: Mapping[str, Any]) -> list[str]:
+    return [*(mean_and_deviation(figures[key]) for key in MAIN), f"{figures['calibration_error']['mean']:.3f}"]
+
+
+def best() -> str:
+    rows = [
+        [title, *_in_full(figures), *(_pair(figures_of(system, name)) for system in ("frozen", "anchor"))]
+        for name, title, figures in _measured("best")
+    ]
+    return markdown(["Corpus", "Few MF1", "MF1", "Micro-F1", "Calibration error", "`frozen`", "Fine-tuning"], rows)
+
+
+def beside_fine_tuning() -> str:
+    names = [name for name, _, _ in _measured("anchor") if figures_of("best", name)]
+    rows = [[CORPORA[name], *(_pair(figures_of(system, name)) for system in ("best", "anchor"))] for name in names]
+    return markdown(["Macro-F1, micro-F1", "`ner`", "Fine-tuning RoBERTa-base"], rows)
+
+
+def frozen() -> str:
+    def lead_over(baseline: Mapping[str, Any] | None) -> str:
+        behind = baseline and baseline["gain"]["macro_f1"]
+        return gain_and_interval(behind and {"mean": -behind["mean"], "low": -behind["high"], "high": -behind["low"]})
+
+    rows = [
+        [title, *_in_full(figures), *(lead_over(baselines.get(system)) for system in ("plain", "bilstm"))]
+        for name, title, figures in _measured("frozen")
+        for baselines in [read(f"frozen-{name}")["baselines"]]
+    ]
+    header = ["Corpus", "Few MF1", "MF1", "Micro-F1", "Calibration error", "MF1 over `plain`", "MF1 over `bilstm`"]
+    return markdown(header, rows)
+
+
+def fast() -> str:
+    rows = []
+    for name, title, figures in _measured("fast"):
+        speeds = read(f"fast-{name}")["speed"]
+        others = [
+            f"{speeds[peer]['ours_over_it']['median']:.1f}" for peer in ("best", "spaCy's NER", "ONNX Runtime, int8")
+        ]
+        rows.append(
+            [
+                title,
+                _pair(figures_of("best", name)),
+                _pair(figures),
+                f"{speeds['fast']['words_per_second']:,.0f}",
+                *others,
+            ]
+        )
+    return markdown(
+        ["Corpus", "Teacher", "Student", "Words/s", "Over the teacher", "Over spaCy's NER", "Over ONNX int8"], rows
+    )
+
+
+def real_text() -> str:
+    scores = read("real-text")["micro_f1"]
+    changes = [*next(iter(scores.values()))]
+    rows = [[CORPORA[name], *(f"{own[change]:.1f}" for change in changes)] for name, own in scores.items()]
+    return markdown(["Micro-F1", *map(str.capitalize, changes)], rows)
+
+
+def applying() -> str:
+    files, rows = {name: read(f"applying-{name}") for name in ("best", "fast")}, []
+    for name, results in files.items():
+        speeds, peaks = results["words_per_second"], results["peak_mb"].items()
+        memory = "; ".join(f"{size:,} for {int(count):,} rows" for count, size in peaks)
+        rates = [f"{speeds[way]['median']:,.0f}" for way in ("predict", "serve")]
+        rows.append([f"`{name}`", *rates, f"{speeds['ratio']['median']:.0%}", memory])
+    table = markdown(["Model", "One call, words/s", "`serve`, words/s", "Share", "`predict`'s peak, MB"], rows)
+    return f"{table}\n\nThese are medians of 3 rounds on {hardware(files['best'])}, which also ran the clients."
+
+
+RECIPE_TABLES: dict[str, Callable[[], str]] = {
+    "best": best,
+    "beside-fine-tuning": beside_fine_tuning,
+    "frozen": frozen,
+    "fast": fast,
+    "real-text": real_text,
+    "applying": applying,
+}
