@@ -10,6 +10,8 @@ MAX_FILE = 1 << 30
 """Bytes, after decompression, of a file that is read whole; and characters of a corpus that is held in memory."""
 MAX_RECORD = 10_000_000
 """Characters."""
+MAX_WRAPPER = 100_000_000
+"""Characters of a JSON object that holds many records, as those of BioC and FewRel do."""
 MAX_LITERAL = 1_000_000
 """Characters of a Python literal, whose parser takes far more memory than JSON's."""
 MAX_NESTING = 100
@@ -24,7 +26,10 @@ def too_large(path: object) -> CfieError:
 
 
 def too_long(where: str) -> CfieError:
-    return CfieError(f"{where}: a record may have up to {MAX_RECORD:,} characters. Split it into shorter ones.")
+    return CfieError(
+        f"{where}: a record may have up to {MAX_RECORD:,} characters, and an object that holds several "
+        f"{MAX_WRAPPER:,}. Split it into shorter ones."
+    )
 
 
 def too_deep(where: str) -> CfieError:

@@ -25,7 +25,7 @@ from tests.corpus.test_tool_exports import EXPORTS, TEXT, TRIPLES, lines, triple
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 CASES = sorted(
     f"{kind}/{each.parent.name}"
-    for kind in ("cases", "cases_misread")
+    for kind in ("cases", "cases_misread", "cases_more_formats")
     for each in SHARED.glob(f"{kind}/*/expected.json")
 )
 

@@ -13,9 +13,10 @@ from cfie_jax import CfieError, read
 from cfie_jax.corpus.readers.formats import FORMATS
 from cfie_jax.corpus.records import json_lines, token_offsets
 from tests.corpus.test_layouts import CONTAINERS, LAYOUTS
+from tests.corpus.test_linked_corpora import CORPORA
 from tests.corpus.test_tool_exports import EXPORTS, RELATIONS
 
-SEEDS = [*EXPORTS.items(), *RELATIONS.items()]
+SEEDS = [*EXPORTS.items(), *RELATIONS.items(), *CORPORA.items()]
 SEEDS += [("a.ann", "T1\tPER 0 3;4 8\tAda Lind\nT2\tGo 9 13\tleft\nE1\tGo:T2 Who:T1\nR1\tTo Arg1:T1 Arg2:E1\n")]
 SEEDS += [("a.conll", "-DOCSTART- O\n\n1 Ada B-PER\n2 left O\n"), ("b.txt", '1\t"<e1>a</e1> <e2>b</e2>"\nOther\n')]
 SEEDS += [*LAYOUTS.items(), *((name, write(str)) for name, write in CONTAINERS.items())]

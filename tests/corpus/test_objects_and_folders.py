@@ -115,7 +115,7 @@ def test_arguments_are_ordered_by_their_roles(saved, roles):
         ("ner", {"text": TEXT, "label": str(PLACES)}, '"label"'),
         ("ner", {"tokens": TOKENS, "slot_ids": [1, 2, 0, 3, 0, 3, 0]}, '"slot_ids"'),
         ("ner", {"text": TEXT, "aspects": [{"from": 14, "to": 18, "polarity": "good"}]}, '"aspects"'),
-        ("ner", {"content": TEXT, "annotation": [{"points": [{"start": 0, "end": 7}]}]}, '"annotation"'),
+        ("ner", {"content": TEXT, "annotation": [{"places": [{"start": 0, "end": 7}]}]}, '"annotation"'),
         ("re", {"text": TEXT, "subject": "Mia Holm", "object": "Sorn", "label": "left"}, '"subject", "object"'),
         ("re", {"sentence": "<e1>Mia</e1> left <e2>Sorn</e2>", "relation": 3}, '"relation"'),
         ("re", {"text": TEXT, "entities": PLACES, "triples": [["Mia Holm", "left", "Sorn"]]}, '"triples"'),

@@ -84,7 +84,7 @@ def json_values(file: TextFile, has_arrays: bool = True) -> Values:
             except ValueError as error:
                 fault = getattr(error, "pos", start)
                 if not at_end and held.find("\n", fault) < 0:  # The value may go on in the next block.
-                    if len(held) - start > limits.MAX_RECORD:
+                    if len(held) - start > limits.MAX_WRAPPER:
                         raise limits.too_long(where) from None
                     block = stream.read(max(text.BLOCK_SIZE, len(held) - start))
                     held, position, at_end = held[start:] + block, 0, not block
@@ -93,7 +93,8 @@ def json_values(file: TextFile, has_arrays: bool = True) -> Values:
                 if in_array or held[start + 1 : start + 2] == "\n":
                     raise _not_json(file, line + held.count("\n", start, fault), reason) from error
                 value, position = _not_json(file, line, reason), held.find("\n", start) % (len(held) + 1)
-            if position - start > limits.MAX_RECORD:
+            is_record = not isinstance(value, dict) or any(key in value for key in TOKEN_KEYS)
+            if position - start > (limits.MAX_RECORD if is_record else limits.MAX_WRAPPER):
                 raise limits.too_long(where)
             limits.check_nesting([value], where)
             yield None if in_array else line, value

@@ -1,4 +1,4 @@
-"""brat's standoff files: `x.txt` with `x.ann`.
+"""brat's standoff files: `x.txt` with `x.ann`, or for BioNLP with entities in `x.a1` and events in `x.a2`.
 
 The task `ed` reads the events' triggers, `events` those and their arguments, and the other tasks the remaining spans.
 """
@@ -15,6 +15,7 @@ from cfie_jax.corpus.records import NESTED_EVENTS
 from cfie_jax.corpus.text import existing
 from cfie_jax.support.messages import CfieError
 
+SUFFIXES = (".ann", ".a1", ".a2")
 _SPAN = re.compile(r"(T\S*)\s+(\S+) +(\d{1,9} +\d{1,9}(?: *; *\d{1,9} +\d{1,9})*)(?:[\t ](.*))?", re.DOTALL)
 _RELATION = re.compile(r"R\S*\s+(\S+) +(\S+):(\S+) +(\S+):(\S+)(?:\t.*)?\s*")
 _EVENT = re.compile(r"(E\S*)\s+(\S+):(T\S*)(\s.*)?")
@@ -24,19 +25,34 @@ _UNUSED = re.compile(r"[AMN#]\S*\s.*")
 
 
 def documents_at(path: Path) -> list[Path]:
-    """Returns the `.ann` files that a folder, an `.ann` file or its `.txt` stands for."""
+    """Returns the first annotation file of each document that a folder, such a file or its `.txt` stands for."""
     if path.is_dir():
         found = (each.with_name(each.name.removesuffix(".gz")) for each in path.rglob("[!.]*"))
-        return sorted({each for each in found if each.suffix.lower() == ".ann"})
+        return sorted({_first_of(each) for each in found if each.suffix.lower() in SUFFIXES})
     named = path.with_name(path.name.removesuffix(".gz")) if path.name.removesuffix(".gz") else path
-    if named.suffix.lower() == ".ann":
-        return [named]
-    return [twin] if named.suffix.lower() == ".txt" and existing(twin := named.with_suffix(".ann")) else []
+    if named.suffix.lower() in SUFFIXES:
+        return [_first_of(named)]
+    twins = (named.with_suffix(suffix) for suffix in SUFFIXES if named.suffix.lower() == ".txt")
+    return [twin for twin in twins if existing(twin)][:1]
+
+
+def _first_of(file: Path) -> Path:
+    return file.with_suffix(".a1") if file.suffix == ".a2" and existing(file.with_suffix(".a1")) else file
+
+
+def _lines(source: Source) -> Iterator[tuple[Fields, str]]:
+    """Yields the lines of a document's annotations, each after its place."""
+    second = source.path.with_suffix(".a2")
+    for file in [
+        source.file,
+        *([source.beside(second.name)] if source.name.suffix == ".a1" and existing(second) else []),
+    ]:
+        yield from ((Fields({}, f"{file.path}, line {number}"), line) for number, line in file.lines())
 
 
 def read(source: Source) -> Iterator[Marked]:
     """Yields the one text of an `.ann` file."""
-    if source.name.suffix != ".ann":
+    if source.name.suffix not in SUFFIXES:
         raise CfieError(f"{source.path} is neither an .ann file nor a folder that has any.")
     with source.skipping():
         name = source.path.with_suffix(".TXT" if source.path.suffix == ".ANN" else ".txt").name
@@ -59,7 +75,7 @@ def read(source: Source) -> Iterator[Marked]:
 
 
 def _has_events(source: Source) -> bool:
-    return any(_EVENT.fullmatch(line) for _, line in source.file.lines())
+    return any(_EVENT.fullmatch(line) for _, line in _lines(source))
 
 
 def _with_arguments(
@@ -67,12 +83,12 @@ def _with_arguments(
 ) -> tuple[list[Mark], list[Link]]:
     """Returns the triggers and their arguments, and a link for each role. An event stands for its trigger."""
     marks, links = {name: trigger._replace(key=name) for name, trigger in events.items()}, []
-    for line, event, argument in _arguments(source):
+    for item, event, argument in _arguments(source):
         role, _, name = argument.rpartition(":")
         if not role or not name:
-            raise source.error(line, f"an event's argument is written as Role:T1, not {argument[:60]!r}.")
+            raise item.error(f"an event's argument is written as Role:T1, not {argument[:60]!r}.")
         if name not in events and name not in spans:
-            raise source.error(line, f"an event names the argument {name}, which is not there.")
+            raise item.error(f"an event names the argument {name}, which is not there.")
         if name not in marks:
             marks[name] = spans[name]
         # brat writes a repeated role as Theme, Theme2, Theme3. Without a plain Arg, Arg2 is a role of its own.
@@ -82,11 +98,11 @@ def _with_arguments(
     return list(marks.values()), links
 
 
-def _arguments(source: Source) -> Iterator[tuple[int, str, str]]:
-    """Yields each argument of an E line as it is written, after the line's number and the event's id."""
-    for number, line in source.file.lines():
+def _arguments(source: Source) -> Iterator[tuple[Fields, str, str]]:
+    """Yields each argument of an E line as it is written, after the line's place and the event's id."""
+    for item, line in _lines(source):
         if match := _EVENT.fullmatch(line):
-            yield from ((number, match[1], argument) for argument in (match[4] or "").split())
+            yield from ((item, match[1], argument) for argument in (match[4] or "").split())
 
 
 def _roles(files: Sequence[Source]) -> set[str]:
@@ -97,8 +113,7 @@ def _annotations(source: Source) -> tuple[dict[str, Mark], list[Link], dict[str,
     """Returns the spans, the relations, and each event's trigger with the event's type as its label."""
     spans: dict[str, Mark] = {}
     links, events = [], []
-    for number, line in source.file.lines():
-        item = Fields({}, f"{source.path}, line {number}")
+    for item, line in _lines(source):
         if match := _SPAN.fullmatch(line):
             if match[1] in spans:
                 raise item.error(f"{match[1]} is defined twice. Give each span its own id.")

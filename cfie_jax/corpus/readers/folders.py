@@ -60,4 +60,4 @@ def _opened_for(source: Path) -> Iterator[Path]:
         yield source.with_name("seq.out")
         yield source.with_name(source.name.removesuffix(".gz") or source.name).with_suffix(".pointer")
         for document in brat.documents_at(source):
-            yield from map(document.with_suffix, (".ann", ".txt", ".ANN", ".TXT"))
+            yield from map(document.with_suffix, (*brat.SUFFIXES, ".txt", ".ANN", ".TXT"))

@@ -18,6 +18,7 @@ from cfie_jax.corpus.readers import (
     ontonotes,
     pairs,
     prodigy,
+    pubtator,
     raw,
     semeval,
     sentence_lines,
@@ -25,6 +26,7 @@ from cfie_jax.corpus.readers import (
     tag_lists,
     triples,
     webanno,
+    xml_layouts,
 )
 from cfie_jax.corpus.readers.json_layouts import LAYOUTS, read_layout
 from cfie_jax.corpus.readers.marks import Marked
@@ -63,10 +65,15 @@ def _is_tacred(source: Source) -> bool:
 
 _LAYOUTS = {name: Format(functools.partial(read_layout, layout), layout.matches) for name, layout in LAYOUTS.items()}
 FORMATS: dict[str, Format] = {
-    "brat": Format(brat.read, lambda source: source.name.suffix == ".ann"),
+    "brat": Format(brat.read, lambda source: source.name.suffix in brat.SUFFIXES),
     "docbin": Format(docbin.read, docbin.is_docbin),
     "atis_seq": Format(sentence_lines.read_seq, lambda source: source.name.name == "seq.in"),
     "ptrnet": Format(triples.read_ptrnet, triples.is_ptrnet, only_relations=True),
+    # XML
+    "bioc_xml": Format(xml_layouts.read_bioc, xml_layouts.opens_with(r"<collection\b[\s\S]*<passage>")),
+    "ddi": Format(xml_layouts.read_ddi, xml_layouts.opens_with(r"<document\b[^>]*>\s*<sentence\s[^>]*\btext=")),
+    "i2b2": Format(xml_layouts.read_i2b2, xml_layouts.opens_with(r">\s*<TEXT>\s*<!\[CDATA\[")),
+    "xmi": Format(xml_layouts.read_xmi, xml_layouts.opens_with(r"<xmi:XMI\b")),
     # Objects, from JSON or Parquet
     "label_studio": Format(_each(label_studio.read_json), label_studio.is_json),
     "label_studio_min": Format(label_studio.read_min, label_studio.is_min),
@@ -83,6 +90,7 @@ FORMATS: dict[str, Format] = {
     "huggingface": Format(tag_lists.read, tag_lists.has_tags),
     **{name: format for name, format in _LAYOUTS.items() if not LAYOUTS[name].known_by},
     # Lines of text
+    "pubtator": Format(pubtator.read, _of_text(pubtator.is_pubtator)),
     "semeval": Format(semeval.read, _of_text(semeval.is_semeval), only_relations=True),
     "webanno": Format(webanno.read, webanno.is_webanno),
     "conll2012": Format(ontonotes.read, ontonotes.is_conll2012),
@@ -93,6 +101,7 @@ FORMATS: dict[str, Format] = {
     "lines": Format(raw.read_by_line, lambda _: False),
     "text": Format(raw.read_whole, lambda _: False),
 }
+_XML = ("bioc_xml", "ddi", "i2b2", "xmi")
 _BY_SUFFIX = {".csv": "table", ".tsv": "table", ".conllu": "conllu", ".sdp": "conllu"}
 _COMPANIONS = {".pointer": "the .sent file", ".tup": "the .sent file", "seq.out": "seq.in"}
 
@@ -101,7 +110,7 @@ def recognised(source: Source) -> str | None:
     """Returns the format that the file's content shows, if any does."""
     if main := _COMPANIONS.get(source.name.suffix) or _COMPANIONS.get(source.name.name):
         raise CfieError(f"{source.path} holds no text. Name {main} beside it.")
-    if not docbin.is_docbin(source):
+    if not (docbin.is_docbin(source) or any(FORMATS[name].recognises(source) for name in _XML)):
         raw.check_not_markup(source)
     return next((name for name, format in FORMATS.items() if format.recognises(source)), None)
 
@@ -122,7 +131,10 @@ def read_as(name: str, source: Source) -> Iterator[Record]:
     format = FORMATS[name]
     if format.only_relations and not source.reads_links:
         raise CfieError(f"{source.path} has the format {name}, which holds relations. Use the task re or joint.")
-    if name in ("records", "huggingface", *LAYOUTS) and not source.options.format:
+    if (
+        name in ("records", "huggingface", *(name for name, each in LAYOUTS.items() if not each.shown_by))
+        and not source.options.format
+    ):
         jsonl.check_relations_are_read(source)
 
     def every(kind: type, files: list[Source]) -> Iterator[Any]:

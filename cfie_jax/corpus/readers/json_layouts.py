@@ -7,6 +7,7 @@ from typing import Any
 from cfie_jax.corpus.inputs.fields import Fields
 from cfie_jax.corpus.inputs.objects import TEXT_KEYS
 from cfie_jax.corpus.inputs.source import Source
+from cfie_jax.corpus.readers import json_rewrites as rewrites
 from cfie_jax.corpus.readers.json_links import events_of, links_of
 from cfie_jax.corpus.readers.json_spans import (
     CHARACTERS,
@@ -27,10 +28,11 @@ from cfie_jax.corpus.records import Record, from_relations, from_tokens
 from cfie_jax.corpus.tagged import Pair, typed
 from cfie_jax.support.messages import CfieError
 
+Rewrite = Callable[[Source, Fields], Iterable[Fields]]
 _TRIGGER_KEYS = ("triggers", "events", "event_mentions", "event_triggers", "event_list")
 
 
-def _dygiepp_sentences(document: Fields) -> Iterator[Fields]:
+def _dygiepp_sentences(source: Source, document: Fields) -> Iterator[Fields]:
     """Yields a document's sentences, each with the number of tokens `before` it."""
     name, sentences, before = document.name("doc_key") or document.number, document.items("sentences", list), 0
     lists = {key: document.optional_items(key, list, len(sentences)) for key in ("ner", "relations", "events")}
@@ -40,7 +42,7 @@ def _dygiepp_sentences(document: Fields) -> Iterator[Fields]:
         before += len(tokens)
 
 
-def _phee_sentence(item: Fields) -> Iterator[Fields]:
+def _phee_sentence(source: Source, item: Fields) -> Iterator[Fields]:
     """Yields the sentence with its document, which its id names, and with the events of one trigger joined."""
     triggers: dict[str, list[Any]] = {}
     for event in item.items("event", list):
@@ -64,13 +66,17 @@ class Layout:
     document: str | None = None
     text: str | None = None
     """The text that the tokens spell."""
-    sentences: Callable[[Fields], Iterable[Fields]] | None = None
+    sentences: Rewrite | None = None
     """Splits or rearranges an object that is not simply a sentence."""
     joins_lists: bool = False
     """Whether the spans under all of the keys are read, and not only those under the first."""
+    shown_by: Callable[[Source], object] | None = None
+    """For a layout that `sentences` rewrites as a whole: what tells it, besides its keys."""
 
     def matches(self, source: Source) -> bool:
         """Returns whether the file has the layout's keys, its text or tokens, and a list of spans."""
+        if self.shown_by:
+            return source.has(*self.known_by) and bool(self.shown_by(source))
         keys = [*self.spans, *filter(None, [self.triggers])]
         keys += _TRIGGER_KEYS if source.reads_arguments and not self.known_by else ()
         given = [value for item in source.sample for key in keys for value in span_lists(item, key)]
@@ -86,7 +92,30 @@ class Layout:
         return source.has(*self.known_by) and has_words and (has_spans or (is_named and not any(lists)))
 
 
+def _rewritten(
+    keys: str, rewrite: Rewrite, shown_by: Callable[[Source], object], offsets: Offsets = CHARACTERS
+) -> Layout:
+    return Layout((*keys.split(),), (offsets,), ("entities",), None, "relations", sentences=rewrite, shown_by=shown_by)
+
+
+def _lists(key: str, inner: str) -> Callable[[Source], bool]:
+    """Returns a test of whether the objects under a key have an inner key."""
+    return lambda source: any(isinstance(each, dict) and inner in each for each in source.first_items(key))
+
+
+def _has_dict(key: str) -> Callable[[Source], bool]:
+    return lambda source: any(item.key_of([key], dict) for item in source.sample)
+
+
 LAYOUTS = {
+    "bioc": _rewritten("passages", rewrites.bioc, _lists("passages", "infons")),
+    "pubannotation": _rewritten("text denotations", rewrites.pubannotation, lambda _: True),
+    "argilla": _rewritten("fields responses", rewrites.argilla, _has_dict("responses")),
+    "dataturks": _rewritten("content annotation", rewrites.dataturks, _lists("annotation", "points")),
+    "medcattrainer": _rewritten("projects", rewrites.medcattrainer, _lists("projects", "documents")),
+    "ubiai": _rewritten("document tokens", rewrites.ubiai, _lists("tokens", "entityLabel")),
+    "docred": _rewritten("sents vertexSet", rewrites.docred, lambda _: True, EXCLUSIVE),
+    "fewrel": _rewritten("", rewrites.fewrel, rewrites.is_fewrel, EXCLUSIVE),
     "phee": Layout(("sentence", "event"), (INCLUSIVE,), (), "event", document="doc_id", sentences=_phee_sentence),
     "crossre": Layout(("sentence", "ner"), (INCLUSIVE,), ("ner",), relations="relations", id=("doc_key",)),
     "spert": Layout(
@@ -115,6 +144,8 @@ EVENT_KEYS = {*_TRIGGER_KEYS, *(layout.triggers for layout in LAYOUTS.values() i
 
 
 def read_layout(layout: Layout, source: Source) -> Iterator[Record | Marked]:
+    if layout.shown_by:
+        return _read_rewritten(layout, source)
     keys = _span_keys(layout, source)
     offsets = source.survey(("offsets", layout), lambda files: offsets_in(layout.offsets, keys, files))
     if offsets not in (CHARACTERS, layout.offsets[0]):
@@ -124,6 +155,15 @@ def read_layout(layout: Layout, source: Source) -> Iterator[Record | Marked]:
     if offsets == CHARACTERS:
         return source.each(marked_text, keys=keys)
     return source.each(_records, layout=layout, key=keys[0], offsets=offsets)
+
+
+def _read_rewritten(layout: Layout, source: Source) -> Iterator[Record | Marked]:
+    """An object that holds many texts is unusable only where it cannot be taken apart."""
+    assert layout.sentences is not None
+    items = source.each(layout.sentences)
+    if layout.offsets == (CHARACTERS,):
+        return source.each(marked_text, items, keys=layout.spans)
+    return source.each(lambda source, item: [_record(source, item, layout, "entities", EXCLUSIVE)], items)
 
 
 def _are_events(source: Source, key: str) -> bool:
@@ -177,7 +217,7 @@ def _may_be_spans(key: str, value: Any) -> bool:
 
 
 def _records(source: Source, item: Fields, layout: Layout, key: str, offsets: Offsets) -> Iterator[Record]:
-    for sentence in layout.sentences(item) if layout.sentences else [item]:
+    for sentence in layout.sentences(source, item) if layout.sentences else [item]:
         yield _record(source, sentence, layout, key, offsets)
 
 
@@ -207,6 +247,8 @@ def _record(source: Source, item: Fields, layout: Layout, key: str, offsets: Off
         if are_events
         else source.is_labelled(item, item.has(key), layout.relations),
     }
+    if layout.shown_by:
+        fields["sentence_starts"] = item.values.get("sentence_starts")
     if are_events:
         return from_relations(name, tokens, [([spans[a], spans[b]], role) for a, b, role, _ in roles], spans, **fields)
     if not layout.relations or (key not in layout.spans and not source.reads_links):

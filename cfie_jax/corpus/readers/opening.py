@@ -14,7 +14,7 @@ from pathlib import Path
 from cfie_jax.corpus.inputs import archives
 from cfie_jax.corpus.inputs.signs import annotation_key
 from cfie_jax.corpus.inputs.source import ReadOptions, Report, Source
-from cfie_jax.corpus.readers import folders, formats
+from cfie_jax.corpus.readers import brat, folders, formats
 from cfie_jax.corpus.records import Record
 from cfie_jax.corpus.text import TextFile, existing
 from cfie_jax.support.messages import CfieError, inform, silence
@@ -101,7 +101,7 @@ def _corpus(root: Path, sources: list[Source]) -> Iterator[Record]:
         source.peers = sources
         yield from formats.read_as(name, source)
     for text in sorted(root.rglob("[!.]*.txt")) if name == "brat" and root.is_dir() else ():
-        if not existing(text.with_suffix(".ann")):
+        if not any(existing(text.with_suffix(suffix)) for suffix in brat.SUFFIXES):
             sources[0].report.note("a .txt file without an .ann file was left out", text.stem)
 
 

@@ -13,7 +13,8 @@ _ANSWERS = ("accept", "reject", "ignore")
 
 def is_prodigy(source: Source) -> bool:
     """Returns whether the tasks have answers, or tokens with offsets and no annotations but `spans`."""
-    has_tokens = any(isinstance(token, dict) and "start" in token for token in source.first_items("tokens"))
+    tokens = [token for token in source.first_items("tokens") if isinstance(token, dict)]
+    has_tokens = any("start" in token and "entityLabel" not in token for token in tokens)  # UBIAI's are entities.
     has_own = any(item.key_of(["spans", "relations"], list) for item in source.sample)
     return (has_tokens and (has_own or not any(map(annotation_key, source.sample)))) or any(
         item.values.get("answer") in _ANSWERS for item in source.sample

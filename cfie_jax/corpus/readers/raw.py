@@ -67,9 +67,9 @@ def check_not_markup(source: Source) -> None:
     if _MARKUP.match(opening) or (source.name.suffix in (".xml", ".xmi") and opening.startswith("<")):
         root = re.search(r"<[\w:.-]+", opening)
         raise CfieError(
-            f"{source.path} is XML or HTML{f', which opens with {root[0][:40]}>' if root else ''}. That is not read. "
-            "Export annotations in another format, such as WebAnno TSV 3 from INCEpTION, and text as plain text. To "
-            "take the tags for text too, give --format text."
+            f"{source.path} is XML or HTML{f', which opens with {root[0][:40]}>' if root else ''}. "
+            "Of XML, only BioC, DDI, i2b2 and INCEpTION's XMI are read. Export annotations in another format, "
+            "and text as plain text. To take the tags for text too, give --format text."
         )
 
 
