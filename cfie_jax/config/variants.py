@@ -126,7 +126,8 @@ _fast_for_triggers = changing(
 )
 small_encoder = changing(
     model={"bert": "sentence-transformers/all-MiniLM-L6-v2", "bert_frozen": False, "bert_layers": (-1,)},
-    train=_STUDENT | {"bert_learning_rate": 2e-4, "learning_rate": 2e-3, "weight_decay": 0.01, "clip": 1.0},
+    train=_STUDENT
+    | {"epochs": 2, "bert_learning_rate": 2e-4, "learning_rate": 2e-3, "weight_decay": 0.01, "clip": 1.0},
 )
 _fast_for_entities = changing(
     small_encoder, model={"char_size": 32, "char_hidden_size": 64, "hidden_dropout": 0.1, "input_dropout": 0.2}
