@@ -45,6 +45,7 @@ def best() -> str:
         [title, *_in_full(figures), *(_pair(figures_of(system, name)) for system in ("frozen", "anchor"))]
         for name, title, figures in _measured("best")
     ]
+    rows += [[f"{title}, with `data.unlabelled`", *_in_full(figures)] for _, title, figures in _measured("unlabelled")]
     return markdown(["Corpus", "Few MF1", "MF1", "Micro-F1", "Calibration error", "`frozen`", "Fine-tuning"], rows)
 
 

@@ -156,7 +156,9 @@ def maven() -> str:
     names = "word_list bilstm bilstm_crf cgcn dglstm focal balanced_softmax crt tau_norm lws logit_adjusted tde"
     files = ("bert", "encoders", "bert-gcn", "site")
     bert = {name: score for file in files for name, score in systems(f"maven-subset-{file}").items()}
-    return tagging_table("maven", pick(maven_systems(), f"{names} x_only cfie frozen"), rules("maven-subset"), bert)
+    return tagging_table(
+        "maven", pick(maven_systems(), f"{names} x_only cfie frozen best"), rules("maven-subset"), bert
+    )
 
 
 def atis() -> str:

@@ -4,10 +4,11 @@ import argparse
 import dataclasses
 from collections.abc import Sequence
 
-from cfie_jax.config.schema import EmptyTexts, TagMode, TaskName
+from cfie_jax.config.schema import EmptyTexts, Splitter, TagMode, TaskName
 from cfie_jax.corpus.readers import ReadOptions
 from cfie_jax.corpus.records import UNRELATED, Record, finds_spans, fits_tokens
 from cfie_jax.corpus.tags import TagOptions
+from cfie_jax.syntax.layout import spans_cross_lines
 from cfie_jax.syntax.segmenting import segment
 from cfie_jax.syntax.trees import repair_records
 
@@ -26,7 +27,8 @@ def read_options(
 
 def tokenised(records: Sequence[Record], task: TaskName, spacy_model: str, name: str) -> list[Record]:
     """Returns the records split into words, and with their trees repaired."""
-    return repair_records(segment(records, spacy_model, name, use_cache=False, cuts=not finds_spans(task)), name)
+    sentences: Splitter = "prose" if spans_cross_lines(records) else "rules"
+    return repair_records(segment(records, spacy_model, name, False, not finds_spans(task), sentences), name)
 
 
 def without_unfit_tokens(record: Record) -> Record:

@@ -122,7 +122,8 @@ def prepare(splits: Splits, config: Config, start: "Model | None" = None, began_
     descriptions = read_descriptions(config.data.descriptions)
     vectors, encoder = pretrained_parts(config)  # A fault in these is reported before the parsing.
     graphs = read_graphs(config.coco.graphs) if config.coco.graphs else {}
-    if is_prose := config.data.sentences == "rules" and spans_cross_lines(splits["train"]):
+    was_prose = start is not None and start.config.data.sentences == "prose"
+    if is_prose := config.data.sentences == "rules" and (was_prose or spans_cross_lines(splits["train"])):
         inform("Spans run over several lines in these texts, so line breaks and tabs will part no sentences.")
         config = replace(config, data=replace(config.data, sentences="prose"))
     ready = {name: ready_to_parse(records, config, name, True, name != "train") for name, records in splits.items()}

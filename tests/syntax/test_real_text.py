@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cfie_jax
+from cfie_jax.commands.conversion import tokenised
 from cfie_jax.corpus.records import Record, Span, token_offsets, write_records
 from cfie_jax.syntax.layout import spans_cross_lines
 from cfie_jax.syntax.segmenting import split_texts
@@ -74,6 +75,10 @@ def letters(count, address="{} Elm Road\nSorn"):
 
 def test_only_a_corpus_whose_spans_cross_lines_is_read_as_prose():
     assert spans_cross_lines(letters(2)) and not spans_cross_lines(letters(1) + letters(9, "{} Elm Road"))
+
+
+def test_convert_keeps_such_spans_within_a_sentence():
+    assert [each.sentence_starts for each in tokenised(letters(2), "ner", "blank:en", "")] == [[0], [0]]
 
 
 def test_a_model_learns_spans_over_several_lines_and_text_in_capitals(tmp_path):
