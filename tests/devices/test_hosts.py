@@ -33,7 +33,7 @@ def data(tmp_path_factory):
 def train(data):
     settings = {"model.heads": "x,s", "model.char_size": 0, "data.dir": data, "train.epochs": EPOCHS}
     settings |= {"train.log_steps": 2, "train.patience": 0, "rules.tried": "x_only,cfie", "rules.alphas": ""}
-    settings |= {"rules.confidence": 0, "train.cross_fit": 0}
+    settings |= {"rules.confidence": 0, "train.cross_fit": 0, "model.recase": False}
     return ["--config", "ner:light", *tiny_flags(settings, "model.encoder_size", "model.char_hidden", "model.feature")]
 
 

@@ -100,7 +100,7 @@ def test_a_stopped_run_resumes_to_the_same_bits(alone, data, tmp_path, monkeypat
 
 def test_compare_trains_the_seeds_in_one_program_and_each_as_it_is_alone(alone, data, tmp_path, capsys):
     settings = SMALL | {"model.heads": "x,s", "data.dir": data, "hardware": "accelerator"}
-    settings |= {"compare.systems": "x_only", "compare.seeds": 2, "train.cross_fit": 0}
+    settings |= {"compare.systems": "x_only", "compare.seeds": 2, "train.cross_fit": 0, "model.recase": False}
     flags = tiny_flags(settings, "model.encoder_size", "model.char_hidden_size")
     assert main(["compare", "--config", "ner:light", "--workdir", str(tmp_path), *flags]) == 0
     assert "Running x_only, seed 0, 1" in capsys.readouterr().err
