@@ -26,12 +26,17 @@ def answering_at_once(program: Any, *arguments: Any) -> Future:
     import jax
     import numpy as np
 
+    from cfie_jax.decoding.trees import Parsed
+
     def answer(*given: Any) -> Any:
         if program.name != "predict":
             return given[1]  # The table that it would have written into.
         lengths, places = np.asarray(given[-1].ranges)[:, :1, 1:], np.arange(given[-1].width)
         tags = ((places % 10 == 5) & (places < lengths)).astype(np.uint16)
-        return jax.device_put((tags, np.full(tags.shape, 0.9, np.float32))), None
+        results = jax.device_put((tags, np.full(tags.shape, 0.9, np.float32))), None
+        if given[2].of_parser is None:
+            return results
+        return results, Parsed(jax.device_put(np.ones((len(tags), len(places), 4), np.int32)), None)
 
     done: Future = Future()
     done.set_result(answer)
@@ -84,7 +89,7 @@ def main() -> None:
         return (len(doc) for doc in tokenizer.pipe(stream))
 
     figures, peer = {}, [first_pass(bare, texts) for _ in range(2)]
-    if not model.task.needs([model.rule]):  # A parser would take a minute over it.
+    if model.parser or not model.task.needs([model.rule]):  # spaCy's parser would take a minute over it.
         figures["first pass"] = {"words_per_second": first_pass(ours, texts), "tokenizer_words_per_second": peer[0]}
     speed = long_stream(ours(itertools.cycle(texts)), STARTING_SECONDS, STREAM_SECONDS)
     figures["long stream"] = {"words_per_second": speed, "tokenizer_words_per_second": peer[1]}

@@ -87,6 +87,8 @@ class Vocabulary:
     links: Links | None = None
     shared_rows: int = 0
     """A power of two, or 0. Every word that is not in `words` takes the mean of two of this many trained vectors."""
+    parses: Sequence[str] = ()
+    """What a parser finds, among a Record's columns and its graph. It is empty for any other model."""
 
     @property
     def standalone_labels(self) -> int:
@@ -204,6 +206,7 @@ class Vocabulary:
     def from_json(cls, stored: dict[str, Any]) -> "Vocabulary":
         """The inverse of `dataclasses.asdict`."""
         parts: dict[str, type] = {"pairing": Pairing, "shapes": SpanShapes, "links": Links}
+        stored = stored | {"parses": tuple(stored.get("parses", ()))}
         return cls(**stored | {key: kind(**stored[key]) for key, kind in parts.items() if stored.get(key)})
 
     def tags(self, scheme: Scheme) -> TagSet:
@@ -214,7 +217,7 @@ class Vocabulary:
     def log_prior(self, tags: TagSet) -> np.ndarray:
         """Returns, for each tag, the log of its label's count divided by the commonest label's. It is 0 for O."""
         counts = np.maximum(self.mentions, 1)
-        return np.concatenate([[0], np.repeat(np.log(counts / counts.max()), tags.width)]).astype(np.float32)
+        return np.concatenate([[0], np.repeat(np.log(counts / counts.max(initial=1)), tags.width)]).astype(np.float32)
 
 
 def _frequent(values: Iterable[str], min_count: int) -> list[str]:

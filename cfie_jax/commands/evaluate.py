@@ -21,7 +21,7 @@ def run(flags: argparse.Namespace) -> None:
     model, entities = load_model(flags.model), load_model(flags.entities) if flags.entities else None
     check_output(flags, model.sources() + (entities.sources() if entities else []))
     if flags.pooled and model.config.task not in ("ner", "ed"):
-        raise CfieError("--pooled is for taggers, not relations.")
+        raise CfieError("--pooled is for taggers, not relations or trees.")
     if flags.task and not entities:
         raise CfieError("--task says how to score two models together, so it needs --entities.")
     end_to_end: Any = (flags.task or "joint") if entities else None
@@ -30,7 +30,9 @@ def run(flags: argparse.Namespace) -> None:
     options = read_options(flags, end_to_end or config.task, model.integer_labels, data.tag_mode)
     records = hosts.from_leader(lambda: read_all(flags.input, options))
     extractor = Extractor(replace(model, config=config), Extractor(entities) if entities else None)
-    metrics = extractor.evaluate(labelled_only(records, flags.input), flags.rule, flags.threshold, end_to_end)
+    metrics = extractor.evaluate(
+        labelled_only(records, flags.input, config.task), flags.rule, flags.threshold, end_to_end
+    )
     if flags.output:
         hosts.from_leader(lambda: write_figures(flags.output, metrics))
     if flags.output in STDOUT:

@@ -7,11 +7,13 @@ from cfie_jax.inference.explaining import explain
 from cfie_jax.inference.extractor import Extractor
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.reporting.explanations import explanations_page, print_explanations
-from cfie_jax.support.messages import inform
+from cfie_jax.support.messages import CfieError, inform
 
 
 def run(flags: argparse.Namespace) -> None:
     model, entities = load_model(flags.model), load_model(flags.entities) if flags.entities else None
+    if model.config.task == "parser":
+        raise CfieError(f"explain needs a model that finds spans or relations, and {flags.model} is a parser.")
     check_output(flags, model.sources() + (entities.sources() if entities else []))
     found = explain(model, flags.text, flags.args, Extractor(entities) if entities else None)
     if flags.html not in STDOUT:

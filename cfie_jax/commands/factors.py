@@ -8,6 +8,7 @@ from cfie_jax.corpus.readers import read_all
 from cfie_jax.corpus.splits import labelled_only
 from cfie_jax.inference.factor_effects import factor_effects
 from cfie_jax.inference.model_folder import load_model
+from cfie_jax.inference.record_parser import RecordParser
 from cfie_jax.support.messages import CfieError
 from cfie_jax.syntax.annotate import annotate
 
@@ -18,9 +19,10 @@ def run(flags: argparse.Namespace) -> None:
     model = load_model(flags.model)
     check_output(flags, model.sources())
     if model.config.task != "re":
-        raise CfieError(f"factors needs a relation model, and {flags.model} is a tagger.")
+        raise CfieError(f"factors needs a relation model, and {flags.model} is of the task {model.config.task}.")
     records = labelled_only(read_all(flags.input, read_options(flags, "re")), flags.input)
-    effects = factor_effects(model, annotate(records, model.config, flags.input, model.task.needs() | {"heads"}))
+    needs = model.task.needs() | {"heads"}
+    effects = factor_effects(model, annotate(records, model.config, flags.input, needs, parser=RecordParser.of(model)))
     if flags.output:
         write_figures(flags.output, {"format": FORMAT, "factors": effects})
     if flags.output in STDOUT:

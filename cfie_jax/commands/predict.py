@@ -47,6 +47,8 @@ def run(flags: argparse.Namespace) -> None:
 
     extractor = Extractor(models[0], *map(Extractor, models[1:]))
     task = extractor.task
+    if task == "parser" and writer_for(output).needs_columns:
+        raise CfieError(f"--output {output} is a table, and a parser writes only JSON Lines. Name a .jsonl file.")
     options = read_options(flags, task, models[0].integer_labels if task == "re" else None)
     columns = Columns(flags.text_column, flags.id_column)
     settings = [__version__, flags.rule, flags.threshold, repr(options), asdict(columns), hosts.count()]

@@ -55,6 +55,8 @@ def _from_model(flags: argparse.Namespace) -> tuple[Suggester, ReadOptions]:
     if flags.spacy_model:
         raise CfieError("--spacy_model goes with --terms. A model has its own.")
     model, entities = load_model(flags.model), load_model(flags.entities) if flags.entities else None
+    if model.config.task == "parser":
+        raise CfieError(f"suggest needs a model that finds spans or relations, and {flags.model} is a parser.")
     check_output(flags, model.sources() + (entities.sources() if entities else []))
     task, pairing = model.config.task, model.vocabulary.pairing
     if flags.to != "records" and pairing and pairing.arity != 2:

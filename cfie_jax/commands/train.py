@@ -25,6 +25,7 @@ def run(flags: argparse.Namespace) -> None:
     print_scores(
         title + (f", the mean of {len(metrics['folds'])} folds" if "folds" in metrics else ""), metrics[split], metrics
     )
-    inform(f"The run is in {workdir}. Open {workdir}/{'fold0/' * ('folds' in metrics)}report.html")
+    report = f". Open {workdir}/{'fold0/' * ('folds' in metrics)}report.html"
+    inform(f"The run is in {workdir}{report * (config.task != 'parser')}")
     if hosts.is_leader():
         inform(timings.summary(absolute(workdir)))

@@ -61,7 +61,11 @@ class CocoConfig:
     max_perplexity: PositiveFloat | None = setting(
         None, "Keep a candidate only if GPT-2's perplexity is at most this many times its source's", GENERATES
     )
-    graphs: str | None = setting(None, "A file of [semantic graphs](coco.md#the-semantic-graph)", generator("semco"))
+    graphs: str | None = setting(
+        None,
+        "A file of [semantic graphs](coco.md#the-semantic-graph), or a trained parser that finds them",
+        generator("semco"),
+    )
     duplicate: bool = setting(False, "Replace each kept record by a copy of its source", GENERATES)
     masked_lm: str = setting(
         "google-bert/bert-base-uncased", "The model that proposes new words", generator(*_WITH_MASKED_LM)

@@ -20,7 +20,14 @@ def check_combination(config: "Config") -> None:
         model.encoder in ("bilstm", "bert") and mask.site == "input"
     )
     aggcn_parts = (model.aggcn_heads, *(model.aggcn_sublayers or [0]))
+    others = (model.input_features, model.label_names, data.unlabelled, data.folds, train.start_from, train.teacher)
+    fits_parser = (data.trees, model.edge, model.heads, train.tune_encoder) == ("file", "none", ("x",), "never")
     refusals = [
+        (
+            config.task == "parser" and (any(others) or train.cross_fit or not fits_parser),
+            "The task parser trains one model on its files' trees, from words alone. Start from the config parser, "
+            "and change only its data, its inputs, its encoder and its training.",
+        ),
         (
             LINKS.holds(config) and not FITS_SPAN_MODEL.holds(config),
             f"The task {config.task} needs {FITS_SPAN_MODEL.words}.",

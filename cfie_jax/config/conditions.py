@@ -71,6 +71,9 @@ EMBEDS_FEATURES = Condition(
         or {*c.model.heads, c.model.edge, c.model.readout} & {"pos", "ner", "dglstm", "attention", "between"}
     ),
 )
+TREE_FEATURES = Condition(
+    "the span model or model.readout=between", lambda c: SPAN_MODEL.holds(c) or c.model.readout == "between"
+)
 SIZED_READOUT = Condition(
     "model.readout_layers above 0 or model.readout=attention",
     lambda c: c.model.readout_layers or c.model.readout == "attention",

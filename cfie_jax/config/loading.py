@@ -23,7 +23,7 @@ from cfie_jax.config.fields import parse_flag
 from cfie_jax.config.overrides import lacking, refuse_idle
 from cfie_jax.config.relation_variants import RELATION_SYSTEMS, RELATIONS
 from cfie_jax.config.schema import KEYS, MAY_CHANGE_ON_RESUME, Config, find_setting, flatten, freeze
-from cfie_jax.config.variants import LINKING, SYSTEMS, TAGGING, Variant
+from cfie_jax.config.variants import LINKING, PARSING, SYSTEMS, TAGGING, Variant
 from cfie_jax.support.files import PathLike, absolute, digest, read_versioned
 from cfie_jax.support.messages import CfieError, silence, suggest, warn
 from cfie_jax.support.ownership import RUN_FORMAT
@@ -163,7 +163,7 @@ def refuse_idle_in_file(name: ConfigLike, configs: Collection[Config]) -> None:
 
 
 def standard_variants(task: str) -> Mapping[str, Variant]:
-    return {"re": RELATIONS, "joint": LINKING, "events": LINKING}.get(task, TAGGING)
+    return {"re": RELATIONS, "joint": LINKING, "events": LINKING, "parser": PARSING}.get(task, TAGGING)
 
 
 def _stored_config(path: Path, variants: Sequence[str]) -> ConfigDict:

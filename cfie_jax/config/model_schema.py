@@ -95,6 +95,9 @@ class ModelConfig:
     top_spans: PerWord = setting(0.5, "The spans kept per word of a sentence, beyond 4", has.SPAN_MODEL)
     top_links: PerWord = setting(0.7, "The same for pairs of those spans", has.LINKS)
     span_size: PositiveInt = setting(256, "The size of a span's X, and of a link's", has.SPAN_MODEL)
+    tree_features: bool = setting(
+        True, "Spans, links and the readout `between` read the tree: head words, subtrees and paths", has.TREE_FEATURES
+    )
     word_dropout: Share = setting(0.04, "Dropout on whole word vectors", TRAINED, WORDS)
     input_dropout: Share = setting(0.3, "Dropout on single input numbers", TRAINED)
     hidden_dropout: Share = setting(0.3, "Dropout after BERT and each LSTM, GCN or MLP layer", TRAINED)

@@ -5,7 +5,15 @@ from typing import get_args
 from ml_collections import ConfigDict
 
 from cfie_jax.config.coco_schema import RECOMBINING, GeneratorName
-from cfie_jax.config.variants import SYSTEMS, changing, comparing, rebalancing_variants, rule_variants, small_encoder
+from cfie_jax.config.variants import (
+    LEARNT_TREES,
+    SYSTEMS,
+    changing,
+    comparing,
+    rebalancing_variants,
+    rule_variants,
+    small_encoder,
+)
 
 
 def for_relations(config: ConfigDict) -> ConfigDict:
@@ -156,4 +164,4 @@ GENERATING = {name: changing(coco={"generators": (name,)}) for name in get_args(
 }
 """The variants that add generated examples. Name them after a system, as in `semeval:palstm,coco`."""
 
-RELATIONS = RELATION_SYSTEMS | GENERATING | {"table": comparing(*_TABLE.split(), seeds=3)}
+RELATIONS = LEARNT_TREES | RELATION_SYSTEMS | GENERATING | {"table": comparing(*_TABLE.split(), seeds=3)}

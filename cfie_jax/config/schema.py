@@ -24,7 +24,7 @@ from cfie_jax.config.rules import RULE_REQUIREMENTS, tunes
 from cfie_jax.effects import RULES
 from cfie_jax.support.messages import CfieError, suggest
 
-TaskName = Literal["ner", "ed", "re", "joint", "events"]
+TaskName = Literal["ner", "ed", "re", "joint", "events", "parser"]
 Hardware = Literal["auto", "cpu", "accelerator"]
 Splitter = Literal["rules", "prose", "spacy"]
 TagMode = Literal["lenient", "strict"]
@@ -68,7 +68,11 @@ class DataConfig:
     dev_share: Annotated[float, Field(gt=0, lt=1)] = setting(
         0.1, "The share of training documents held out if there is no dev file", has.NO_DEV_FILE
     )
-    trees: Literal["spacy", "file"] = setting("spacy", "`file` keeps the file's trees and tags; spaCy fills any gaps")
+    trees: Annotated[str, Field(min_length=1)] = setting(
+        "spacy",
+        "Where [trees and tags](parser.md) come from: `spacy`; the `file`, with spaCy for any gaps; a parser that is "
+        "`learnt` from spaCy's; or a trained parser's folder",
+    )
     spacy_model: str = setting(
         "en_core_web_lg", "A spaCy pipeline's name or folder. A model that reads no trees takes `blank:LANGUAGE` too"
     )
@@ -152,6 +156,7 @@ class TrainConfig:
     frozen_share: Annotated[float, Field(ge=0, lt=1)] = setting(
         0.3, "The share that the weights from before that keep, in the model's average", BERT, has.UNFREEZES
     )
+    parser_epochs: PositiveInt = setting(12, "The epochs of a learnt parser", when("data.trees", "learnt"))
     teacher: str | None = setting(
         None,
         "A run or a model that [labels further sentences](systems.md#fast) to train on, or `best` to train one",
@@ -281,7 +286,8 @@ class CompareConfig:
 class Config:
     task: TaskName = setting(
         "ner",
-        "Entities, triggers (`ed`), relations of given spans (`re`), entities with relations (`joint`) or `events`",
+        "Entities, triggers (`ed`), relations of given spans (`re`), entities with relations (`joint`), `events`, or "
+        "a `parser`",
     )
     seed: Annotated[int, Field(ge=0, lt=2**31)] = setting(0, "Decides initial weights, batches and dropout, not splits")
     hardware: Hardware = setting(

@@ -203,7 +203,9 @@ COMPARISONS = {
     ),
 }
 
-TAGGING = SYSTEMS | COMPARISONS
+LEARNT_TREES = {"learnt_trees": changing(data={"trees": "learnt"})}
+TAGGING = SYSTEMS | COMPARISONS | LEARNT_TREES
+PARSING = {"roberta": changing(_tuned_bert, model={"bert": "FacebookAI/roberta-base"})}
 
 _FOR_TAGGERS = ("word_list", "bilstm_crf", "focal", "balanced_softmax", "crt", "tau_norm", "lws")
 LINKING = {name: variant for name, variant in TAGGING.items() if name not in _FOR_TAGGERS} | {

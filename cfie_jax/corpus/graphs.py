@@ -36,6 +36,13 @@ def with_graphs(records: Sequence[Record], graphs: Graphs) -> list[Record]:
     return result
 
 
+def edges_of(record: Record) -> set[tuple[int, int]]:
+    """Returns the edges of a record's graph, if it has one, each with the earlier word first."""
+    if GRAPH in record.extra:
+        _check_edges(record)
+    return {(min(edge), max(edge)) for edge in record.extra.get(GRAPH, ()) if edge[0] != edge[1]}
+
+
 def _check_edges(record: Record) -> None:
     edges, count = record.extra[GRAPH], len(record.tokens)
     if not isinstance(edges, list) or not all(

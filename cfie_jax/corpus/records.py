@@ -5,7 +5,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from operator import attrgetter
 from typing import Any
 
@@ -49,7 +49,7 @@ class Span:
         token_end: the token after the last, or None.
         text: `record.text[start:end]`.
         label: its type, such as `PER`.
-        score: the model's confidence, on a prediction. It is not calibrated.
+        score: on a prediction, the chance that it is right.
         extra: any other keys that its file gave it.
 
     Example:
@@ -84,7 +84,7 @@ class Relation:
     Attributes:
         args: the arguments in their order, as indices of `record.spans`.
         label: the relation's type, or None for a pair that is to be classified.
-        score: the model's confidence, on a prediction. It is not calibrated.
+        score: on a prediction, the chance that it is right.
         extra: any other keys that its file gave it.
 
     Example:
@@ -157,6 +157,14 @@ class Record:
 
 def is_generated(record: Record) -> bool:
     return "generator" in record.extra and "source" in record.extra
+
+
+def without_syntax(record: Record, graph: bool = False) -> Record:
+    """Returns the record without its tree and tags, and with `graph` also without its graph."""
+    extra = {key: value for key, value in record.extra.items() if key != GRAPH} if graph else record.extra
+    if (record.heads, record.deprels, record.pos, record.entity_tags, extra) == (None, None, None, None, record.extra):
+        return record
+    return replace(record, pos=None, entity_tags=None, heads=None, deprels=None, extra=extra)
 
 
 def _set_fields(item: Span | Relation | Record) -> dict[str, Any]:
@@ -250,7 +258,7 @@ def finds_links(task: str) -> bool:
 
 def layers_of(task: str) -> list[str]:
     """Returns the fields of a Record whose labels a model for the task learns."""
-    return ["spans"] * finds_spans(task) + ["relations"] * finds_links(task)
+    return ["spans"] * (task not in ("re", "parser")) + ["relations"] * finds_links(task)
 
 
 def layer_name(layer: str, task: str) -> str:

@@ -48,11 +48,11 @@ def split_corpus(config: Config, as_first_released: bool = False) -> SplitCorpus
             splits["test"], paths["test"] = splits.pop("dev"), paths.pop("dev")
     every_record = splits["train"]
     for name in NAMES.keys() & splits.keys():
-        splits[name] = labelled_only(splits[name], paths[name])
+        splits[name] = labelled_only(splits[name], paths[name], config.task)
     added: list[Record] = []
     if data.augment:
         options = options_beside(input_path(data.augment), ReadOptions.of(config.task, data))
-        added = labelled_only(read_all(data.augment, options), data.augment)
+        added = labelled_only(read_all(data.augment, options), data.augment, config.task)
     if not as_first_released and not all(map(is_generated, splits["train"])):
         # Records that only another task has labels for are dealt too, so that both tasks get the same splits.
         added = [each for each in splits["train"] if is_generated(each)] + added
@@ -136,12 +136,13 @@ def _check(splits: Splits, overlap: Overlap, paths: Mapping[str, str], config: C
     for layer in layers_of(config.task):
         if alike := case_variants(label for record in records for label in labels_in(record, layer)):
             warn(f"These labels differ only in case or separators, and are learnt apart: {some(alike)}.")
-    layer = layers_of(config.task)[-1]  # A record with relations has spans too.
+    layer = ["tokens", *layers_of(config.task)][-1]  # A record with relations has spans too, and a parser needs none.
     learnt = layer_name(layer, config.task)
     unrelated = {None, negative_label(records, config.data)} if config.task == "joint" else set()
     for name, purpose in (("train", "learn"), ("dev", "tune on"), ("test", "score")):
         left = splits.get(name)
-        found = (each for record in left or () for each in getattr(record, layer) if each.label not in unrelated)
+        items = (each for record in left or () for each in getattr(record, layer))
+        found = (each for each in items if getattr(each, "label", "") not in unrelated)
         if left is not None and not (left if name == "test" else any(found)):
             repeated = name in overlap.get("dropped", ())
             cause = ", once the texts that another split has too are left out. Give each split its own" * repeated
@@ -152,12 +153,13 @@ def _check(splits: Splits, overlap: Overlap, paths: Mapping[str, str], config: C
         check_pair_lists(splits, config.data)
 
 
-def labelled_only(records: Sequence[Record], path: object) -> list[Record]:
+def labelled_only(records: Sequence[Record], path: object, task: str = "ner") -> list[Record]:
     """Text that nobody annotated is left out: it is not text without spans."""
     kept = [record for record in records if record.labelled]
     if not kept:
         has_spans = any(record.spans for record in records)
         seen = "have spans but no relations, or are marked unlabelled" if has_spans else "have no spans"
+        seen = "have neither a tree nor a graph" if task == "parser" else seen
         raise CfieError(
             f"{path} has no labels for this task: its {len(records):,} record(s), such as {records[0].text[:60]!r}, "
             f"{seen}. Give an annotated file; docs/formats.md lists the layouts."

@@ -61,7 +61,9 @@ def _answered(given: Record, tokens: Sequence[str], starts: Sequence[int] | None
     return Record(given.id, given.text, tokens, spans, True, given.doc_id, starts, *syntax, extra)
 
 
-def with_links(records: Sequence[Record], rows: Rows, vocabulary: Vocabulary, scores: Sequence[float]) -> list[Record]:
+def with_links(
+    records: Sequence[Record], rows: Rows, vocabulary: Vocabulary, scores: Sequence[float], tokens: Tokens | None = None
+) -> list[Record]:
     """As `with_predictions`, with the links as relations. A mere argument gets its best link's score."""
     assert vocabulary.links is not None
     names, span_scores, links = [*vocabulary.labels, *vocabulary.links.labels], {}, []
@@ -74,10 +76,10 @@ def with_links(records: Sequence[Record], rows: Rows, vocabulary: Vocabulary, sc
         span_scores.setdefault(first, score)
         span_scores.setdefault(second, score)
     spans = np.array([*span_scores], np.int64).reshape(-1, 3)
-    predicted = with_predictions(records, spans, names, [*span_scores.values()])
+    predicted = with_predictions(records, spans, names, [*span_scores.values()], tokens)
     places = {
         (offset + span.token_range[0], offset + span.token_range[1], span.label): (owner, index)
-        for owner, (offset, record) in enumerate(zip(record_starts(records).tolist(), predicted, strict=False))
+        for owner, (offset, record) in enumerate(zip(record_starts(predicted).tolist(), predicted, strict=False))
         for index, span in enumerate(record.spans)
     }
     relations: list[list[Relation]] = [[] for _ in records]

@@ -14,16 +14,16 @@ from cfie_jax.coco.generation import GENERATORS, as_record, generate
 from cfie_jax.coco.tools import Tools
 from cfie_jax.config.coco_schema import RECOMBINING
 from cfie_jax.config.schema import Config
-from cfie_jax.corpus.graphs import Graphs, with_graphs
+from cfie_jax.corpus.graphs import Graphs, edges_of, with_graphs
 from cfie_jax.corpus.overlap import without
-from cfie_jax.corpus.records import GRAPH, Record, is_generated
+from cfie_jax.corpus.records import GRAPH, Record, from_tokens, is_generated
 from cfie_jax.devices import hosts
 from cfie_jax.devices.hardware import forms_for
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.devices.programs import platform_of
 from cfie_jax.effects import RULES
 from cfie_jax.experiment.identity import GENERATED, data_hashes
-from cfie_jax.experiment.preparation import Corpus
+from cfie_jax.experiment.preparation import Corpus, finds_graphs, open_parser
 from cfie_jax.experiment.run_folder import (
     GENERATED_RECORDS,
     GENERATION_COUNTS,
@@ -34,6 +34,7 @@ from cfie_jax.experiment.run_folder import (
 from cfie_jax.experiment.starting import as_decided
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
+from cfie_jax.inference.record_parser import RecordParser
 from cfie_jax.model.causal_lm import CausalLM
 from cfie_jax.model.masked_lm import MaskedLM
 from cfie_jax.model.members import split_members
@@ -56,11 +57,13 @@ class Generation:
     def __init__(self, corpus: Corpus, config: Config) -> None:
         self._config, coco, records = config, config.coco, corpus.splits["train"]
         can_go_without_tags = config.data.trees == "file" and set(coco.generators) <= set(RECOMBINING)
-        if any(record.pos is None for record in records) and not can_go_without_tags:
+        self._parser = corpus.record_parser(config)
+        if any(record.pos is None for record in records) and not (can_go_without_tags or self._parser):
             records = annotate(records, config, "train", EVERYTHING)
         self._pairing = Pairing.learn(records, as_decided(config, corpus).data)
         self._given = {record.extra["generator"] for record in filter(is_generated, records)}
-        records = _with_real_graphs(records, corpus.graphs, config)
+        graphs = hosts.from_leader(partial(_found_graphs, records, config)) if finds_graphs(config) else corpus.graphs
+        records = _with_real_graphs(records, graphs, config)
         self._examples, self._origins = examples_of(records, self._pairing, config.data.negatives)
         half = forms_for(config.hardware, platform_of(make_mesh())).half
         self._tools = Tools(
@@ -121,7 +124,7 @@ class Generation:
         """A corpus with trees of its own keeps the grafted ones: spaCy's would be of another scheme."""
         if self._config.data.trees == "file":
             return list(edited)
-        return hosts.from_leader(partial(annotate, edited, self._config, "generated", EVERYTHING))
+        return hosts.from_leader(partial(annotate, edited, self._config, "generated", EVERYTHING, parser=self._parser))
 
 
 class Classifier:
@@ -159,13 +162,21 @@ def with_generated(corpus: Corpus, config: Config, folder: RunFolder) -> Corpus:
     """
     if not (records := folder.read_generated()):
         warn(f"{folder}/{GENERATED_RECORDS} is empty, so the model is trained on the original data alone.")
-    records = hosts.from_leader(partial(annotate, records, config, GENERATED_RECORDS, corpus.needs))
+    parser = corpus.record_parser(config)
+    records = hosts.from_leader(partial(annotate, records, config, GENERATED_RECORDS, corpus.needs, parser=parser))
     train, held = corpus.splits["train"], corpus.splits["dev"] + corpus.splits.get("test", [])
     kept = without(records, without(held, train) if config.data.is_benchmark else held, train)
     if len(kept) < len(records):
         inform(f"{len(records) - len(kept)} generated records repeat a text of dev or test. They are left out.")
     hashes = corpus.split_hashes | data_hashes({GENERATED: kept})
     return dataclasses.replace(corpus, splits=corpus.splits | {"train": train + kept}, split_hashes=hashes)
+
+
+def _found_graphs(records: Sequence[Record], config: Config) -> Graphs:
+    """Returns the graphs that the parser of `coco.graphs` finds for the records' sentences."""
+    sentences = dict.fromkeys(tuple(each.tokens[start:end]) for each in records for start, end in each.sentences())
+    parsed = RecordParser(open_parser(config, "coco.graphs", GRAPH))([from_tokens("", each) for each in sentences])
+    return {tokens: sorted(edges_of(record)) for tokens, record in zip(sentences, parsed, strict=True)}
 
 
 def _with_real_graphs(records: Sequence[Record], graphs: Graphs, config: Config) -> list[Record]:

@@ -92,6 +92,8 @@ def compare(
     `share` is this host's number and the count of hosts. The result is None while others have runs to finish.
     """
     base = resolve(config, overrides, runnable=False)  # An override may make sense only after a system's variants.
+    if base.task == "parser":
+        raise CfieError("compare ranks systems that find spans or relations. Train each parser by itself.")
     if not base.compare.systems:
         raise CfieError("Name the systems, as in --config.compare.systems=bilstm,cfie, or a set: maven:subset,table.")
     systems = [parse_system(text, config, overrides) for text in base.compare.systems]

@@ -38,6 +38,7 @@ from cfie_jax.syntax.spelling import copies_in_capitals
 from cfie_jax.tasks import task_of
 from cfie_jax.training.checkpoints import Checkpoint
 from cfie_jax.training.fit import fit
+from cfie_jax.training.monitor import DevScore
 from cfie_jax.training.partial_labels import marked
 from cfie_jax.training.trainer import Trainer
 from cfie_jax.training.word_list import counted_weights
@@ -56,7 +57,8 @@ def untrained_model(corpus: Corpus, config: Config, folds: Folds | None = None) 
     widths = training_widths(
         task.training_sizes(_training_records(corpus, config)[0]), config.train, folds.members if folds else 1
     )
-    return Model(config, task.vocabulary, corpus.vectors, corpus.encoder, widths, parsers_of(records))
+    parts = (corpus.vectors, corpus.encoder, widths, parsers_of(records))
+    return Model(config, task.vocabulary, *parts, parser=corpus.parser)
 
 
 def _training_records(corpus: Corpus, config: Config) -> tuple[list[Record], list[int]]:
@@ -97,16 +99,7 @@ def fit_models(
     Each resumes from its folder if that has a checkpoint. Returns each model with its best weights, and their epoch.
     With `folds` a model has several members, and the epoch is the first one's.
     """
-    model, config, records, mesh = predictor.model, predictor.model.config, corpus.splits["train"], predictor.mesh
-    inform(
-        f"Training on {len(records) + len(corpus.taught)} records with {len(model.vocabulary.every_count)} labels, "
-        f"on {mesh.size} {platform_of(mesh)} device(s) with products in {predictor.precision}, "
-        f"in {', '.join(map(str, runs.values()))}"
-    )
-    if config.model.encoder == "word_list":
-        weights = counted_weights(*predictor.training_set(records), len(model.vocabulary.words), model.tags.size)
-        return {run: (dataclasses.replace(model, config=run, weights=weights), 0) for run in runs}
-
+    config = predictor.model.config
     # Without a loss of its own the X head cannot stand alone, and a CRF's bypasses the transitions.
     rule, dev = Rule("x_only" if config.train.branch_weight and not config.model.crf else "plain"), splits["dev"]
     evaluator = functools.cache(lambda: predictor.evaluator(dev.sentences, RULES[rule.name].reads, dev.scorer))
@@ -118,6 +111,29 @@ def fit_models(
         corpora = [split.sentences for split in splits.values()]
         if predictor.forms.few_programs or sum(corpus.lengths.sum() for corpus in corpora) < SMALL_CORPUS:
             predictor.precompile(corpora, dev.scorer, [*every_candidate(config), rule])
+
+    return train_models(predictor, corpus, runs, folds, dev_score, compile_inference)
+
+
+def train_models(
+    predictor: Predictor,
+    corpus: Corpus,
+    runs: Mapping[Config, RunFolder],
+    folds: Folds | None,
+    dev_score: DevScore,
+    compile_inference: Callable[[], None],
+) -> dict[Config, tuple[Model, int]]:
+    """As `fit_models`, for any way of scoring dev."""
+    model, config, records, mesh = predictor.model, predictor.model.config, corpus.splits["train"], predictor.mesh
+    labels = "" if model.vocabulary.parses else f" with {len(model.vocabulary.every_count)} labels"
+    inform(
+        f"Training on {len(records) + len(corpus.taught)} records{labels}, "
+        f"on {mesh.size} {platform_of(mesh)} device(s) with products in {predictor.precision}, "
+        f"in {', '.join(map(str, runs.values()))}"
+    )
+    if config.model.encoder == "word_list":
+        weights = counted_weights(*predictor.training_set(records), len(model.vocabulary.words), model.tags.size)
+        return {run: (dataclasses.replace(model, config=run, weights=weights), 0) for run in runs}
 
     def train(together: Sequence[_Job]) -> dict[_Job, tuple[Weights, int]]:
         if folds:

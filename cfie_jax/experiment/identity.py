@@ -19,7 +19,9 @@ COMMIT, TOKENIZER, PIPELINE = "encoder's commit", "tokenizer", "pipeline"
 """The names of the encoder's commit on the hub, and of the hashes of its `splitting` and of a spaCy folder's files."""
 TUNED, TAUGHT, UNLABELLED = "encoder tuned", "model-labelled", "unlabelled text"
 """The names of the choice of `train.tune_encoder`, and of the hashes of model-labelled records and their source."""
-_IF_BOTH_HAVE = (GENERATED, TOKENIZER, PIPELINE)
+TREES, GRAPH_PARSER = "parser", "graph parser"
+"""The names of the hashes of the weights of `data.trees` and `coco.graphs`."""
+_IF_BOTH_HAVE = (GENERATED, TOKENIZER, PIPELINE, TREES)
 DATA_FILES = ("dir", "train", "dev", "test", "augment", "unlabelled", "descriptions")
 _COVERED_BY_HASHES = ("source", *DATA_FILES, "empty_texts", "benchmark", "encoding")
 _MAY_CHANGE = {*MAY_CHANGE_ON_RESUME, "hardware", "train.start_from", *(f"data.{name}" for name in _COVERED_BY_HASHES)}
@@ -28,6 +30,7 @@ ADDED_DEFAULTS = ("train.tune_encoder", "model.recase")
 _PRECISION = "model.bert_precision"
 _DIFFERS = {START: "train.start_from gives another model", CARRIED: "the records replayed or held out differ"}
 _DIFFERS |= {TOKENIZER: "transformers splits words otherwise", PIPELINE: "the files of data.spacy_model have changed"}
+_DIFFERS |= {TREES: "data.trees gives another parser", GRAPH_PARSER: "coco.graphs gives another parser"}
 
 
 def data_hashes(splits: Splits) -> dict[str, str]:

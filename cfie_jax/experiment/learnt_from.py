@@ -46,7 +46,7 @@ def keep_data(folder: RunFolder, corpus: Corpus, seen: SeenTexts, config: Config
     """Writes a run's records and their hashes, without generated records, spaCy's trees and the user's other keys."""
 
     def write() -> None:
-        dropped: dict[str, Any] = dict.fromkeys((*COLUMNS, "parser") if config.data.trees == "spacy" else ())
+        dropped: dict[str, Any] = dict.fromkeys((*COLUMNS, "parser") if config.data.trees != "file" else ())
         origin = {READ_FROM: _files_of(config)}
         for name in (name for name in _SPLITS if name in corpus.splits):
             records = (_bare(each, origin, dropped) for each in originals(corpus.splits[name]))

@@ -21,6 +21,7 @@ from cfie_jax.experiment.held_out import held_out, stand_in_for_dev, with_lost_s
 from cfie_jax.experiment.identity import TUNED, identity, training_config, training_name
 from cfie_jax.experiment.label_notes import label_notes, of_every_fold
 from cfie_jax.experiment.learnt_from import keep_data, note_in_cache, with_run
+from cfie_jax.experiment.parser_run import run_parser, with_own_trees
 from cfie_jax.experiment.preparation import Corpus, as_private_as_data, pretrained_parts, with_encoder_at
 from cfie_jax.experiment.run_folder import BACKBONE, FIRST, RunFolder
 from cfie_jax.experiment.scoring import tune_and_score
@@ -99,8 +100,13 @@ def run(runs: Runs, store: RunFolder | None = None) -> list[dict[str, Any]]:
     config, folder = next(iter(runs.items()))
     with as_private_as_data(config, folder.path), timings.recording() as spent:
         with timings.stage("prepare"):
-            corpus = _prepare(config, folder)
+            corpus = _prepare(config, folder, store)
+        if config.task == "parser":
+            metrics = run_parser(corpus, config, folder)
+            folder.write_timings(spent.to_json())
+            return [metrics]
         notes: dict[str, Any] = {"overlap": corpus.overlap} | ({"start": corpus.start_notes} if corpus.start else {})
+        notes |= {"parser": corpus.parser_notes} if corpus.parser_notes else {}
         if config.coco.generators:
             with timings.stage("augment"):
                 notes["generated"] = _generate(corpus, config, folder, store)["steps"]
@@ -108,8 +114,8 @@ def run(runs: Runs, store: RunFolder | None = None) -> list[dict[str, Any]]:
         return _fit_and_score(corpus, runs, store, notes, spent)
 
 
-def _prepare(config: Config, folder: RunFolder) -> Corpus:
-    corpus = _read(config, folder)
+def _prepare(config: Config, folder: RunFolder, store: RunFolder | None = None) -> Corpus:
+    corpus = with_own_trees(_read(config, folder), config, folder, store)
     return taught(corpus, config) if corpus.start else corpus
 
 

@@ -20,7 +20,7 @@ from cfie_jax.corpus.splits import SplitCorpus, split_corpus
 from cfie_jax.devices import hosts, timings
 from cfie_jax.evaluation import metrics
 from cfie_jax.experiment.identity import COMMIT, DATA_FILES, GENERATED, START, data_hashes, differences
-from cfie_jax.experiment.preparation import with_encoder_at
+from cfie_jax.experiment.preparation import parser_path, with_encoder_at
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import save_model
 from cfie_jax.support.files import absolute, is_remote, read_versioned, write_bytes, write_json, writing
@@ -36,7 +36,7 @@ config.json that names none. 3 lets `data.sentences` choose how sentences are fo
 take sentences out of training, where dev or test has too few of its own."""
 CONFIG, METRICS, REPORT = "config.json", "metrics.json", "report.html"
 GENERATED_RECORDS, GENERATION_COUNTS, REVIEW_PAGE = (f"counterfactuals.{end}" for end in ("jsonl", "json", "html"))
-BACKBONE, FIRST, TEACHER = _WITHIN = ("backbone", "first", "teacher")
+BACKBONE, FIRST, TEACHER, PARSER = _WITHIN = ("backbone", "first", "teacher", "parser")
 """The folders of the runs that may serve this one."""
 _BOOKKEEPING = (CONFIG, ".lock", "tensorboard")
 _AFTER_GENERATING = ("model.", "mask.", "train.", "rules.", "score.", GENERATED, START)
@@ -235,7 +235,8 @@ class RunFolder:
         """Refuses a run that would write over a file that it reads."""
         inside = f"{absolute(self.path)}/"
         own = [f"{inside}{run}{model}" for run in ("", *(f"{name}/" for name in _WITHIN)) for model in ("", "model/")]
-        for key, path in {"train.start_from": config.train.start_from, "train.teacher": config.train.teacher}.items():
+        models = {"train.start_from": config.train.start_from, "train.teacher": config.train.teacher}
+        for key, path in (models | {"data.trees": parser_path(config)}).items():
             if path and f"{absolute(path)}/" in own and (key, path) != ("train.teacher", "best"):
                 raise CfieError(
                     f"{key} is {path}, which this run would write over. Choose another --workdir. To resume a "

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -26,7 +26,16 @@ from cfie_jax.devices.programs import Call, Program, fetch, platform_of
 from cfie_jax.effects import RULES, Rule
 from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.inference.model import Model
-from cfie_jax.inference.prediction_step import Resident, Rows, predict_graph, predict_tags, runners_up
+from cfie_jax.inference.parses import Parses
+from cfie_jax.inference.prediction_step import (
+    Resident,
+    Rows,
+    parsing_first,
+    predict_graph,
+    predict_parses,
+    predict_tags,
+    runners_up,
+)
 from cfie_jax.inference.word_states import WordEncoder
 from cfie_jax.inference.word_table import WordEmbedder, WordTable
 from cfie_jax.model.members import split_members
@@ -34,9 +43,10 @@ from cfie_jax.model.weights import BERT, Weights
 from cfie_jax.support.lookahead import looking_ahead
 
 Key = TypeVar("Key")
-Launched = tuple[np.ndarray, Any]
-"""A batch's sentences, and its results on the devices."""
+Launched = tuple[np.ndarray, Any, Any]
+"""A batch's sentences, and on the devices its results and any parses."""
 
+_PLAIN = Rule("plain")
 CHUNKS_AHEAD = 2
 """How many chunks may be on the devices, or wait for them, while the caller works on the one before."""
 
@@ -47,6 +57,7 @@ class _Stream:
 
     words: WordTable
     states: Any
+    of_parser: "_Stream | None"
     stopped: threading.Event = field(default_factory=threading.Event)
 
 
@@ -70,6 +81,8 @@ class Engine:
         self._members = place(stacked, self._mesh, REPLICATED)
         self._embedder = WordEmbedder(model, self._architecture, self._members, self._mesh)
         self._encoder = WordEncoder(model.encoder, config.model, self._mesh, forms, tuned) if model.encoder else None
+        self._parser = model.parser and Engine(model.parser.for_trees(config.hardware), self._mesh)
+        self._parses = functools.cache(model.parses_in_step)
         self._spare_tables: list[tuple] = []
         self._step = functools.cache(self._make_step)
         shifted = partial(runners_up, self._architecture, tuple(model.task.runner_up_shifts))
@@ -77,17 +90,18 @@ class Engine:
 
     def predict(
         self, chunks: Iterable[tuple[Key, Sentences]], rule: Rule, with_runners_up: bool
-    ) -> Iterator[tuple[Key, Candidates]]:
-        """Yields each chunk's key and its uncalibrated candidates, in order. A chunk needs no features of its words.
+    ) -> Iterator[tuple[Key, Candidates, Parses | None]]:
+        """Yields each chunk's key, its uncalibrated candidates and any parses, in order.
 
-        A thread launches the programs, since a launch may block. So the caller's work overlaps the devices'.
+        A chunk needs no features of its words. A thread launches the programs, since a launch may block. So the
+        caller's work overlaps the devices'.
         """
         with self._stream() as stream, ThreadPoolExecutor(1, "launch") as thread:
             launch = partial(self._launch, stream, rule, with_runners_up)
             try:
                 launching = ((key, corpus, thread.submit(launch, corpus)) for key, corpus in chunks)
                 for key, corpus, launched in looking_ahead(launching, CHUNKS_AHEAD):
-                    yield key, self._read(corpus, launched.result(), rule, with_runners_up)
+                    yield key, *self._read(corpus, launched.result(), rule, with_runners_up)
             finally:
                 stream.stopped.set()
 
@@ -95,19 +109,30 @@ class Engine:
         """Yields every call that the rule may need for sentences up to this size, with or without runners-up."""
         pairing, in_step = self._model.vocabulary.pairing, self._encodes_in_step(rule)
         with self._stream() as stream:
-            yield from self._embedder.calls(stream.words.features)
-            if self._encoder and not in_step:
-                yield from self._encoder.calls(stream.states, longest)
-            columns = np.zeros((6, self.capacity), np.int32)
-            resident = Resident(columns, stream.words.features, None if in_step else stream.states)
+            resident = yield from self._table_calls(stream, rule, longest)
             for count, width in self._planner.grids_up_to(longest):
                 count *= self._mesh.size
                 pieces = (np.zeros((count, width), np.int32),) * 2 if in_step else None
                 rows = Rows(np.zeros((count, 1 + (pairing.arity if pairing else 0), 2), np.int32), pieces, width)
                 yield self._step(rule.name), (self._weights(rule), _values(rule), resident, rows)
-                if not self._model.vocabulary.shapes:
+                if self._is_tagged:
                     scores = jax.ShapeDtypeStruct((count, 1 if pairing else width, self._model.tags.size), np.float32)
                     yield self._runners_up, (_values(rule), scores, rows)
+
+    def _table_calls(self, stream: _Stream, rule: Rule, longest: int) -> Generator[Call, None, Resident]:
+        """Yields the calls that fill the stream's tables, and returns those tables."""
+        in_step, of_parser = self._encodes_in_step(rule), None
+        yield from self._embedder.calls(stream.words.features)
+        if self._encoder and not in_step:
+            yield from self._encoder.calls(stream.states, longest)
+        if self._parser and stream.of_parser and self._parses(rule.name):
+            of_parser = yield from self._parser._table_calls(stream.of_parser, _PLAIN, longest)
+        columns = np.zeros((6, self.capacity), np.int32)
+        return Resident(columns, stream.words.features, None if in_step else stream.states, of_parser)
+
+    @property
+    def _is_tagged(self) -> bool:
+        return not (self._model.vocabulary.shapes or self._model.vocabulary.parses)
 
     @contextlib.contextmanager
     def _stream(self) -> Iterator[_Stream]:
@@ -116,8 +141,9 @@ class Engine:
             features, states = self._spare_tables.pop()
         except IndexError:
             features, states = self._embedder.empty_table(), self._encoder and self._encoder.empty_table()
-        stream = _Stream(WordTable(self._embedder, features), states)
-        yield stream
+        with self._parser._stream() if self._parser else contextlib.nullcontext() as of_parser:
+            stream = _Stream(WordTable(self._embedder, features), states, of_parser)
+            yield stream
         self._spare_tables[:] = [(stream.words.features, stream.states)]
 
     def _launch(self, stream: _Stream, rule: Rule, with_runners_up: bool, corpus: Sentences) -> list[Launched]:
@@ -128,8 +154,7 @@ class Engine:
                 raise CancelledError
 
         go_on()
-        if self._model.encoder:
-            corpus = dataclasses.replace(corpus, pieces=Pieces.of(corpus.spellings, self._model.encoder))
+        corpus = self._with_pieces(corpus)
         step, weights, launched = self._step(rule.name), self._weights(rule), []
         values = place(_values(rule), self._mesh, REPLICATED)
         for sentences, _, part in in_parts(corpus, self.capacity):
@@ -140,11 +165,18 @@ class Engine:
                 go_on()
                 rows = place(rows, self._mesh, SHARDED)
                 results = step(weights, values, resident, rows)
-                if not self._model.vocabulary.shapes:
+                results, parsed = (
+                    results if self._parses(rule.name) or self._model.vocabulary.parses else (results, None)
+                )
+                if self._is_tagged:
                     own, scores = results
                     results = [own, self._runners_up(values, scores, rows)] if with_runners_up else [own]
-                launched.append((np.where(chosen == FILLER, FILLER, sentences[chosen]), results))
+                launched.append((np.where(chosen == FILLER, FILLER, sentences[chosen]), results, parsed))
         return launched
+
+    def _with_pieces(self, corpus: Sentences) -> Sentences:
+        encoder = self._model.encoder
+        return dataclasses.replace(corpus, pieces=Pieces.of(corpus.spellings, encoder) if encoder else None)
 
     def _resident(self, stream: _Stream, part: Sentences, rule: Rule, go_on: Callable[[], None]) -> Resident:
         """Puts a part's tokens on the devices, with their words' features and the encoder's states."""
@@ -152,12 +184,14 @@ class Engine:
         columns[2:, : len(part.words)] = part.pos, part.entity_tags, part.deprels, part.heads
         if self._model.config.model.reads_words:
             columns[:2, : len(part.words)] = stream.words.look_up(part.spellings, part.words)
-        if self._encoder is None or self._encodes_in_step(rule):
-            return Resident(place(columns, self._mesh, REPLICATED), stream.words.features, None)
-        for states in self._encoder.fill(stream.states, part):
+        of_parser, has_states = None, not self._encodes_in_step(rule)
+        if self._parser and stream.of_parser and self._parses(rule.name):
+            of_parser = self._parser._resident(stream.of_parser, self._parser._with_pieces(part), _PLAIN, go_on)
+        for states in self._encoder.fill(stream.states, part) if self._encoder and has_states else ():
             stream.states = states
             go_on()
-        return Resident(place(columns, self._mesh, REPLICATED), stream.words.features, stream.states)
+        placed = place(columns, self._mesh, REPLICATED)
+        return Resident(placed, stream.words.features, stream.states if has_states else None, of_parser)
 
     def _batches(self, part: Sentences, rule: Rule) -> list[tuple[np.ndarray, Rows]]:
         ranges = np.stack([part.starts, part.lengths], axis=1)[:, None]
@@ -169,11 +203,24 @@ class Engine:
             for chosen, width in self._planner.deal(part.sizes if in_step else part.lengths)
         ]
 
-    def _read(self, corpus: Sentences, launched: list[Launched], rule: Rule, with_runners_up: bool) -> Candidates:
-        """Waits for a chunk's results, and returns them as candidates."""
+    def _read(
+        self, corpus: Sentences, launched: list[Launched], rule: Rule, with_runners_up: bool
+    ) -> tuple[Candidates, Parses | None]:
+        """Waits for a chunk's results, and returns them as candidates and parses."""
+        batches, (results, parsed) = (
+            [each[0] for each in launched],
+            fetch([[each[at] for each in launched] for at in (1, 2)]),
+        )
+        parses = Parses.of(corpus, zip(batches, parsed, strict=True)) if any(parsed) else None
+        if self._model.vocabulary.parses:
+            return Candidates(np.zeros((0, 3), np.int64), np.zeros(0), np.zeros(0, bool)), parses
+        return self._candidates(corpus, batches, results, rule, with_runners_up), parses
+
+    def _candidates(
+        self, corpus: Sentences, batches: list[np.ndarray], results: list, rule: Rule, with_runners_up: bool
+    ) -> Candidates:
         task, vocabulary = self._model.task, self._model.vocabulary
         family = [rule, *(task.runners_up(rule) if with_runners_up else ())]
-        batches, results = [each for each, _ in launched], fetch([each for _, each in launched])
         if vocabulary.shapes:
             starts = (corpus.starts[rows] for rows in batches)
             found = Found.join(list(map(partial(found_in, family, vocabulary), starts, results)))
@@ -188,8 +235,9 @@ class Engine:
         """Where words are masked at the input, the encoder runs again for each mask."""
         return bool(self._encoder) and self._model.config.mask.site == "input" and RULES[rule.name].needs_counterfactual
 
-    def _weights(self, rule: Rule) -> tuple[Weights, Weights]:
-        return self._members, self._bert_weights if self._encodes_in_step(rule) else {}
+    def _weights(self, rule: Rule) -> tuple[Weights, ...]:
+        own = self._members, self._bert_weights if self._encodes_in_step(rule) else {}
+        return (*own, self._parser._members) if self._parser and self._parses(rule.name) else own
 
     @cached_property
     def _bert_weights(self) -> Weights:
@@ -200,6 +248,10 @@ class Engine:
         architecture = dataclasses.replace(self._architecture, bert_in_step=self._encodes_in_step(Rule(rule)))
         predict = predict_graph if self._model.vocabulary.shapes else predict_tags
         step = partial(predict, architecture, self._model.config.mask, rule)
+        if self._model.vocabulary.parses:
+            step = partial(predict_parses, architecture)
+        elif self._parser and self._parses(rule):
+            step = partial(parsing_first, self._parser._architecture, self._model.vocabulary, step)
         return Program("predict", step, self._mesh, (REPLICATED, REPLICATED, REPLICATED, SHARDED), SHARDED)
 
 

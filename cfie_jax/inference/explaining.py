@@ -21,6 +21,7 @@ from cfie_jax.devices.programs import platform_of
 from cfie_jax.inference.extractor import Extractor
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
+from cfie_jax.inference.record_parser import RecordParser
 from cfie_jax.model.members import average, split_members, stacked
 from cfie_jax.reporting.explanations import Effect, Explanation
 from cfie_jax.support.messages import CfieError, inform, warn
@@ -60,16 +61,16 @@ def explain(model: Model, text: str, named: Sequence[str], entities: Extractor |
 
 def _with_tree(model: Model, record: Record) -> Record:
     """Parses a record that the model's rule needed no tree for, or gives it a blank tree if there is no parser."""
-    pipeline = model.config.data.spacy_model
-    if pipeline.startswith(BLANK):
+    pipeline, parser = model.config.data.spacy_model, RecordParser.of(model)
+    if not parser and pipeline.startswith(BLANK):
         warn(f"{pipeline} has no parser, so only the words themselves are masked.")
-    elif "heads" in left_out(pipeline):
+    elif not parser and "heads" in left_out(pipeline):
         warn(
             "This export has no parser, so only the words themselves are masked. For the rest, explain its run folder."
         )
     else:
         needs = model.task.needs(model.rules) | {"heads"}
-        return annotate([record], model.config, "--text", needs, use_cache=False, scored=True)[0]
+        return annotate([record], model.config, "--text", needs, use_cache=False, scored=True, parser=parser)[0]
     return dataclasses.replace(record, heads=[OUTSIDE] * len(record.tokens))
 
 

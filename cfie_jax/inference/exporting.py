@@ -10,9 +10,9 @@ from etils import epath
 
 from cfie_jax.corpus.records import COLUMNS
 from cfie_jax.evaluation.metrics import FORMAT as METRICS_FORMAT
-from cfie_jax.inference.hub_models import CARD
+from cfie_jax.inference.hub_models import CARD, TREES
 from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import FORMAT, find_model, load_model, save_model
+from cfie_jax.inference.model_folder import FORMAT, find_model, load_model, save_model, shares_parts
 from cfie_jax.inference.model_sources import without_paths
 from cfie_jax.pretrained.bundling import copy_encoder
 from cfie_jax.pretrained.vectors import store_words
@@ -79,12 +79,17 @@ def _fill(draft: Path, model: Model, pipeline: Path) -> dict[str, str]:
         if not is_shared:
             write_table(vectors.table, draft / "vectors")
         store_words(vectors, draft / bundled["vectors"])
+    if model.parser and not shares_parts(model):
+        bundled[TREES] = TREES
+        _fill(draft / TREES, model.parser, locate(model.parser.config.data.spacy_model))
     save_model(model, absolute(draft), bundled)
     return bundled
 
 
 def needed_columns(model: Model) -> list[str]:
     """Returns the columns that an export's pipeline must fill for all the model's rules to work on raw text."""
+    if model.parser:
+        return []
     needs = EVERYTHING if model.config.task == "re" else model.task.needs(model.rules)  # The tags find arguments.
     return [column for column in COLUMNS if needs and (column != "entity_tags" or column in needs)]
 

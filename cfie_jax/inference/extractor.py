@@ -5,7 +5,7 @@ import itertools
 import multiprocessing
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal, overload
 
 from cfie_jax.corpus.records import Record
@@ -14,6 +14,7 @@ from cfie_jax.devices.forks import StandIn, jax_is_unusable, share_gpu
 from cfie_jax.devices.mesh import REPLICATED, make_mesh, place
 from cfie_jax.devices.programs import finished
 from cfie_jax.effects import Rule
+from cfie_jax.evaluation.attachment import HEADER, parse_scores
 from cfie_jax.evaluation.metrics import warn_of_unseen_labels
 from cfie_jax.evaluation.thresholds import check_threshold
 from cfie_jax.inference.engine import Engine
@@ -21,9 +22,11 @@ from cfie_jax.inference.frames import is_frame, predict_frame
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.own_texts import unseen_by
+from cfie_jax.inference.parses import with_parses
 from cfie_jax.inference.pickling import pickled
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.reading import PARSED_TOKENS, Chunk, Read, in_chunks, read_chunks
+from cfie_jax.inference.record_parser import RecordParser
 from cfie_jax.inference.two_models import TwoModels
 from cfie_jax.support.collector import collector_paused
 from cfie_jax.support.files import PathLike
@@ -61,13 +64,13 @@ def load(path: PathLike, entities: PathLike | None = None) -> "Extractor":
 
 
 class Extractor:
-    """Finds entities, relations or events. Get one from `cfie_jax.load`.
+    """Finds entities, relations, events or trees. Get one from `cfie_jax.load`.
 
     It can be pickled, and used in a forked process. A pickle holds the trained weights, and only the paths of the
     vectors, the encoder and the parser.
 
     Attributes:
-        task: `ner`, `ed`, `re`, `joint` or `events`.
+        task: `ner`, `ed`, `re`, `joint`, `events` or `parser`.
         labels: The labels that the model can predict: for `joint` the entities', and for `events` the triggers'.
         link_labels: For those two, the relations' labels or the roles.
         rule: The rule that is used unless a call names another.
@@ -122,6 +125,8 @@ class Extractor:
             CfieError: If the model has no such rule, the threshold is out of range, or it cannot take an input.
         """
         if is_frame(texts):
+            if self.task == "parser":
+                raise CfieError("A parser gives Records, not a table. Give it the table's column of texts.")
             return predict_frame(texts, text_column, self.task, lambda records: self(records, rule, threshold))
         if text_column is not None:
             raise CfieError("text_column goes with a table, and this input is none.")
@@ -146,7 +151,7 @@ class Extractor:
 
     def part_tokens(self, rule: str | None = None) -> int:
         """Returns about how many tokens `in_parts` is best given in each part."""
-        return self._chunk_tokens(self._model.task.needs([self._rule(rule).name]))
+        return self._chunk_tokens(self._needs(self._rule(rule)))
 
     def in_parts(
         self, parts: Iterable[Sequence[Record]], rule: str | None = None, threshold: float | None = None
@@ -154,7 +159,7 @@ class Extractor:
         """Predicts as `pipe` does, and yields a list for each part. Texts of different parts share no batch."""
         self._check_threshold(threshold)
         chosen = self._rule(rule)
-        return self._answers(parts, chosen, threshold, self._model.task.needs([chosen.name]))
+        return self._answers(parts, chosen, threshold, self._needs(chosen))
 
     def warm_up(self, rule: str | None = None, longest_sentence: int = 256) -> None:
         """Loads and compiles all that calls need, so that none of them has to wait for that.
@@ -176,7 +181,10 @@ class Extractor:
             return self._elsewhere("warm_up", rule, longest_sentence)
         if self._entities is not None:
             self._entities.warm_up(longest_sentence=longest_sentence)
-        for compiling in [step.start(*arguments) for step, arguments in self._engine.calls(chosen, longest_sentence)]:
+        calls = self._engine.calls(chosen, longest_sentence)
+        if self._parser and self.task == "re":
+            calls = itertools.chain(calls, self._parser.engine.calls(Rule("plain"), longest_sentence))
+        for compiling in [step.start(*arguments) for step, arguments in calls]:
             finished(compiling)
         if self._model.encoder:
             self._model.encoder.split(["a"])  # It loads the encoder's tokenizer.
@@ -217,6 +225,9 @@ class Extractor:
             raise CfieError("Only labelled records can be scored, and there must be at least one.")
         if jax_is_unusable():
             return self._elsewhere("evaluate", gold, rule, threshold, end_to_end)
+        if self.task == "parser":
+            gold, notes = unseen_by([model], self._annotated(gold, frozenset()))
+            return HEADER | {"test": {"plain": parse_scores(gold, list(self.pipe(gold)))}} | notes
         rules = list(model.rules.values()) if rule is None else [chosen]
         if end_to_end:
             return self._evaluate_with_entities(model, gold, rules, threshold, end_to_end)
@@ -232,11 +243,15 @@ class Extractor:
         self, records: Iterable[Record], rule: Rule, threshold: float | None, also: Needs = frozenset()
     ) -> Iterator[Record]:
         """The records `also` get these columns."""
-        needs = self._model.task.needs([rule.name]) | also
+        needs = self._needs(rule) | also
         with progress("predicting", None, " texts", leave=False) as bar:
             for answers in self._answers(in_chunks(records, self._chunk_tokens(needs)), rule, threshold, needs):
                 bar.update(len(answers))
                 yield from answers
+
+    def _needs(self, rule: Rule) -> Needs:
+        """Returns the columns that records must have before the rule's step."""
+        return frozenset() if self._model.parses_in_step(rule.name) else self._model.task.needs([rule.name])
 
     def _chunk_tokens(self, needs: Needs) -> int:
         return min(self._engine.capacity, PARSED_TOKENS) if needs else self._engine.capacity
@@ -247,26 +262,34 @@ class Extractor:
         """The stages of prediction, each of which takes a few chunks ahead."""
         model, task = self._model, self._model.task
         encoded = ((each, task.inputs(*each)) for each in self._read(chunks, needs))
-        for (inputs, tokens), found in self._engine.predict(encoded, rule, with_runners_up=threshold is not None):
+        for (inputs, tokens), found, parses in self._engine.predict(encoded, rule, threshold is not None):
             with collector_paused():
                 answers = model.with_predictions(
                     inputs, model.calibrated(rule.name, found).predictions(threshold), tokens
                 )
+                parser = model.parser or model
+                answers = with_parses(answers, parses, parser, parser.parser_name) if parses else answers
             yield answers
 
     def _read(self, chunks: Iterable[Sequence[Record]], needs: Needs) -> Iterator[Read]:
         """Makes each chunk ready for the model: with tokens, the columns that it needs and any missing arguments."""
         task = self._model.task
-        for chunk, (records, tokens) in read_chunks((self._chunk(each, needs) for each in chunks), self._model.config):
+        wanted = (self._chunk(each, needs) for each in chunks)
+        if parser := self._parser if needs or self.task == "re" else None:
+            wanted = (chunk._replace(needs=frozenset(), keeps_tokens=True) for chunk in wanted)
+        for chunk, (records, tokens) in read_chunks(wanted, self._model.config):
+            records = parser(records) if parser else records
             if "heads" in needs:
                 self._warn_of_other_trees(records)
             yield Read(task.prediction_inputs(records, chunk.lacking, self._entities is None), tokens)
 
     def _chunk(self, given: Sequence[Record], needs: Needs) -> Chunk:
         """Texts that lack arguments get those of the tagger `entities`, or else all the parser's tags, to find some."""
-        task, data = self._model.task, self._model.config.data
+        task, data, parser = self._model.task, self._model.config.data, self._model.parser
         records = list(map(task.unanswered, given))
         lacking = frozenset(itertools.compress(itertools.count(), map(task.lacks_arguments, given)))
+        if lacking and self._entities is None and parser and "entity_tags" not in parser.vocabulary.parses:
+            raise CfieError("This model's parser finds no entities. Give spans, or a tagger as entities (--entities).")
         if not lacking or (tagger := self._entities) is None:
             return Chunk(records, EVERYTHING if lacking else needs, lacking)
         # Where both models take their trees from one pipeline, the tagger's parse serves both.
@@ -282,6 +305,10 @@ class Extractor:
     def _engine(self) -> Engine:
         """JAX starts only here, so a process that has merely loaded a model can fork freely."""
         return Engine(self._model)
+
+    @cached_property
+    def _parser(self) -> RecordParser | None:
+        return RecordParser.of(self._model)
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -314,6 +341,8 @@ class Extractor:
 
     def _check_threshold(self, threshold: float | None) -> None:
         check_threshold(threshold)
+        if threshold is not None and self.task == "parser":
+            raise CfieError("A parser takes no threshold.")
         if threshold is not None and not self._model.calibrations and not self._warned_of_scores:
             self._warned_of_scores = True
             warn(
@@ -329,7 +358,8 @@ class Extractor:
 
     def _annotated(self, records: Sequence[Record], needs: Needs) -> list[Record]:
         """Returns labelled records as they are scored."""
-        annotated = hosts.from_leader(partial(annotate, records, self._model.config, "the input", needs, scored=True))
+        config = self._model.config
+        annotated = hosts.from_leader(lambda: annotate(records, config, "the input", needs, True, True, self._parser))
         if "heads" in needs:
             self._warn_of_other_trees(annotated)
         return annotated

@@ -11,6 +11,8 @@ from cfie_jax.support.messages import CfieError
 from cfie_jax.syntax.bundling import objection_to_pipeline
 
 CARD = "README.md"
+TREES = "trees"
+"""The subfolder of a model's own parser, which is a model folder too."""
 CODE = (".py", ".pyc", ".pkl", ".pickle", ".so")
 
 
@@ -18,21 +20,34 @@ def fetch_export(name: str, newest_format: int) -> Path:
     """Returns the folder of the export `owner/name[@revision]`, having checked that it points at nothing outside."""
 
     def choose(folder: Path, listed: Collection[str]) -> list[str]:
-        parts = tuple(f"{part}/" for part in _parts(name, folder, newest_format).values())
+        parts = tuple(f"{part}/" for part in (*_parts(name, folder, newest_format).values(), TREES))
         wanted = (file for file in listed if file in ("weights.safetensors", CARD) or file.startswith(parts))
         return [file for file in wanted if not file.endswith(CODE)]
 
     folder = fetch_model(name, choose)
-    parts = _parts(name, folder, newest_format)
-    objection = objection_to_pipeline(folder / parts["parser"])
-    if not objection and "encoder" in parts:
-        objection = objection_to_encoder(folder / parts["encoder"])
+    objection = _objection(name, folder, newest_format)
     if objection:
         raise CfieError(
             f"{name} on the hub is not opened, since {objection}, which might read or run something outside the "
             "model. If you trust its author, download it yourself and give its folder."
         )
     return folder
+
+
+def _objection(name: str, folder: Path, newest_format: int) -> str | None:
+    parts = _parts(name, folder, newest_format)
+    objection = objection_to_pipeline(folder / parts["parser"])
+    if not objection and "encoder" in parts:
+        objection = objection_to_encoder(folder / parts["encoder"])
+    if objection or not (trees := read_versioned(folder / DESCRIPTION, newest_format).get(TREES)):
+        return objection
+    own = read_versioned(folder / TREES / DESCRIPTION, newest_format)
+    if own.get(TREES) or not isinstance(trees, dict):
+        return "its parser is damaged"
+    if not trees.get("shares_parts"):
+        return _objection(name, folder / TREES, newest_format)
+    needs_more = any(own.get(key) for key in ("local", "bundled", "encoder", "paths"))
+    return "its parser names files of its own" if needs_more or own["format"] < 5 else None
 
 
 def _parts(name: str, folder: Path, newest_format: int) -> dict[str, str]:

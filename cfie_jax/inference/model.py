@@ -4,14 +4,15 @@ import dataclasses
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
 from cfie_jax.batching.vocabulary import TagSet, Vocabulary
-from cfie_jax.config.schema import Config
-from cfie_jax.corpus.records import Record
+from cfie_jax.config.schema import Config, Hardware
+from cfie_jax.corpus.records import GRAPH, Record
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation.calibration import Calibration
 from cfie_jax.evaluation.candidates import Candidates
@@ -52,6 +53,8 @@ class Model:
     """The names that `data.labels` gave, in a model that was loaded."""
     seen_file: str | None = None
     """The file with the hashes of its training texts, if one is at hand."""
+    parser: "Model | None" = None
+    """The parser that it carries in place of spaCy's."""
 
     @property
     def integer_labels(self) -> str | Sequence[str] | None:
@@ -61,7 +64,7 @@ class Model:
     def sources(self) -> list[PathLike]:
         """Returns the files and folders that the vectors, the encoder and the parser are read from."""
         cached = [cache_folder() / name for name in ("vectors", "encoders", "spacy")]
-        return [*local_sources(self.config).values(), *cached]
+        return [*local_sources(self.config).values(), *(self.parser.sources() if self.parser else cached)]
 
     @property
     def task(self) -> Task:
@@ -73,6 +76,8 @@ class Model:
 
     def calibrated(self, rule: str, candidates: Candidates) -> Candidates:
         """Returns a rule's candidates with their scores, in place of their confidences."""
+        if self.vocabulary.parses:
+            return candidates
         return self.task.coherent(self.calibrations.get(rule, Calibration({}))(candidates, self.vocabulary.every_count))
 
     def with_predictions(
@@ -110,6 +115,28 @@ class Model:
 
     def weights_sha256(self) -> str:
         return hashlib.sha256(self.stored_weights()).hexdigest()
+
+    def parses_in_step(self, rule: str) -> bool:
+        """Returns whether its own parser runs in this rule's step. The host needs the trees to lay out a relation."""
+        return bool(self.parser and not self.vocabulary.pairing and self.task.needs([rule]))
+
+    @cached_property
+    def parser_name(self) -> str:
+        """What a record's `parser` calls this one. Neither a graph's weights nor the words' order change it."""
+        of_trees = {
+            name: each for name, each in self.weights.items() if not name.startswith(("edges/", "inputs/tuned"))
+        }
+        return f"cfie-{dataclasses.replace(self, weights=of_trees).weights_sha256()[:12]}"
+
+    def for_trees(self, hardware: Hardware) -> "Model":
+        """Returns a parser as another model carries it: without any graph, and for that model's hardware."""
+        parses = tuple(name for name in self.vocabulary.parses if name != GRAPH)
+        return dataclasses.replace(
+            self,
+            config=dataclasses.replace(self.config, hardware=hardware),
+            vocabulary=dataclasses.replace(self.vocabulary, parses=parses),
+            weights={name: each for name, each in self.weights.items() if not name.startswith("edges/")},
+        )
 
     def architecture(self) -> Architecture:
         spec = self.encoder.spec if self.encoder else None

@@ -18,7 +18,7 @@ from cfie_jax.corpus.seen_texts import seen_file
 from cfie_jax.corpus.tags import TagOptions
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation.calibration import Calibration
-from cfie_jax.inference.hub_models import CODE, fetch_export
+from cfie_jax.inference.hub_models import CODE, TREES, fetch_export
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_sources import (
     ENCODER,
@@ -38,7 +38,7 @@ from cfie_jax.support.checksums import first_damaged, folder_checksums
 from cfie_jax.support.files import PathLike, absolute, digest, read_versioned, write_bytes, write_json
 from cfie_jax.support.messages import CfieError, some
 from cfie_jax.support.ownership import is_run
-from cfie_jax.syntax.pipelines import pipeline_key
+from cfie_jax.syntax.pipelines import BLANK, pipeline_key
 from cfie_jax.version import __version__
 
 FORMAT = 5
@@ -60,6 +60,8 @@ def save_model(model: Model, folder: epath.Path, bundled: dict[str, str] | None 
     integer_labels: Sequence[str] = ()
     with contextlib.suppress(CfieError):  # A file that has gone must not cost the model. --labels can name them.
         integer_labels = TagOptions(labels=model.integer_labels).names()
+    if model.parser and not (bundled and TREES in bundled):
+        save_model(_as_carried(model.parser) if shares_parts(model) else model.parser, folder / TREES)
     weights = model.stored_weights()
     write_bytes(folder / "weights.safetensors", weights)
     description = {
@@ -72,6 +74,7 @@ def save_model(model: Model, folder: epath.Path, bundled: dict[str, str] | None 
         "bundled": bundled or {},
         "checksums": _checksums(Path(folder), bundled) if bundled else {},
         "parsers": parsers,
+        TREES: model.parser and {"name": model.parser.parser_name, "shares_parts": shares_parts(model)},
         "widths": model.widths,
         "rule": model.rule,
         "rules": {name: rule.values() for name, rule in model.rules.items()},
@@ -81,6 +84,18 @@ def save_model(model: Model, folder: epath.Path, bundled: dict[str, str] | None 
         "vocabulary": dataclasses.asdict(model.vocabulary),
     }
     write_json(folder / "model.json", description | {_OWN_HASH: digest(description)})
+
+
+def shares_parts(model: Model) -> bool:
+    """Returns whether the parser that a model carries reads nothing pretrained but that model's own vectors."""
+    parser, own = model.parser, model.vectors and model.vectors.sha256
+    return bool(parser and not parser.encoder and (not parser.vectors or parser.vectors.sha256 == own))
+
+
+def _as_carried(parser: Model) -> Model:
+    """Returns a parser that names no source of its own: its tokens and its vectors are those of its model."""
+    data = dataclasses.replace(parser.config.data, spacy_model=f"{BLANK}xx", vectors="auto")
+    return dataclasses.replace(parser, config=dataclasses.replace(parser.config, data=data))
 
 
 def _described(encoder: Pretrained) -> dict[str, Any]:
@@ -126,7 +141,11 @@ def find_model(path: PathLike) -> epath.Path:
 
 def load_model(path: PathLike) -> Model:
     """Returns the model in a run folder or a model folder, or the export of that name on the Hugging Face hub."""
-    folder = find_model(path)
+    return _load(find_model(path), path)
+
+
+def _load(folder: epath.Path, path: PathLike, carrier: Model | None = None) -> Model:
+    """A parser takes the vectors of its `carrier`."""
     stored = read_versioned(folder / "model.json", FORMAT)
     if (_OWN_HASH in stored or stored["format"] >= 5) and stored.pop(_OWN_HASH, None) != digest(stored):
         raise CfieError(f"{folder / 'model.json'} is damaged or was edited. Copy the model folder again.")
@@ -143,7 +162,8 @@ def load_model(path: PathLike) -> Model:
         model = Model(
             config=config,
             vocabulary=vocabulary.hashed() if stored["format"] == 1 else vocabulary,
-            vectors=stored["vectors"] and _verified_vectors(stored["vectors"], config, inside.get("vectors")),
+            vectors=stored["vectors"]
+            and (carrier.vectors if carrier else _verified_vectors(stored["vectors"], config, inside.get("vectors"))),
             encoder=_verified_encoder(stored["encoder"], config) if config.model.encoder == "bert" else None,
             widths=stored["widths"],
             parsers=stored["parsers"],
@@ -160,6 +180,13 @@ def load_model(path: PathLike) -> Model:
     for member in split_members(model.weights):
         if misfits := expected ^ {(name, each.shape) for name, each in member.items()}:
             raise CfieError(f"The weights in {folder} do not fit its config: {some(sorted(dict(misfits)))}.")
+    if trees := stored.get(TREES):
+        if not (folder / TREES / "model.json").exists():
+            raise CfieError(f"{folder} lacks its parser, which was in {TREES}/. Copy the model folder again.")
+        parser = _load(folder / TREES, folder / TREES, model if trees["shares_parts"] else None)
+        if parser.parser_name != trees["name"]:
+            raise CfieError(f"{folder / TREES} is another model's parser. Copy the model folder again.")
+        model = dataclasses.replace(model, parser=parser)
     return model
 
 

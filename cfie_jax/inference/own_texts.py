@@ -23,7 +23,7 @@ def unseen_by(models: Sequence[Model], records: list[Record]) -> tuple[list[Reco
     parts = hosts.from_leader(unseen)
     if not (lost := sentences_lost(records, parts)):
         return records, {}
-    if not any(part.spans for part in parts):
+    if not any(part.tokens if models[0].vocabulary.parses else part.spans for part in parts):
         warn(f"The model was trained on these {lost:,} sentence(s), so their scores say nothing about new text.")
         return records, {"overlap": {"trained_sentences": {"the input": lost}}}
     are_few = lost < sum(len(part.sentences()) for part in parts)

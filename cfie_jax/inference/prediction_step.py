@@ -1,7 +1,9 @@
 """The program that predicts: it gathers a batch, runs every member, averages them, applies the rule and decodes."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -9,11 +11,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from cfie_jax.batching.batches import Batch
+from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.causal.span_step import no_candidates, span_logits
 from cfie_jax.causal.step import batch_logits
 from cfie_jax.config.schema import MaskConfig
 from cfie_jax.decoding.ranking import rank
 from cfie_jax.decoding.step import best_tags, rule_scores
+from cfie_jax.decoding.trees import Parsed, parse
 from cfie_jax.effects import RULES
 from cfie_jax.inference.word_table import WordFeatures
 from cfie_jax.model.members import average, map_members
@@ -28,6 +32,8 @@ class Resident(NamedTuple):
     words: WordFeatures
     states: Any
     """[tokens, size]: the encoder's output, as `WordEncoder` writes it."""
+    of_parser: Any = None
+    """The same tokens as the model's own parser reads them, if it runs in the step."""
 
 
 @jax.tree_util.register_dataclass
@@ -40,6 +46,8 @@ class Rows:
     pieces: Any
     """A Batch's `pieces` and `piece_words`, if the encoder runs in the step."""
     width: int = dataclasses.field(metadata={"static": True})
+    syntax: Any = None
+    """[4, rows, width]: the three tags and the heads, in place of the resident ones."""
 
 
 def predict_tags(
@@ -99,12 +107,37 @@ def predict_graph(
     return *kept, rank((rule,), architecture.vocabulary, jnp.int32(0), values, average(logits), *kept)
 
 
+def predict_parses(parser: Architecture, weights: tuple, _: Any, resident: Resident, rows: Rows) -> tuple[None, Parsed]:
+    """As `predict_tags`, for a parser. It finds no spans."""
+    batch = _gathered(resident, dataclasses.replace(rows, pieces=None))
+    own, spellings = jax.tree.map(itemgetter(0), (weights[0], batch.spellings))
+    return None, parse(parser.bind_parser(own), batch._replace(spellings=spellings), resident.words.vectors)
+
+
+def parsing_first(
+    parser: Architecture,
+    known: Vocabulary,
+    step: Callable,
+    weights: tuple,
+    values: Array,
+    resident: Resident,
+    rows: Rows,
+) -> tuple[Any, Parsed]:
+    """Returns the results of a model's step on its own parser's trees, and those. The parser's weights come last."""
+    _, parsed = predict_parses(parser, weights[2:], values, resident.of_parser, rows)
+    *tags, heads = jnp.unstack(parsed.columns, axis=-1)
+    ids = (known.ids(name, ["", *getattr(parser.vocabulary, name)]) for name in ("pos", "entity_tags", "deprels"))
+    syntax = jnp.stack([*(jnp.asarray(own)[theirs] for own, theirs in zip(ids, tags, strict=True)), heads])
+    return step(weights[:2], values, resident, dataclasses.replace(rows, syntax=syntax)), parsed
+
+
 def _gathered(resident: Resident, rows: Rows) -> Batch:
     """Returns the Batch, in which each slot is a word of its own. Its `spellings` have the members as a first axis."""
     (starts, lengths), places = rows.ranges[:, 0].T, jnp.arange(rows.width)
     real = places < lengths[:, None]
     tokens = jnp.where(real, starts[:, None] + places, 0)
-    words, tuned, pos, entity_tags, deprels, heads = resident.columns[:, tokens] * real
+    words, tuned, *syntax = resident.columns[:, tokens] * real
+    pos, entity_tags, deprels, heads = syntax if rows.syntax is None else rows.syntax
     spellings, states = resident.words.spellings, None if resident.states is None else resident.states[tokens]
     pieces, piece_words = rows.pieces or (None, None)
     return Batch(

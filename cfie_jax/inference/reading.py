@@ -30,6 +30,8 @@ class Chunk(NamedTuple):
     """The indices of those that came without a relation's arguments."""
     keeps_lacking: bool = False
     """Whether those have since been parsed with this model's pipeline."""
+    keeps_tokens: bool = False
+    """Whether the records must hold their own tokens, even if they need no column."""
 
 
 class Read(NamedTuple):
@@ -67,7 +69,8 @@ def read_chunks(chunks: Iterable[Chunk], config: Config) -> Iterator[tuple[Chunk
 
 def _job(chunk: Chunk, config: Config) -> Callable[[], Tokens | list[Record]]:
     """Plain texts that need no parser become columns directly. Anything else is annotated as in training."""
-    if chunk.needs or chunk.lacking or any(each.tokens or each.spans or each.sentence_starts for each in chunk.records):
+    is_plain = not any(each.tokens or each.spans or each.sentence_starts for each in chunk.records)
+    if chunk.needs or chunk.lacking or chunk.keeps_tokens or not is_plain:
         return partial(_annotated, chunk, config)
     return partial(
         split_texts, [record.text for record in chunk.records], config.data.spacy_model, config.data.sentences

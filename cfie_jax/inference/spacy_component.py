@@ -141,6 +141,8 @@ class Component:
         from cfie_jax.inference.saved_copies import weights_in
 
         self._loaded, self._is_copy, self._weights = load(source), is_copy, weights_in(source)
+        if self._loaded.task == "parser":
+            raise CfieError(f"The component needs a model that finds spans or relations, and {source} is a parser.")
         self._source = os.path.abspath(source) if os.path.isdir(source) else source
         return self._loaded
 

@@ -40,7 +40,7 @@ class WordEmbedder:
         self._step = Program("embed", partial(_embed, architecture), mesh, (REPLICATED,) * 3, REPLICATED, donate=(1,))
 
     def empty_table(self) -> WordFeatures:
-        rows, members = self.capacity + self._blocks[-1], len(self._members["heads/x/bias"])
+        rows, members = self.capacity + self._blocks[-1], len(next(iter(self._members.values())))
         return WordFeatures(
             zeros((rows, self._vectors.size), np.float32, self._mesh) if self._vectors else None,
             zeros((rows, members, self._char_size), np.float32, self._mesh) if self._char_size else None,

@@ -73,3 +73,11 @@ class BertEncoder(Encoder):
         assert self.bert is not None
         is_hidden = hidden[jnp.arange(len(hidden))[:, None], text.piece_words]
         return super().masked(text, hidden)._replace(pieces=jnp.where(is_hidden, self.bert.spec.mask, text.pieces))
+
+
+def make_encoder(
+    config: ModelConfig, input_size: int, bert: BertSpec | None, runs_bert: bool, forms: Forms, rngs: nnx.Rngs
+) -> Encoder:
+    if bert is None:
+        return Encoder(config, input_size, rngs)
+    return BertEncoder(config, input_size, bert, runs_bert, forms, rngs)

@@ -61,9 +61,11 @@ class LinkReader(Layer):
         self, config: ModelConfig, token_size: int, links: Links, deprels: int, name_size: int, rngs: nnx.Rngs
     ) -> None:
         self.config, self.loops, self.deprels = config, links.loops, deprels + 1
-        size, classes, tags = config.span_size, geometry.GAPS + geometry.PATHS, 1 + len(links.labels)
+        size, tags = config.span_size, 1 + len(links.labels)
+        classes = geometry.GAPS + geometry.PATHS * config.tree_features
+        of_path = token_size + 2 * self.deprels if config.tree_features else 0
         self.keys = Dense(size, 2 * (KEY_SIZE + classes), rngs=rngs)
-        self.dense = Dense(3 * size + 2 * token_size + classes + 2 * self.deprels, size, rngs=rngs)
+        self.dense = Dense(3 * size + token_size + classes + of_path, size, rngs=rngs)
         self.head = NamedHead(size, tags, name_size, 0, rngs) if name_size else Dense(size, tags, rngs=rngs)
         self.names = nnx.Param(jnp.zeros((tags, name_size))) if name_size else None
 
@@ -75,13 +77,14 @@ class LinkReader(Layer):
         """Returns each pair's logit of a link: a product of keys, plus both spans' scores for its gap and path."""
         first, second = jnp.split(self.keys(x), 2, axis=-1)
         pairs = matmul(first[..., :KEY_SIZE], second[..., :KEY_SIZE].mT, self.forms.half) / math.sqrt(KEY_SIZE)
-        above = spans.above.astype(jnp.float32)
-        shared, depth = above @ above.mT, above.sum(-1)
-        gap = geometry.gap_class(spans.bounds[:, :, None], spans.bounds[:, None])
-        path = geometry.GAPS + geometry.path_class(depth[:, :, None] - shared, depth[:, None] - shared)
         by_class = first[:, :, None, KEY_SIZE:] + second[:, None, :, KEY_SIZE:]
         classes = jnp.arange(by_class.shape[-1])
-        present = (classes == gap[..., None]) | (classes == path[..., None])
+        present = classes == geometry.gap_class(spans.bounds[:, :, None], spans.bounds[:, None])[..., None]
+        if self.config.tree_features:
+            above = spans.above.astype(jnp.float32)
+            shared, depth = above @ above.mT, above.sum(-1)
+            path = geometry.path_class(depth[:, :, None] - shared, depth[:, None] - shared)
+            present |= classes == geometry.GAPS + path[..., None]
         return UNLIKELY + pairs + jnp.where(present, by_class, 0).sum(-1)
 
     def best(self, priority: EveryPair, spans: Placed, tree: Tree) -> Pairs:
@@ -92,23 +95,25 @@ class LinkReader(Layer):
     def __call__(
         self, h: PerToken, x: PerSpan, spans: Placed, proposed: EveryPair, pairs: Pairs, tree: Tree, noise: Noise
     ) -> Float[Array, "batch pairs tags"]:
-        """Reads both spans, the words between them, and the words and labels of the dependency path between them."""
+        """Reads both spans, the words between them, and with a tree the words and labels of their dependency path."""
         indices = jnp.unstack(jnp.maximum(pairs, 0), axis=-1)
         (first, second), (a, b) = map(spans.take, indices), (take_positions(x, each, self.forms) for each in indices)
-        positions, up, down = jnp.arange(h.shape[1]), first.above & ~second.above, second.above & ~first.above
+        positions = jnp.arange(h.shape[1])
         between = (jnp.minimum(first.bounds, second.bounds)[..., 1:] <= positions) & (
             positions < jnp.maximum(first.bounds, second.bounds)[..., :1]
         )
-        parents = (up | down).astype(jnp.float32) @ jax.nn.one_hot(tree.heads, len(positions)) > 0
-        path = parents & ~first.words & ~second.words
-        deprels = jax.nn.one_hot(tree.deprels, self.deprels)
-        inputs = [
-            *(a, b, a * b),
-            *(matmul(geometry.mean_weights(words), h, self.forms.half) for words in (between, path)),
-            *(jnp.minimum(words.astype(jnp.float32) @ deprels, 1) for words in (up, down)),
-            jax.nn.one_hot(geometry.gap_class(first.bounds, second.bounds), geometry.GAPS),
-            jax.nn.one_hot(geometry.path_class(up.sum(-1), down.sum(-1)), geometry.PATHS),
-        ]
+        features = [jax.nn.one_hot(geometry.gap_class(first.bounds, second.bounds), geometry.GAPS)]
+        if self.config.tree_features:
+            up, down = first.above & ~second.above, second.above & ~first.above
+            parents = (up | down).astype(jnp.float32) @ jax.nn.one_hot(tree.heads, len(positions)) > 0
+            deprels = jax.nn.one_hot(tree.deprels, self.deprels)
+            features = [
+                matmul(geometry.mean_weights(parents & ~first.words & ~second.words), h, self.forms.half),
+                *(jnp.minimum(words.astype(jnp.float32) @ deprels, 1) for words in (up, down)),
+                *features,
+                jax.nn.one_hot(geometry.path_class(up.sum(-1), down.sum(-1)), geometry.PATHS),
+            ]
+        inputs = [a, b, a * b, matmul(geometry.mean_weights(between), h, self.forms.half), *features]
         link = noise.dropout(jax.nn.gelu(self.dense(jnp.concatenate(inputs, axis=-1))), self.config.hidden_dropout)
         head: nnx.Module = self.head
         logits = head(link) if self.names is None else head(link, jax.lax.stop_gradient(self.names[...]))

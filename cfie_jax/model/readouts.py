@@ -49,6 +49,7 @@ class Between(Readout):
     """Max-pools each argument, the rest of the path and the words between the arguments, and appends distances.
 
     The distances are bucketed and embedded: the path's length, and the signed gap from each argument to the next.
+    Without `model.tree_features` the path is empty.
     """
 
     STEPS = (1, 2, 3, 4, 5, 6, 8, 11, 16, 24, 40)
@@ -62,7 +63,7 @@ class Between(Readout):
     def pool(self, h: PerToken, tree: Tree, noise: Noise) -> Float[Array, "batch 1 _"]:
         words, positions = argument_words(tree), jnp.arange(h.shape[1])
         starts, ends, others = tree.arguments[..., 0], tree.arguments[..., 1], ~words.any(1)
-        path = path_words(tree) & others
+        path = path_words(tree) & others if self.config.tree_features else jnp.zeros_like(others)
         between = (starts.min(1, keepdims=True) < positions) & (positions < ends.max(1, keepdims=True)) & others
         gaps = jnp.maximum(starts[:, 1:] - ends[:, :-1], starts[:, :-1] - ends[:, 1:])
         buckets = (jnp.concatenate([path.sum(1, keepdims=True), gaps], 1)[..., None] >= jnp.array(self.STEPS)).sum(-1)

@@ -17,7 +17,7 @@ from cfie_jax.layers.crf import CRF
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.layers.products import Dense, matmul
 from cfie_jax.model.edges import PerToken, embed_feature, feature_table, make_edge
-from cfie_jax.model.encoders import BertEncoder, Encoder, Text
+from cfie_jax.model.encoders import Text, make_encoder
 from cfie_jax.model.heads import NamedHead
 from cfie_jax.model.inputs import WordInputs
 from cfie_jax.model.links import LinkReader
@@ -57,10 +57,7 @@ class SCM(Layer):
     ) -> None:
         self.config, tags = config, vocabulary.tags(config.scheme)
         self.inputs = WordInputs(config, vocabulary, vector_size, rngs) if config.reads_words else None
-        size = self.inputs.size if self.inputs else 0
-        self.encoder = (
-            Encoder(config, size, rngs) if bert is None else BertEncoder(config, size, bert, runs_bert, forms, rngs)
-        )
+        self.encoder = make_encoder(config, self.inputs.size if self.inputs else 0, bert, runs_bert, forms, rngs)
         self.edge = make_edge(config, self.encoder.size, len(vocabulary.deprels), rngs)
         counts = {"pos": len(vocabulary.pos), "ner": len(vocabulary.entity_tags)}
         self.features = nnx.Dict(

@@ -57,8 +57,10 @@ class SpanReader(Layer):
 
     def __init__(self, config: ModelConfig, input_size: int, width: int, deprels: int, rngs: nnx.Rngs) -> None:
         self.config, self.width, self.size, self.deprels = config, width, config.span_size, deprels + 1
-        self.keys = Dense(input_size, 2 * KEY_SIZE + 1 + geometry.SHAPES + geometry.WIDTHS, rngs=rngs)
-        self.dense = Dense(4 * input_size + geometry.SHAPES + geometry.WIDTHS + self.deprels, self.size, rngs=rngs)
+        self.shapes = geometry.SHAPES * config.tree_features
+        of_tree = input_size + geometry.SHAPES + self.deprels if config.tree_features else 0
+        self.keys = Dense(input_size, 2 * KEY_SIZE + 1 + self.shapes + geometry.WIDTHS, rngs=rngs)
+        self.dense = Dense(3 * input_size + geometry.WIDTHS + of_tree, self.size, rngs=rngs)
 
     def exists(self, tree: Tree) -> Bool[Array, "batch length width"]:
         return jnp.arange(tree.heads.shape[1])[:, None] + jnp.arange(self.width) < tree.lengths[:, None, None]
@@ -68,11 +70,11 @@ class SpanReader(Layer):
 
         It is its first word's key times its last word's, plus the first word's scores for its shape and width.
         """
-        sizes = np.cumsum([KEY_SIZE, KEY_SIZE, 1, geometry.SHAPES])
+        sizes = np.cumsum([KEY_SIZE, KEY_SIZE, 1, self.shapes])
         first, last, of_last, by_shape, by_width = jnp.split(self.keys(h), sizes, axis=-1)
         pairs = matmul(first, last.mT, self.forms.half) / math.sqrt(KEY_SIZE) + of_last.mT
         widths = by_width @ jax.nn.one_hot(geometry.bucket(jnp.arange(self.width)), geometry.WIDTHS).T
-        shapes = pick(by_shape[:, :, None], geometry.span_shapes(tree, self.width))
+        shapes = pick(by_shape[:, :, None], geometry.span_shapes(tree, self.width)) if self.shapes else 0
         return UNLIKELY + geometry.band(pairs, self.width) + widths + shapes
 
     def best(self, priority: EverySpan, tree: Tree) -> SpanBounds:
@@ -85,16 +87,16 @@ class SpanReader(Layer):
         return pick(take_positions(values, spans[..., 0], self.forms), spans[..., 1] - spans[..., 0] - 1)
 
     def __call__(self, h: PerToken, spans: Placed, tree: Tree, noise: Noise) -> PerSpan:
-        """Returns X, from the span's first, last and head word, its mean, and its width, shape and dependency label."""
+        """Returns X, from the span's ends, mean and width, and with a tree its head word, shape and relation."""
         (rows, count, length), (start, end) = spans.words.shape, jnp.unstack(spans.bounds, axis=-1)
-        ends = [jax.nn.one_hot(position, length) for position in (start, end - 1)]
-        weights = jnp.stack([*ends, spans.head, geometry.mean_weights(spans.words)], axis=2)
-        pooled = matmul(weights.reshape(rows, -1, length), h, self.forms.half).reshape(rows, count, -1)
-        shapes = geometry.span_shapes(tree, self.width)[jnp.arange(rows)[:, None], start, end - start - 1]
-        features = [
-            jax.nn.one_hot(shapes, geometry.SHAPES),
-            jax.nn.one_hot(geometry.bucket(end - start - 1), geometry.WIDTHS),
-            jax.nn.one_hot((spans.head * tree.deprels[:, None]).sum(-1), self.deprels),
-        ]
+        weights = [jax.nn.one_hot(start, length), jax.nn.one_hot(end - 1, length), geometry.mean_weights(spans.words)]
+        features = [jax.nn.one_hot(geometry.bucket(end - start - 1), geometry.WIDTHS)]
+        if self.config.tree_features:
+            shapes = geometry.span_shapes(tree, self.width)[jnp.arange(rows)[:, None], start, end - start - 1]
+            deprels = (spans.head * tree.deprels[:, None]).sum(-1)
+            weights.insert(2, spans.head)
+            features = [jax.nn.one_hot(shapes, geometry.SHAPES), *features, jax.nn.one_hot(deprels, self.deprels)]
+        pooled = matmul(jnp.stack(weights, axis=2).reshape(rows, -1, length), h, self.forms.half)
+        pooled = pooled.reshape(rows, count, -1)
         x = jax.nn.gelu(self.dense(jnp.concatenate([pooled, *features], axis=-1)))
         return noise.dropout(x, self.config.hidden_dropout)

@@ -10,6 +10,7 @@ from flax import nnx
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import ModelConfig
 from cfie_jax.devices.hardware import CPU, Forms
+from cfie_jax.model.parser import Parser
 from cfie_jax.model.scm import SCM
 from cfie_jax.pretrained.encoders import BertSpec
 
@@ -44,9 +45,13 @@ class Architecture:
     def bind(self, weights: Weights) -> SCM:
         return merge_weights(*self._abstract, weights)
 
-    def _build(self, key: jax.Array) -> SCM:
+    def bind_parser(self, weights: Weights) -> Parser:
+        return merge_weights(*self._abstract, weights)
+
+    def _build(self, key: jax.Array) -> SCM | Parser:
         runs_bert = self.config.tunes_bert if self.bert_in_step is None else self.bert_in_step
-        return SCM(self.config, self.vocabulary, self.vector_size, self.bert, runs_bert, self.forms, nnx.Rngs(key))
+        kind = Parser if self.vocabulary.parses else SCM
+        return kind(self.config, self.vocabulary, self.vector_size, self.bert, runs_bert, self.forms, nnx.Rngs(key))
 
     @cached_property
     def _abstract(self) -> tuple[Any, Any]:

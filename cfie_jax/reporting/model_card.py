@@ -7,6 +7,7 @@ from typing import Any
 
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config
+from cfie_jax.evaluation.attachment import FIGURES
 from cfie_jax.evaluation.scores import GROUPS
 from cfie_jax.reporting.scope import PART_NAMES, scope_notes
 from cfie_jax.support.messages import printable
@@ -18,6 +19,7 @@ _TASKS = {
     "re": ("classifies relations between spans", "relation-extraction"),
     "joint": ("finds entities and their relations", "relation-extraction"),
     "events": ("finds events, with their triggers and arguments", "event-extraction"),
+    "parser": ("parses sentences", "dependency-parsing"),
 }
 """By task: what the model does, and its tag on the hub."""
 _LICENCES = {
@@ -55,12 +57,13 @@ def model_card(
         f"---\n{_header(config, pipeline)}\n---",
         f"# A cfie_jax model that {does}",
         f"Its task is `{config.task}` and its rule is {_code(rule)}. It was exported by cfie_jax {__version__}.",
-        _USE.format(found="spans" if config.task in ("ner", "ed") else "spans, record.relations"),
+        _USE.format(
+            found={"ner": "spans", "ed": "spans", "parser": "heads"}.get(config.task, "spans, record.relations")
+        ),
         *(["Give a Record with spans, or a tagger as `entities`, or else spaCy finds them."] * (config.task == "re")),
         "## Scores",
         *(_scores(metrics, rule) if metrics else ["None were at hand. `cfie evaluate` scores a labelled file."]),
-        "## Labels",
-        *_labels(config, vocabulary),
+        *(() if vocabulary.parses else ("## Labels", *_labels(config, vocabulary))),
         "## What is bundled",
         "These parts keep their own licences. The licence of the trained weights is for their author to state.",
         "\n".join(_bundled(config, pipeline, has_vectors)),
@@ -86,6 +89,9 @@ def _scores(metrics: Mapping[str, Any], rule: str) -> Iterator[str]:
     report = metrics[split][rule]
     where = "the test split" if split == "test" else "the dev split, on which the model was also tuned"
     yield f"In percent, on {'a sample of ' * ('sample' in metrics)}{where}."
+    if metrics.get("task") == "parser":
+        yield "\n".join(f"- {title}: {report[name]:.1f}" for name, title in FIGURES.items() if name in report)
+        return
     if names := PART_NAMES.get(metrics.get("task", "")):
         parts = [
             (names["spans"], report["spans"], "span_groups"),
@@ -137,6 +143,8 @@ def _bundled(config: Config, pipeline: Mapping[str, Any], has_vectors: bool) -> 
         yield "- That pipeline's word vectors. Its `meta.json` lists their sources and licences."
     elif has_vectors:
         yield f"- The word vectors {_code(PurePosixPath(config.data.vectors).name)}. {_licence(None)}"
+    if config.data.trees == "learnt":
+        yield "- Any parser in `trees/`, which keeps the terms of the pipeline or the treebank that taught it."
     if config.model.encoder == "bert":
         name = config.model.bert
         known = next((licence for names, licence in _LICENCES.items() if re.fullmatch(names, name)), None)

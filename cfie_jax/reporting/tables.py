@@ -7,6 +7,7 @@ from typing import Any
 from rich.table import Table
 
 from cfie_jax.effects import rule_title
+from cfie_jax.evaluation.attachment import FIGURES
 from cfie_jax.evaluation.scores import GROUPS
 from cfie_jax.reporting import terminal
 from cfie_jax.reporting.scope import PART_NAMES, scope_notes
@@ -24,6 +25,11 @@ def print_scores(split: str, scores: Scores, metrics: Mapping[str, Any]) -> None
     """Prints a row for every rule, and below that table the figures of any other scorer that was used."""
     chosen, task = metrics["rule"], metrics.get("task", "ner")  # The earliest metrics.json files have no task.
     console, width = terminal.console(), max(80, shutil.get_terminal_size((120, 24)).columns)
+    if task == "parser":
+        grid = terminal.table(f"{split}: {scores[chosen]['words']:,} words, in percent", "", "score")
+        for name in filter(scores[chosen].__contains__, FIGURES):
+            grid.add_row(FIGURES[name], f"{scores[chosen][name]:.1f}")
+        return console.print(grid)
 
     def print_groups(title: str, reports: Scores) -> None:
         console.print(_group_table(f"{split}: {title}", reports, metrics, task, width), width=max(width, _WIDEST))

@@ -17,6 +17,7 @@ RUN_FILES = (
     "model",
     "model/model.json",
     "model/weights.safetensors",
+    "model/trees/*",
     "checkpoints",
     "checkpoints/*",
     "tensorboard/*",
@@ -36,7 +37,7 @@ RUN_FILES = (
     "counterfactuals.html",
 )
 COMPARISON_FILES = ("comparison.json", "comparison.md", "comparison.svg")
-_MODEL_FILES = ("model.json", "weights.safetensors", "model", "parser/*", "encoder/*", "vectors/*")
+_MODEL_FILES = ("model.json", "weights.safetensors", "model", "parser/*", "encoder/*", "vectors/*", "trees/*")
 
 
 def owner_of(path: PathLike) -> str | None:

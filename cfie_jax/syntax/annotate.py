@@ -2,9 +2,10 @@
 
 import dataclasses
 from collections.abc import Collection, Sequence
+from typing import Protocol
 
 from cfie_jax.config.schema import Config
-from cfie_jax.corpus.records import COLUMNS, Record, is_generated
+from cfie_jax.corpus.records import Record, is_generated, without_syntax
 from cfie_jax.support.messages import some, warn
 from cfie_jax.syntax.bundling import left_out
 from cfie_jax.syntax.needs import Needs
@@ -18,6 +19,15 @@ MAX_SENTENCE = 2048
 """Longer sentences are cut: the masks and the adjacency matrix grow with the square of the length."""
 
 
+class OwnParser(Protocol):
+    """A trained parser that takes spaCy's place."""
+
+    @property
+    def name(self) -> str: ...
+
+    def __call__(self, records: Sequence[Record]) -> list[Record]: ...
+
+
 def annotate(
     records: Sequence[Record],
     config: Config,
@@ -25,20 +35,25 @@ def annotate(
     needs: Needs,
     use_cache: bool = True,
     scored: bool = False,
+    parser: OwnParser | None = None,
 ) -> list[Record]:
     """Returns the records with tokens, sentence starts and the columns that a model `needs`.
 
-    With `data.trees=spacy` all columns come from spaCy. With `file`, spaCy fills in only what is missing.
+    All columns come from the `parser`, or else from spaCy. With `data.trees=file`, only those that are missing do.
     """
-    return with_columns(ready_to_parse(records, config, name, use_cache, scored), config, needs, use_cache)
+    ready = ready_to_parse(records, config, name, use_cache, scored, parser)
+    return parser(ready) if parser and needs else with_columns(ready, config, needs, use_cache)
 
 
-def ready_to_parse(records: Sequence[Record], config: Config, name: str, use_cache: bool, scored: bool) -> list[Record]:
+def ready_to_parse(
+    records: Sequence[Record], config: Config, name: str, use_cache: bool, scored: bool, parser: OwnParser | None = None
+) -> list[Record]:
     """Returns the records with tokens and sentences of a bounded length, and with only the columns that may be kept."""
     result = with_tokens(records, config, name, use_cache, scored)
     if config.data.trees == "file":
         return _cut_long_sentences(repair_records(result, name), name)
-    return _cut_long_sentences([_unparsed(record, config.data.spacy_model) for record in result], name)
+    parser_name = parser.name if parser else pipeline_key(config.data.spacy_model)
+    return _cut_long_sentences([_unparsed(record, parser_name) for record in result], name)
 
 
 def with_columns(records: Sequence[Record], config: Config, needs: Needs, use_cache: bool) -> list[Record]:
@@ -74,13 +89,11 @@ def parsers_of(records: Sequence[Record]) -> list[str]:
     return sorted({record.parser or "a file" for record in records if record.tokens and record.heads is not None})
 
 
-def _unparsed(record: Record, pipeline: str) -> Record:
-    """Drops a record's tree and tags. A generated record keeps its edited ones, if they began as this pipeline's."""
-    if (record.heads, record.deprels, record.pos, record.entity_tags) == (None,) * 4:
-        return record
-    if is_generated(record) and record.heads is not None and record.parser == pipeline_key(pipeline):
+def _unparsed(record: Record, parser: str) -> Record:
+    """Drops a record's tree and tags. A generated record keeps its edited ones, if they began as this parser's."""
+    if record.heads is not None and is_generated(record) and record.parser == parser:
         return repair_record(record)
-    return dataclasses.replace(record, **dict.fromkeys(COLUMNS))  # type: ignore[arg-type]
+    return without_syntax(record)
 
 
 def _filled(record: Record, parses: Sequence[Parse], parser: str, unknown: Collection[str]) -> Record:

@@ -22,8 +22,7 @@ def with_mentions(record: Record, types: Collection[str], nouns: bool) -> Record
 
 
 def _mention_type(record: Record, word: int, types: Collection[str], nouns: bool) -> str | None:
-    assert record.entity_tags is not None and record.pos is not None
-    tag = record.entity_tags[word]
+    tag = record.entity_tags[word] if record.entity_tags else "O"
     if tag == "O":
-        return UNTYPED if nouns and record.pos[word].startswith(_NOUNS) else None
+        return UNTYPED if nouns and record.pos and record.pos[word].startswith(_NOUNS) else None
     return tag if tag in types or tag not in _AMOUNTS else None

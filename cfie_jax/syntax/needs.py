@@ -16,14 +16,13 @@ def columns_read(config: Config, is_span_model: bool, rules: Iterable[str] | Non
     model, names = config.model, rule_names(config) if rules is None else rules
     inputs = {*model.heads, *model.input_features}
     tags = {column for name, column in (("pos", "pos"), ("ner", "entity_tags")) if name in inputs}
-    if model.arguments == "typed" and config.data.trees == "spacy":  # An argument without a type takes the parser's.
+    if model.arguments == "typed" and config.data.trees != "file":  # An argument without a type takes the parser's.
         tags.add("entity_tags")
     masks_by_tree = config.mask.scope not in ("none", "token", "context", "null")
     reads_tree = (
-        is_span_model
+        (model.tree_features and (is_span_model or model.readout == "between"))
         or model.edge not in ("none", "lstm", "mlp")
         or model.prune is not None
-        or model.readout == "between"
         or (masks_by_tree and any(RULES[name].needs_counterfactual for name in names))
     )
     return frozenset(tags | ({"heads"} if reads_tree else set()))

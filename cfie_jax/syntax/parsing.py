@@ -47,8 +47,9 @@ def parser_folder(pipeline: str) -> Path:
     if pipeline.startswith(BLANK):
         raise CfieError(
             f"This needs dependency trees or tags, and {pipeline} has only a tokenizer. Set data.spacy_model to a "
-            "pipeline that has a parser, or train a tagger that reads none: the default of the configs ner and ed, "
-            "with model.span_model=never if spans overlap."
+            "pipeline that has a parser, or data.trees to a parser that the config parser has trained on a treebank, "
+            "or train a tagger that reads none: the default of the configs ner and ed, with model.span_model=never if "
+            "spans overlap."
         )
     return locate(pipeline)
 

@@ -9,6 +9,7 @@ from cfie_jax.corpus.records import Record
 from cfie_jax.pretrained.encoders import Pretrained
 from cfie_jax.pretrained.vectors import Vectors
 from cfie_jax.syntax.spelling import in_plain_words
+from cfie_jax.tasks.parsing import ParserTask
 from cfie_jax.tasks.protocol import Task
 from cfie_jax.tasks.relations import RelationTask
 from cfie_jax.tasks.span_model import OVERLAP_THAT_MATTERS, LinkTask, OverlappingSpanTask, hidden_share
@@ -18,7 +19,7 @@ from cfie_jax.tasks.spans import SpanTask
 def _kind(task: TaskName, uses_span_model: bool) -> type[Task]:
     if task in ("ner", "ed"):
         return OverlappingSpanTask if uses_span_model else SpanTask
-    return RelationTask if task == "re" else LinkTask
+    return {"re": RelationTask, "parser": ParserTask}.get(task, LinkTask)
 
 
 def takes_span_model(records: Sequence[Record], config: Config) -> bool:

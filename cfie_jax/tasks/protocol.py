@@ -25,6 +25,7 @@ from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.pretrained.encoders import START, Pretrained
 from cfie_jax.pretrained.vectors import Vectors
 from cfie_jax.syntax.needs import Needs, columns_read
+from cfie_jax.syntax.spelling import Split
 from cfie_jax.syntax.tokens import Tokens
 
 FindSpans = Callable[[Sequence[Record]], list[Record]]
@@ -74,6 +75,11 @@ class Task(ABC):
         """The rule that the config names, or for `auto` the one that is kept unless dev shows a better one."""
         names = rule_names(self.config)
         return next(name for name in (self.config.rules.rule, *self.preferred_rules, *names) if name in names)
+
+    @property
+    def recasing(self) -> Split | None:
+        """What `as_shown` takes to recase sentences in capitals, if the model does that."""
+        return self.encoder.split if self.encoder and self.config.model.recase else None
 
     @property
     def negative_label(self) -> str | None:
@@ -149,8 +155,7 @@ class Task(ABC):
         return self._with_features(self.inputs(records))
 
     def _as_sentences(self, records: Sequence[Record], tokens: Tokens | None = None) -> Sentences:
-        split = self.encoder.split if self.encoder and self.config.model.recase else None
-        return as_sentences(records, self.vocabulary, tokens, split)
+        return as_sentences(records, self.vocabulary, tokens, self.recasing)
 
     def _with_features(self, corpus: Sentences) -> Sentences:
         reads_chars = self.config.model.reads_words and self.config.model.char_size > 0

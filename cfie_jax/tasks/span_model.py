@@ -140,8 +140,7 @@ class LinkTask(OverlappingSpanTask):
     def with_predictions(
         self, records: Sequence[Record], predicted: Rows, scores: Sequence[float], tokens: Tokens | None = None
     ) -> list[Record]:
-        assert tokens is None  # The span model reads trees, so its records have tokens.
-        return with_links(records, predicted, self.vocabulary, scores)
+        return with_links(records, predicted, self.vocabulary, scores, tokens)
 
     def predictions_in(self, predicted: Sequence[Record], gold: Sequence[Record]) -> Rows:
         return self.scorer(gold).rows(rows.rows_of(predicted, self.vocabulary))

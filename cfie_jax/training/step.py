@@ -19,6 +19,7 @@ from cfie_jax.layers.dropout import Noise, row_keys
 from cfie_jax.model.paths import tree_of
 from cfie_jax.model.weights import BERT, LINK_NAMES, NAMES, Architecture, Weights
 from cfie_jax.training.losses import scm_loss, token_loss
+from cfie_jax.training.parser_loss import parser_loss
 from cfie_jax.training.partial_labels import UNSURE, merged_into_outside
 from cfie_jax.training.span_loss import span_model_loss
 
@@ -122,10 +123,12 @@ def make_update(
     def update(vectors: Array, state: TrainState, seed: Array, batch: Batch, tags: Array) -> tuple[TrainState, Array]:
         rows = len(tags) * jax.lax.axis_index(AXIS) + jnp.arange(len(tags))
         keys = row_keys(seed, state.step, rows)
-        real = jnp.arange((batch.tokens if vocabulary.shapes else tags).shape[1]) < batch.lengths[:, None]
+        real = jnp.arange((batch.tokens if tags.ndim > 2 else tags).shape[1]) < batch.lengths[:, None]
         tokens = jnp.maximum(jax.lax.psum(real.sum(), AXIS), 1)
 
         def shard_loss(weights: Weights, batch: Batch, tags: Array, keys: Array, real: Array) -> Array:
+            if vocabulary.parses:
+                return parser_loss(architecture.bind_parser(weights), batch, vectors, tags, Noise(keys)) / tokens
             model, noise = architecture.bind(weights), Noise(keys)
             s, h = model.factual(batch, vectors, noise)
             if model.spans is not None:

@@ -48,7 +48,7 @@ class Trainer:
                 f"train.batch_size is {train.batch_size}, which {mesh.size} devices do not divide. "
                 f"Each batch is padded with {-train.batch_size % mesh.size} empty row(s)."
             )
-        lowest, tags = UNSURE if unannotated else 0, architecture.shapes()["heads/x/bias"].size
+        lowest, tags = UNSURE if unannotated else 0, architecture.vocabulary.tags(architecture.config.scheme).size
         if first.tags.ndim == 1 and not lowest <= first.tags.min() <= first.tags.max() < tags:
             raise ValueError("a gold tag lies outside the model's tags")
         self.schedules, self.mesh, self.forms, self.step = schedules, mesh, architecture.forms, 0

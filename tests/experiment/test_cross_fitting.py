@@ -79,7 +79,7 @@ def tagger(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def classifier(tmp_path_factory):
-    settings = SETTLED | {"model__encoder": "words", "model__input_features": ("role",)}
+    settings = SETTLED | {"model__encoder": "words", "model__input_features": ("role",), "model__readout_size": 32}
     config = relation_config(**SMALL | settings | {"rules__tried": ("plain", "offset_only")})
     return trained(tmp_path_factory.mktemp("classifier"), noisy_relations, config)
 
@@ -175,7 +175,7 @@ def test_a_spans_score_is_the_chance_that_it_is_right(tagger, rule):
 def test_a_relations_score_is_the_chance_that_it_is_right_for_the_negative_label_too(classifier):
     found = [record.relations[0] for record in cfie_jax.load(classifier[0])(noisy_relations(200, 11))]
     scores = {label: np.mean([each.score for each in found if each.label == label]) for label in KEPT_LABELS}
-    for label, held_out in classifier[2]["test"][classifier[2]["rule"]]["classes"].items():
+    for label, held_out in classifier[2]["out_of_fold"][classifier[2]["rule"]]["classes"].items():
         assert scores[label] == pytest.approx(held_out["precision"] / 100, abs=0.12), label
     assert scores["holds"] > 0.8 and scores["no_relation"] == pytest.approx(0.45 + 0.55 / 3, abs=0.11)
 

@@ -26,7 +26,8 @@ from cfie_jax.devices.staging import Feed
 from cfie_jax.effects import RULES, Rule
 from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.fitting import untrained_model
-from cfie_jax.experiment.preparation import prepare
+from cfie_jax.experiment.parser_run import learnt_parser_config
+from cfie_jax.experiment.preparation import Corpus, open_parser, parser_path, prepare
 from cfie_jax.experiment.stages import may_tune_encoder
 from cfie_jax.experiment.unfreezing import unfrozen
 from cfie_jax.inference.engine import Engine
@@ -74,6 +75,7 @@ def steps_of(config: Config, mesh: Mesh) -> Iterator[tuple[str, tuple[int, int],
     """Yields a run's steps for its widest bucket, and prediction's largest, each with its name, rows and width."""
     config = dataclasses.replace(config, hardware="cpu" if config.hardware == "cpu" else "accelerator")
     corpus, forms = prepare(load_splits(config), config), forms_for(config.hardware, platform_of(mesh))
+    corpus = _with_parser(corpus, config)
     predictor = Predictor(untrained_model(corpus, config), make_mesh(jax.devices()[:1]), CPU)  # For a frozen encoder.
     model, train, architecture = predictor.model, config.train, dataclasses.replace(predictor.architecture, forms=forms)
     sentences, tags = predictor.training_set(corpus.splits["train"])
@@ -85,6 +87,10 @@ def steps_of(config: Config, mesh: Mesh) -> Iterator[tuple[str, tuple[int, int],
     yield title, (len(rows), shape.width), trainer.update, trainer.abstract_arguments(widest)
     if may_tune_encoder(config):
         yield from steps_of(unfrozen(config), mesh)
+        return
+
+    if config.task == "parser":
+        yield from _prediction_steps(model, 1, make_mesh([mesh.devices.flat[0]]))
         return
 
     is_plain = config.mask.scope == "none" or (config.model.bert_frozen and config.mask.site == "input")
@@ -111,11 +117,26 @@ def steps_of(config: Config, mesh: Mesh) -> Iterator[tuple[str, tuple[int, int],
     yield from _prediction_steps(model, folds.members if folds else 1, make_mesh([mesh.devices.flat[0]]))
 
 
+def _with_parser(corpus: Corpus, config: Config) -> Corpus:
+    """Returns the corpus with the parser that its model would carry. A learnt one is left untrained."""
+    if config.data.trees in ("spacy", "file") or not corpus.needs:
+        return corpus
+    if not parser_path(config):
+        parser = untrained_model(corpus, learnt_parser_config(config, corpus.vectors is not None))
+        return dataclasses.replace(corpus, parser=dataclasses.replace(parser, weights=_zeros(parser)))
+    corpus = dataclasses.replace(corpus, parser=open_parser(config, "data.trees", "heads"))
+    return dataclasses.replace(corpus, splits={"train": (corpus.record_parser(config) or list)(corpus.splits["train"])})
+
+
+def _zeros(model: Model) -> dict[str, np.ndarray]:
+    return {name: np.zeros(like.shape, like.dtype) for name, like in model.architecture().shapes().items()}
+
+
 def _prediction_steps(model: Model, members: int, chip: Mesh) -> Iterator[tuple[str, tuple[int, int], Program, tuple]]:
     """Yields the largest steps of `Extractor.pipe` under the default rule, for one chip."""
-    weights = {name: np.zeros(like.shape, like.dtype) for name, like in model.architecture().shapes().items()}
+    weights = _zeros(model)
     engine = Engine(dataclasses.replace(model, weights=join_members([weights] * members)), make_mesh(jax.devices()[:1]))
-    calls = list(engine.calls(Rule(model.task.default_rule), 1))
+    calls = list(engine.calls(Rule("plain" if model.vocabulary.parses else model.task.default_rule), 1))
 
     def size_of(batch: Any) -> tuple[int, int]:
         return (len(batch.ranges), batch.width) if isinstance(batch, Rows) else (batch.shape[0], batch.shape[-1])

@@ -1,5 +1,6 @@
 """Reading a corpus as Records. `formats.py` has the table of formats, and the other modules are their readers."""
 
+import dataclasses
 import itertools
 import typing
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from cfie_jax.corpus.inputs.source import ReadOptions, Report
 from cfie_jax.corpus.pair_rows import with_rows_joined
 from cfie_jax.corpus.readers.formats import FORMATS
 from cfie_jax.corpus.readers.opening import STDIN, records_at
-from cfie_jax.corpus.records import Record
+from cfie_jax.corpus.records import GRAPH, Record
 from cfie_jax.corpus.tags import TagOptions
 from cfie_jax.support.files import PathLike, input_path
 from cfie_jax.support.messages import CfieError, suggest, warn
@@ -36,7 +37,8 @@ def read(
     Args:
         path: what to read, on a disk or at a `gs://` address; `-` is stdin. A file may be gzipped.
         task: `ner` for entities, `ed` for event triggers, `re` for relations, `joint` for entities and relations, or
-            `events` for triggers and their arguments, which are relations from the trigger.
+            `events` for triggers and their arguments, which are relations from the trigger. For `parser`, the
+            labelled records are those with a tree or a graph.
         format: one of the formats in docs/formats.md; detected if None.
         encoding: the text's encoding, such as `cp1251`; detected if None.
         labels: the names of integer tags, in order from 0.
@@ -87,11 +89,13 @@ def stream(path: PathLike, options: ReadOptions, copy: Path | None = None) -> It
     """
     _check(options)
     given, report, count = STDIN if path == "-" else input_path(path), Report(), 0
-    empty_texts = "labelled" if options.predicting else options.empty_texts
+    empty_texts = "labelled" if options.predicting or options.task == "parser" else options.empty_texts
     has_gold_spans = has_links = False
     for record in settled(records_at(given, options, report, copy), given, empty_texts):
         limits.check_length(record, given)
         count += 1
+        if options.task == "parser":
+            record = dataclasses.replace(record, labelled=record.heads is not None or GRAPH in record.extra)
         has_gold_spans = has_gold_spans or any(span.score is None for span in record.spans)
         has_links = has_links or bool(record.relations)
         yield record
