@@ -51,7 +51,6 @@ CASES = {
     "events": _without_trees("phee", "events", "parent"),
     "re": _without_trees("semeval", "semeval", "path"),
     "light-gum": Case("gum", "ner", _LIGHT),
-    "light-scierc": Case("scierc", "joint", _LIGHT),
     "maven": Case("maven", "maven:subset", {"spacy": "cfie", "learnt": "cfie learnt_trees"}, {}),
 }
 

@@ -72,14 +72,15 @@ def frozen() -> str:
 def fast() -> str:
     rows = []
     for name, title, figures in _measured("fast"):
-        speeds = read(f"fast-{name}")["speed"]
+        results = read(f"fast-{name}")
+        speeds, teacher = results["speed"], results["runs"][0]["distilled"]["teacher"]
         others = [
             f"{speeds[peer]['ours_over_it']['median']:.1f}" for peer in ("best", "spaCy's NER", "ONNX Runtime, int8")
         ]
         rows.append(
             [
                 title,
-                _pair(figures_of("best", name)),
+                ", ".join(f"{teacher[key]:.1f}" for key in MAIN[1:]),
                 _pair(figures),
                 f"{speeds['fast']['words_per_second']:,.0f}",
                 *others,

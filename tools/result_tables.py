@@ -16,6 +16,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # So that it runs as a script too.
 
 from tools.coco_tables import COCO_TABLES
+from tools.parser_tables import PARSER_TABLES
 from tools.recipe_tables import RECIPE_TABLES, figures_of
 from tools.speed_tables import SPEED_TABLES
 from tools.table_parts import ROOT, Row, gain_and_interval, hardware, markdown, mean_and_deviation, over_seeds, read
@@ -293,6 +294,7 @@ TABLES: dict[str, Callable[[], str]] = {
     **{name: partial(ablation, name) for name in ("syntax", "scopes", "interventions", "heads", "alphas")},
     **COCO_TABLES,
     **RECIPE_TABLES,
+    **PARSER_TABLES,
     **SPEED_TABLES,
 }
 

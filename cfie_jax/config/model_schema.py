@@ -84,7 +84,7 @@ class ModelConfig:
     scheme: Scheme = setting("bio", "The predicted tags, `bio` or `bioes`, whatever the file has", has.TAGS)
     span_model: Literal["never", "auto", "always"] = setting(
         "never",
-        "Whether the [span model](spans.md) replaces the tagger: `always`, or `auto` if 3% of training spans overlap",
+        "Whether the [span model](spans.md) replaces the tagger: `always`, or `auto` if spans overlap or are long",
         TAGGER,
         requires=[TAGGER],
         choices_require={"always": [has.FITS_SPAN_MODEL]},

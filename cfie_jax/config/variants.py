@@ -226,9 +226,15 @@ def for_own_files(config: ConfigDict) -> ConfigDict:
 def _best_with_counterfactual(config: ConfigDict) -> None:
     """Applies `best`, and adds a cheap counterfactual to the rules, since an unknown corpus may favour one."""
     best(config)
-    config.mask.scope = "token" if config.task in ("ner", "ed") else "parent"  # A tagger then needs no parser.
+    config.mask.scope = "token"  # It needs no parser.
+    _without_trees(config)
     config.rules.tried = tuple(dict.fromkeys(["plain", "offset_only", *config.rules.tried, "cfie"]))
     _span_model_if_needed(config)
+
+
+def _without_trees(config: ConfigDict) -> None:
+    """Beside an encoder, trees add nothing to the span model, and parsing would take most of the time."""
+    config.model.tree_features = False
 
 
 def _span_model_if_needed(config: ConfigDict) -> None:
@@ -240,7 +246,7 @@ LIGHT = changing(train={"cross_fit": 3, "cross_fit_up_to": 1000})
 """Without a frozen encoder each member is a whole model, so only a small corpus is cross-fitted."""
 OWN_FILES = {
     "best": _best_with_counterfactual,
-    "fast": changing(best, _student, _span_model_if_needed),
+    "fast": changing(best, _student, _span_model_if_needed, _without_trees),
     "light": changing(LIGHT, _span_model_if_needed),
 }
 """The variants that the configs `ner`, `ed`, `joint` and `events` add to the standard ones."""

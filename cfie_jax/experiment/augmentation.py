@@ -23,7 +23,7 @@ from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.devices.programs import platform_of
 from cfie_jax.effects import RULES
 from cfie_jax.experiment.identity import GENERATED, data_hashes
-from cfie_jax.experiment.preparation import Corpus, finds_graphs, open_parser
+from cfie_jax.experiment.preparation import Corpus, finds_graphs
 from cfie_jax.experiment.run_folder import (
     GENERATED_RECORDS,
     GENERATION_COUNTS,
@@ -34,7 +34,7 @@ from cfie_jax.experiment.run_folder import (
 from cfie_jax.experiment.starting import as_decided
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
-from cfie_jax.inference.record_parser import RecordParser
+from cfie_jax.inference.record_parser import RecordParser, open_parser
 from cfie_jax.model.causal_lm import CausalLM
 from cfie_jax.model.masked_lm import MaskedLM
 from cfie_jax.model.members import split_members
@@ -57,7 +57,7 @@ class Generation:
     def __init__(self, corpus: Corpus, config: Config) -> None:
         self._config, coco, records = config, config.coco, corpus.splits["train"]
         can_go_without_tags = config.data.trees == "file" and set(coco.generators) <= set(RECOMBINING)
-        self._parser = corpus.record_parser(config)
+        self._parser = corpus.parser
         if any(record.pos is None for record in records) and not (can_go_without_tags or self._parser):
             records = annotate(records, config, "train", EVERYTHING)
         self._pairing = Pairing.learn(records, as_decided(config, corpus).data)
@@ -162,8 +162,9 @@ def with_generated(corpus: Corpus, config: Config, folder: RunFolder) -> Corpus:
     """
     if not (records := folder.read_generated()):
         warn(f"{folder}/{GENERATED_RECORDS} is empty, so the model is trained on the original data alone.")
-    parser = corpus.record_parser(config)
-    records = hosts.from_leader(partial(annotate, records, config, GENERATED_RECORDS, corpus.needs, parser=parser))
+    records = hosts.from_leader(
+        partial(annotate, records, config, GENERATED_RECORDS, corpus.needs, parser=corpus.parser)
+    )
     train, held = corpus.splits["train"], corpus.splits["dev"] + corpus.splits.get("test", [])
     kept = without(records, without(held, train) if config.data.is_benchmark else held, train)
     if len(kept) < len(records):

@@ -58,7 +58,7 @@ def untrained_model(corpus: Corpus, config: Config, folds: Folds | None = None) 
         task.training_sizes(_training_records(corpus, config)[0]), config.train, folds.members if folds else 1
     )
     parts = (corpus.vectors, corpus.encoder, widths, parsers_of(records))
-    return Model(config, task.vocabulary, *parts, parser=corpus.parser)
+    return Model(config, task.vocabulary, *parts, parser=corpus.parser.model if corpus.parser else None)
 
 
 def _training_records(corpus: Corpus, config: Config) -> tuple[list[Record], list[int]]:

@@ -25,8 +25,8 @@ _IF_BOTH_HAVE = (GENERATED, TOKENIZER, PIPELINE, TREES)
 DATA_FILES = ("dir", "train", "dev", "test", "augment", "unlabelled", "descriptions")
 _COVERED_BY_HASHES = ("source", *DATA_FILES, "empty_texts", "benchmark", "encoding")
 _MAY_CHANGE = {*MAY_CHANGE_ON_RESUME, "hardware", "train.start_from", *(f"data.{name}" for name in _COVERED_BY_HASHES)}
-ADDED_DEFAULTS = ("train.tune_encoder", "model.recase")
-"""What the shipped configs have turned on since splitter 4. A run that began earlier goes on without."""
+ADDED_DEFAULTS = ("train.tune_encoder", "model.recase", "model.tree_features")
+"""What the shipped configs have changed since splitter 4. A run that began earlier goes on as it was."""
 _PRECISION = "model.bert_precision"
 _DIFFERS = {START: "train.start_from gives another model", CARRIED: "the records replayed or held out differ"}
 _DIFFERS |= {TOKENIZER: "transformers splits words otherwise", PIPELINE: "the files of data.spacy_model have changed"}
@@ -78,8 +78,8 @@ def differences(stored: Mapping[str, Any], config: Config, hashes: Mapping[str, 
     theirs, ours = _fixed_settings(freeze(stored["config"])), _fixed_settings(config)
     if "hardware" not in stored["config"] and (theirs[_PRECISION], ours[_PRECISION]) == ("f32", "auto"):
         del ours[_PRECISION]  # A run without the key `hardware` has stored the default as f32.
-    if stored.get("splitter", 1) < 3 and (theirs["mask.scope"], ours["mask.scope"]) == ("parent", "token"):
-        del ours["mask.scope"]  # The config ner had `parent` then. No weight depends on it.
+    if stored.get("splitter", 1) < 4 and (theirs["mask.scope"], ours["mask.scope"]) == ("parent", "token"):
+        del ours["mask.scope"]  # The generic configs had `parent` then. No weight depends on it.
     if stored.get("splitter", 1) < 4:
         ours = {key: value for key, value in ours.items() if key not in ADDED_DEFAULTS}
     keys = [key for key in ours if theirs[key] != ours[key] and not lacking(key, config)]

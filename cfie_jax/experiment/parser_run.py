@@ -26,13 +26,13 @@ from cfie_jax.experiment.fitting import train_models, untrained_model
 from cfie_jax.experiment.held_out import scored_parts
 from cfie_jax.experiment.identity import TREES, data_hashes, training_name
 from cfie_jax.experiment.learnt_from import keep_data, note_in_cache, with_run
-from cfie_jax.experiment.preparation import Corpus, open_parser, pretrained_parts
+from cfie_jax.experiment.preparation import Corpus, pretrained_parts
 from cfie_jax.experiment.run_folder import PARSER, RunFolder
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.parses import Parses, with_parses
 from cfie_jax.inference.predictor import Predictor
-from cfie_jax.inference.record_parser import RecordParser
+from cfie_jax.inference.record_parser import RecordParser, open_parser
 from cfie_jax.model.weights import Architecture, Weights
 from cfie_jax.support.messages import CfieError, inform
 from cfie_jax.training.monitor import DevScore
@@ -116,12 +116,11 @@ def with_own_trees(corpus: Corpus, config: Config, folder: RunFolder, store: Run
     parser = parser.for_trees(config.hardware)
     if lacking := sorted(corpus.needs - set(parser.vocabulary.parses)):
         inform(f"The parser was not taught {' or '.join(lacking)}, so the model does without.")
-    corpus = replace(corpus, parser=parser, parser_notes=notes)
-    parse_records = corpus.record_parser(config)
-    assert parse_records is not None
+    carried = RecordParser(parser, corpus.encoder.split if corpus.encoder and config.model.recase else None)
+    corpus = replace(corpus, parser=carried, parser_notes=notes)
     with timings.stage("parse"):
         splits = hosts.from_leader(
-            lambda: {name: parse_records(list(map(without_syntax, own))) for name, own in corpus.splits.items()}
+            lambda: {name: carried(list(map(without_syntax, own))) for name, own in corpus.splits.items()}
         )
     return replace(corpus, splits=splits, split_hashes=corpus.split_hashes | {TREES: parser.parser_name})
 

@@ -192,6 +192,9 @@ def _fit_and_score(
             claims.enter_context(each.claim(config, hashes))
         if corpus.is_prose:
             runs = {replace(each, data=replace(each.data, sentences="prose")): own for each, own in runs.items()}
+        if corpus.start:  # Its weights decide.
+            reads = corpus.start.config.model.tree_features
+            runs = {replace(each, model=replace(each.model, tree_features=reads)): own for each, own in runs.items()}
         asked, trained_in = next(iter(runs)), dict(runs)
         if has_stages(asked):
             is_cut_short = asked.train.finish and TUNED in hashes and not has_best(folder)  # Its first model serves.

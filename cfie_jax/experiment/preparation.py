@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from cfie_jax.batching.label_names import read_descriptions
@@ -13,12 +12,12 @@ from cfie_jax.corpus.graphs import Graphs, read_graphs
 from cfie_jax.corpus.layouts import own_files
 from cfie_jax.corpus.overlap import Overlap
 from cfie_jax.corpus.readers.folders import document_files
-from cfie_jax.corpus.records import GRAPH, Record
+from cfie_jax.corpus.records import Record
 from cfie_jax.corpus.recurring import with_own_sentences
 from cfie_jax.corpus.seen_texts import SeenTexts
 from cfie_jax.corpus.splits import Splits
 from cfie_jax.corpus.text import existing
-from cfie_jax.experiment.identity import COMMIT, GRAPH_PARSER, PIPELINE, TOKENIZER, TREES, UNLABELLED
+from cfie_jax.experiment.identity import COMMIT, PIPELINE, TOKENIZER, UNLABELLED
 from cfie_jax.pretrained.encoders import Pretrained, open_pretrained
 from cfie_jax.pretrained.hub import at_commit
 from cfie_jax.pretrained.vectors import Vectors, load_vectors
@@ -67,16 +66,10 @@ class Corpus:
     """Whether it was split as under `data.sentences=prose`, because of its spans."""
     began_earlier: bool = False
     """Whether the run began when training kept all its sentences, and frequent words had rows of their own."""
-    parser: "Model | None" = None
+    parser: "RecordParser | None" = None
     """The parser that the model will carry."""
     parser_notes: Mapping[str, Any] = field(default_factory=dict)
     """How far it agrees with spaCy on dev, if this run taught it."""
-
-    def record_parser(self, config: Config) -> "RecordParser | None":
-        from cfie_jax.inference.record_parser import RecordParser  # It imports JAX.
-
-        split = self.encoder.split if self.encoder and config.model.recase else None
-        return RecordParser(self.parser, split) if self.parser else None
 
     def hashes(self) -> dict[str, str]:
         """Returns a hash of each input of a run."""
@@ -118,23 +111,6 @@ def finds_graphs(config: Config) -> bool:
     return bool(config.coco.graphs) and any(file.exists() for file in model_files(str(config.coco.graphs)))
 
 
-def open_parser(config: Config, key: str, finding: str) -> "Model":
-    """Returns the parser that this key names, which must have been taught `heads` or a graph."""
-    from cfie_jax.inference.model_folder import load_model  # It imports JAX.
-
-    path = attrgetter(key)(config)
-    try:
-        parser = load_model(path)
-    except CfieError as error:
-        raise CfieError(
-            f"{key}{' is not spacy, file or learnt, and' if key == 'data.trees' else ':'} {error}"
-        ) from error
-    if finding not in parser.vocabulary.parses:
-        wanted = "graphs" if finding == GRAPH else "trees"
-        raise CfieError(f"{key} is {path}, which finds no {wanted}. Train the config parser on files that have them.")
-    return parser
-
-
 def with_encoder_at(config: Config, commit: str | None) -> Config:
     return replace(config, model=replace(config.model, bert=at_commit(config.model.bert, commit)))
 
@@ -164,8 +140,6 @@ def prepare(splits: Splits, config: Config, start: "Model | None" = None, began_
     descriptions = read_descriptions(config.data.descriptions)
     vectors, encoder = pretrained_parts(config)  # A fault in these is reported before the parsing.
     graphs = read_graphs(config.coco.graphs) if config.coco.graphs and not finds_graphs(config) else {}
-    hashes = {GRAPH_PARSER: open_parser(config, "coco.graphs", GRAPH).weights_sha256()} if finds_graphs(config) else {}
-    hashes |= {TREES: open_parser(config, "data.trees", "heads").parser_name} if parser_path(config) else {}
     was_prose = start is not None and start.config.data.sentences == "prose"
     if is_prose := config.data.sentences == "rules" and (was_prose or spans_cross_lines(splits["train"])):
         inform("Spans run over several lines in these texts, so line breaks and tabs will part no sentences.")
@@ -184,7 +158,7 @@ def prepare(splits: Splits, config: Config, start: "Model | None" = None, began_
         teaches = needs and config.data.trees == "learnt" and not (start and start.parser)
         wanted = dict.fromkeys(("train", "dev") if teaches else (), EVERYTHING if config.task == "re" else needs)
     parsed = {name: with_columns(own, config, wanted.get(name, frozenset()), True) for name, own in ready.items()}
-    hashes |= {PIPELINE: cache_key(pipeline)[-12:]} if _is_local(pipeline := config.data.spacy_model) else {}
+    hashes = {PIPELINE: cache_key(pipeline)[-12:]} if _is_local(pipeline := config.data.spacy_model) else {}
     hashes |= {UNLABELLED: _content_hash(config.data.unlabelled)} if config.data.unlabelled else {}
     return Corpus(
         parsed,

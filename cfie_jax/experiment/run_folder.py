@@ -114,11 +114,11 @@ class RunFolder:
 
     @_on_leader
     def settings(self, config: Config) -> Config:
-        """Returns the config with which the run trains: without ADDED_DEFAULTS, if it began before them."""
+        """Returns the config with which the run trains: with the earlier values of ADDED_DEFAULTS, if it had them."""
         if not self.began_earlier():
             return config
         model, train = (
-            dataclasses.replace(config.model, recase=False),
+            dataclasses.replace(config.model, recase=False, tree_features=True),
             dataclasses.replace(config.train, tune_encoder="never"),
         )
         return dataclasses.replace(config, model=model, train=train)

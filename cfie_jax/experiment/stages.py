@@ -135,6 +135,6 @@ def _model_labelled(labeller: Model, corpus: Corpus, config: Config, folder: Run
     def kept() -> list[Record]:
         records = folder.kept_predictions(MODEL_LABELLED, config, label)
         labelled = [replace(each, labelled=True) for each in records]
-        return annotate(labelled, config, MODEL_LABELLED, corpus.needs, parser=corpus.record_parser(config))
+        return annotate(labelled, config, MODEL_LABELLED, corpus.needs, parser=corpus.parser)
 
     return hosts.from_leader(kept)

@@ -12,21 +12,22 @@ from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.conditions import FITS_SPAN_MODEL, TAGGER, UNFREEZES
 from cfie_jax.config.overrides import lacking
 from cfie_jax.config.schema import KEYS, Config
-from cfie_jax.corpus.records import Record, labels_in
+from cfie_jax.corpus.records import GRAPH, Record, labels_in
 from cfie_jax.corpus.splits import Splits
-from cfie_jax.experiment.identity import CARRIED, START, data_hashes
+from cfie_jax.experiment.identity import CARRIED, GRAPH_PARSER, START, TREES, data_hashes
 from cfie_jax.experiment.learnt_from import read_past, without_origins
-from cfie_jax.experiment.preparation import Corpus, prepare, with_encoder_at
+from cfie_jax.experiment.preparation import Corpus, finds_graphs, parser_path, prepare, with_encoder_at
 from cfie_jax.experiment.replay import continued
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.model_sources import without_paths
+from cfie_jax.inference.record_parser import open_parser
 from cfie_jax.support.files import digest
 from cfie_jax.support.messages import CfieError, inform
 from cfie_jax.tasks import learn_vocabulary
 
 _FREE = ("tune_words_from", "span_width", "top_spans", "top_links", "bert_precision", "bert_remat", "recase")
-_CHECKED_APART = ("bert", "span_model")
+_CHECKED_APART = ("bert", "span_model", "tree_features")
 _MUST_AGREE = (
     *(
         key
@@ -55,8 +56,12 @@ def open_start(config: Config) -> Model | None:
 
 def prepare_run(splits: Splits, config: Config, began_earlier: bool = False) -> Corpus:
     """As `prepare`. With `train.start_from`, the corpus also has the start model and what is replayed of its data."""
+    parsers = {TREES: open_parser(config, "data.trees", "heads").parser_name} if parser_path(config) else {}
+    if finds_graphs(config):
+        parsers[GRAPH_PARSER] = open_parser(config, "coco.graphs", GRAPH).weights_sha256()
     if (start := open_start(config)) is None:
-        return prepare(splits, config, None, began_earlier)
+        corpus = prepare(splits, config, None, began_earlier)
+        return dataclasses.replace(corpus, split_hashes=corpus.split_hashes | parsers)
     inform(f"Starting from {config.train.start_from}")
     weights = start.weights_sha256()
     past = read_past(str(config.train.start_from), weights, config)
@@ -66,10 +71,14 @@ def prepare_run(splits: Splits, config: Config, began_earlier: bool = False) -> 
     corpus = prepare(splits, config, start, began_earlier)
     if unlike := _other_pretrained_parts(start, corpus, config):
         raise _refusal(config, unlike)
-    hashes = corpus.split_hashes | {
-        START: weights,
-        CARRIED: digest([data_hashes(without_origins(splits)), past.seen.roles]),
-    }
+    hashes = (
+        corpus.split_hashes
+        | parsers
+        | {
+            START: weights,
+            CARRIED: digest([data_hashes(without_origins(splits)), past.seen.roles]),
+        }
+    )
     notes = {"weights_sha256": weights} | notes
     return dataclasses.replace(corpus, start=start, seen=past.seen, start_notes=notes, split_hashes=hashes)
 

@@ -3,14 +3,18 @@
 import dataclasses
 from collections.abc import Sequence
 from functools import cached_property
+from operator import attrgetter
 
 from cfie_jax.batching.encoding import as_sentences
-from cfie_jax.corpus.records import Record
+from cfie_jax.config.schema import Config
+from cfie_jax.corpus.records import GRAPH, Record
 from cfie_jax.effects import Rule
 from cfie_jax.inference.engine import Engine
 from cfie_jax.inference.model import Model
+from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.parses import with_parses
 from cfie_jax.inference.reading import in_chunks
+from cfie_jax.support.messages import CfieError
 from cfie_jax.syntax.spelling import Split
 
 
@@ -46,3 +50,18 @@ class RecordParser:
     @cached_property
     def engine(self) -> Engine:
         return Engine(self.model)
+
+
+def open_parser(config: Config, key: str, finding: str) -> Model:
+    """Returns the parser that this key names, which must have been taught `heads` or a graph."""
+    path = attrgetter(key)(config)
+    try:
+        parser = load_model(path)
+    except CfieError as error:
+        raise CfieError(
+            f"{key}{' is not spacy, file or learnt, and' if key == 'data.trees' else ':'} {error}"
+        ) from error
+    if finding not in parser.vocabulary.parses:
+        wanted = "graphs" if finding == GRAPH else "trees"
+        raise CfieError(f"{key} is {path}, which finds no {wanted}. Train the config parser on files that have them.")
+    return parser

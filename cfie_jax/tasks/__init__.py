@@ -12,7 +12,7 @@ from cfie_jax.syntax.spelling import in_plain_words
 from cfie_jax.tasks.parsing import ParserTask
 from cfie_jax.tasks.protocol import Task
 from cfie_jax.tasks.relations import RelationTask
-from cfie_jax.tasks.span_model import OVERLAP_THAT_MATTERS, LinkTask, OverlappingSpanTask, hidden_share
+from cfie_jax.tasks.span_model import OVERLAP_THAT_MATTERS, LinkTask, OverlappingSpanTask, has_long_spans, hidden_share
 from cfie_jax.tasks.spans import SpanTask
 
 
@@ -24,9 +24,11 @@ def _kind(task: TaskName, uses_span_model: bool) -> type[Task]:
 
 def takes_span_model(records: Sequence[Record], config: Config) -> bool:
     """Returns whether the span model is trained on these records, which need only their tokens."""
-    choice = config.model.span_model
-    overlaps = choice == "auto" and FITS_SPAN_MODEL.holds(config) and hidden_share(records) >= OVERLAP_THAT_MATTERS
-    return bool(overlaps or choice == "always" or LINKS.holds(config))
+    model = config.model
+    if model.span_model != "auto" or not FITS_SPAN_MODEL.holds(config) or LINKS.holds(config):
+        return bool(model.span_model == "always" or LINKS.holds(config))
+    is_recipe = model.encoder == "bert" and model.bert_frozen and not model.tree_features
+    return hidden_share(records) >= OVERLAP_THAT_MATTERS or (is_recipe and has_long_spans(records))
 
 
 def learn_vocabulary(records: Sequence[Record], config: Config, began_earlier: bool = False) -> Vocabulary:

@@ -10,7 +10,7 @@ from cfie_jax.batching import rows
 from cfie_jax.batching.contexts import Range, excerpt_of
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.batching.rows import Rows
-from cfie_jax.batching.structure import Links, SpanShapes, argument_types_of, flat_spans
+from cfie_jax.batching.structure import MAX_WIDTH, Links, SpanShapes, argument_types_of, flat_spans
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.pair_lists import negative_label
@@ -27,12 +27,20 @@ from cfie_jax.tasks.spans import SpanTask
 
 OVERLAP_THAT_MATTERS = 0.03
 """`model.span_model=auto` chooses the span model where a tagger would lose this share of the training spans."""
+LONG_SPAN, LONG_THAT_MATTERS = 4, 0.1
+"""On a frozen encoder it also does so where this share has so many tokens or more, as it finds their bounds better."""
 
 
 def hidden_share(records: Sequence[Record]) -> float:
     """Returns the share of the spans that a tagger cannot learn, since they overlap others."""
     by_record = [{(*span.token_range, span.label) for span in record.spans} for record in records]
     return sum(len(spans) - len(flat_spans(spans)) for spans in by_record) / max(1, sum(map(len, by_record)))
+
+
+def has_long_spans(records: Sequence[Record]) -> bool:
+    """Returns whether many spans are long, and yet hardly any is too wide for the span model."""
+    widths = np.array([len(range(*span.token_range)) for record in records for span in record.spans] or [1])
+    return bool((widths >= LONG_SPAN).mean() >= LONG_THAT_MATTERS and (widths > MAX_WIDTH).mean() < 0.005)
 
 
 class OverlappingSpanTask(SpanTask):
@@ -53,10 +61,11 @@ class OverlappingSpanTask(SpanTask):
     def describe(self, train: Sequence[Record]) -> list[str]:
         notes = []
         if self.config.model.span_model == "auto" and self.vocabulary.links is None:
-            notes.append(
-                f"Using the span model, since a tagger could not learn the {hidden_share(train):.0%} of the training "
-                "spans that overlap another. For a tagger, set model.span_model=never."
+            reason = (
+                f"a tagger could not learn the {hidden_share(train):.0%} of the training spans that overlap another"
             )
+            reason = reason if hidden_share(train) >= OVERLAP_THAT_MATTERS else "many spans are long"
+            notes.append(f"Using the span model, since {reason}. For a tagger, set model.span_model=never.")
         notes.append(f"Spans may have up to {self.width} tokens.")
         for kind, counts in self._lost(train, None).items():
             if counts["too_wide"] or counts["across_sentences"]:

@@ -27,13 +27,14 @@ from cfie_jax.effects import RULES, Rule
 from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.fitting import untrained_model
 from cfie_jax.experiment.parser_run import learnt_parser_config
-from cfie_jax.experiment.preparation import Corpus, open_parser, parser_path, prepare
+from cfie_jax.experiment.preparation import Corpus, parser_path, prepare
 from cfie_jax.experiment.stages import may_tune_encoder
 from cfie_jax.experiment.unfreezing import unfrozen
 from cfie_jax.inference.engine import Engine
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.prediction_step import Rows
 from cfie_jax.inference.predictor import Predictor
+from cfie_jax.inference.record_parser import RecordParser, open_parser
 from cfie_jax.model.members import join_members
 from cfie_jax.support.messages import CfieError
 from cfie_jax.training.trainer import Trainer
@@ -123,9 +124,9 @@ def _with_parser(corpus: Corpus, config: Config) -> Corpus:
         return corpus
     if not parser_path(config):
         parser = untrained_model(corpus, learnt_parser_config(config, corpus.vectors is not None))
-        return dataclasses.replace(corpus, parser=dataclasses.replace(parser, weights=_zeros(parser)))
-    corpus = dataclasses.replace(corpus, parser=open_parser(config, "data.trees", "heads"))
-    return dataclasses.replace(corpus, splits={"train": (corpus.record_parser(config) or list)(corpus.splits["train"])})
+        return dataclasses.replace(corpus, parser=RecordParser(dataclasses.replace(parser, weights=_zeros(parser))))
+    trained = RecordParser(open_parser(config, "data.trees", "heads"))
+    return dataclasses.replace(corpus, parser=trained, splits={"train": trained(corpus.splits["train"])})
 
 
 def _zeros(model: Model) -> dict[str, np.ndarray]:
