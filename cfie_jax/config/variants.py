@@ -110,7 +110,10 @@ _best_for_entities = changing(
         "label_parts": True,
     },
     train={"epochs": 12, "learning_rate": 3e-3, "joint_weight": 1.0, "keep": "last"},
-    rules={"tried": ("plain", "x_only", "x_and_s", "tail", "logit_adjusted")},
+    rules={
+        "tried": ("plain", "x_only", "x_and_s", "tail", "logit_adjusted"),
+        "offsets": (-5.0, -4.0, -3.0, -2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0, 3.0, 4.0),
+    },
 )
 
 
