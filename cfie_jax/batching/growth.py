@@ -75,7 +75,7 @@ def _pairing(old: Pairing, new: Pairing) -> Pairing:
 
 def _shapes(old: SpanShapes, new: SpanShapes) -> SpanShapes:
     width, most_labels = max(old.width, new.width), max(old.most_labels, new.most_labels)
-    return SpanShapes(width, most_labels, old.nest or new.nest, old.cross or new.cross)
+    return SpanShapes(width, most_labels, old.nest or new.nest, old.cross or new.cross, max(old.per_word, new.per_word))
 
 
 def _links(old: Vocabulary, new: Vocabulary, span_labels: Sequence[str], argument_types: int) -> Links | None:
@@ -97,6 +97,7 @@ def _links(old: Vocabulary, new: Vocabulary, span_labels: Sequence[str], argumen
         loops=any(each.loops for each in both),
         overlap=any(each.overlap for each in both),
         shared=any(each.shared for each in both),
+        per_word=max(each.per_word for each in both),
     )
 
 

@@ -3,9 +3,14 @@
 A link is a relation between two spans, or an event's argument: a link from the trigger, labelled with the role.
 """
 
+import math
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from cfie_jax.batching.contexts import Range
 from cfie_jax.corpus.records import NESTED_EVENTS, Record, Relation
@@ -15,6 +20,24 @@ MAX_WIDTH, MIN_WIDTH = 64, 8
 """The limits of a span width that is taken from the training data, in tokens."""
 RARE_OVERLAP = 0.02
 """Below this share of the training links, overlapping links are taken for slips of the annotation."""
+RARE_SECOND_LABEL = 0.01
+"""The same for the spans or pairs that have a further label."""
+SPARE = 4
+"""A sentence keeps this many spans, and pairs, beyond its share by length."""
+_MOST_GROWN, _MOST_PER_WORD = 1024, 4.0
+
+
+class Bound(NamedTuple):
+    """How many candidates a sentence keeps: its `usual` number, and up to `growth` times that if they are likely."""
+
+    per_word: float
+    growth: int
+
+    def usual(self, length: int) -> int:
+        return SPARE + math.ceil(self.per_word * length)
+
+    def most(self, length: int) -> int:
+        return max(self.usual(length), min(self.growth * self.usual(length), _MOST_GROWN))
 
 
 @dataclass(frozen=True)
@@ -24,21 +47,25 @@ class SpanShapes:
     width: int
     """The most tokens in a span."""
     most_labels: int
-    """The most labels that one stretch of words has."""
+    """The most labels that one stretch of words has, apart from a few."""
     nest: bool
     cross: bool
     """Whether two spans may overlap without one holding the other."""
+    per_word: float = 0.0
+    """The slots for each word that the densest sentences need."""
 
     @classmethod
     def learn(cls, records: Sequence[Record], width: int | None, argument_types: Sequence[str]) -> "SpanShapes":
         longest = max(len(range(*span.token_range)) for record in records for span in record.spans)
-        most_labels, kinds = 1, set()
+        label_counts, kinds = list[int](), set()
         for record in records:
             spans = {(span.token_range, span.label) for span in record.spans if span.label not in argument_types}
             ranges = Counter(place for place, _ in spans)
-            most_labels = max([most_labels, *ranges.values()])
+            label_counts += ranges.values()
             kinds |= {outer[0] == inner[0] or inner[1] <= outer[1] for outer, inner in _overlapping(ranges)}
-        return cls(width or min(MAX_WIDTH, max(MIN_WIDTH, longest)), most_labels, True in kinds, False in kinds)
+        width, places = width or min(MAX_WIDTH, max(MIN_WIDTH, longest)), (each.spans for each in records)
+        per_word = _needed_per_word(records, ({(span.token_range,) for span in own} for own in places))
+        return cls(width, _most_labels(label_counts), True in kinds, False in kinds, per_word)
 
 
 @dataclass(frozen=True)
@@ -54,13 +81,15 @@ class Links:
     signatures: Sequence[Sequence[int]] = ()
     """Each label number, first type and second type that occur together."""
     most_labels: int = 1
-    """The most labels that one pair of spans has."""
+    """The most labels that one pair of spans has, apart from a few."""
     loops: bool = False
     """Whether a link's two ends may be the same words."""
     overlap: bool = False
     """Whether two links with one label may overlap at both ends."""
     shared: bool = False
     """Whether words with several labels may be a link's first span under each, as a trigger of two events is."""
+    per_word: float = 0.0
+    """The slots for each word that the densest sentences need."""
 
     @classmethod
     def learn(
@@ -79,12 +108,13 @@ class Links:
             negative=negative,
             argument_types=argument_types,
             signatures=sorted(map(list, signatures)),
-            most_labels=max(max(Counter(link[1:] for link in links).values(), default=1) for links in places),
+            most_labels=_most_labels([n for links in places for n in Counter(link[1:] for link in links).values()]),
             loops=any(first == second for links in places for _, first, second in links),
             overlap=sum(map(_overlapping_links, places)) > RARE_OVERLAP * counts.total(),
             shared=any(
                 len({link[:4] for link in links}) > len(own) for links, own in zip(by_record, places, strict=True)
             ),
+            per_word=_needed_per_word(records, ({link[1:] for link in links} for links in places)),
         )
 
 
@@ -114,6 +144,21 @@ def flat_spans(spans: Iterable[tuple[int, int, str]]) -> list[tuple[int, int, st
             taken.update(range(start, end))
             kept.append((start, end, label))
     return kept
+
+
+def _most_labels(counts: Sequence[int]) -> int:
+    """Returns the most labels that more than a few spans or pairs have, given each one's number."""
+    return sorted(counts, reverse=True)[int(RARE_SECOND_LABEL * len(counts))] if counts else 1
+
+
+def _needed_per_word(records: Sequence[Record], candidates: Iterable[Iterable[tuple[Range, ...]]]) -> float:
+    """Returns the slots for each word that hold the gold of nearly every sentence, and half as many mistakes."""
+    densities = [0.0]
+    for record, own in zip(records, candidates, strict=True):
+        sentences, starts = record.sentences(), record.sentence_starts or [0]
+        counts = Counter(bisect_right(starts, ranges[0][0]) - 1 for ranges in own)
+        densities += [(1.5 * count - SPARE) / len(range(*sentences[at])) for at, count in counts.items()]
+    return round(float(np.clip(np.quantile(densities, 0.995), 0, _MOST_PER_WORD)), 1)
 
 
 def _distinct_links(record: Record, negative: str | None) -> set[tuple[str, Range, Range, str, str]]:

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from cfie_jax.batching.pairing import Pairing
-from cfie_jax.batching.structure import Links, SpanShapes
+from cfie_jax.batching.structure import Bound, Links, SpanShapes
 from cfie_jax.config.schema import ModelConfig, Scheme, ScoreConfig
 from cfie_jax.corpus.records import Record
 from cfie_jax.corpus.survey import group_limits
@@ -115,6 +115,11 @@ class Vocabulary:
         """The label of a relation that says there is none."""
         relations = self.pairing or self.links
         return relations.negative if relations else None
+
+    def bounds(self, model: ModelConfig) -> tuple[Bound, Bound]:
+        """Returns the span model's bounds on spans and on pairs: the config's, or more if the data needs it."""
+        spans, pairs = (part.per_word if part else 0.0 for part in (self.shapes, self.links))
+        return Bound(max(model.top_spans, spans), growth=2), Bound(max(model.top_links, pairs), growth=4)
 
     def with_last(self, labels: Sequence[str]) -> "Vocabulary":
         """Returns a copy in which these labels come after the others."""

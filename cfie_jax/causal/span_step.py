@@ -22,11 +22,10 @@ from cfie_jax.effects import Logits
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.model.edges import PerToken
 from cfie_jax.model.geometry import Placed
-from cfie_jax.model.links import Signatures
+from cfie_jax.model.links import NO_PAIR, EveryPair, Signatures
 from cfie_jax.model.paths import tree_of
 from cfie_jax.model.scm import SCM
 from cfie_jax.model.span_graph import Kept, pair_priority, span_context, span_outcome
-from cfie_jax.model.spans import slots
 from cfie_jax.model.weights import Architecture, Weights
 
 Outputs = dict[str, Array]
@@ -50,7 +49,7 @@ def graph_outputs(
     (s, h, h_star), tree, no_dropout = passes, tree_of(batch), Noise()
     follows = given.spans[:, :1, 1:] > 0
     proposed = model.spans.propose(h, tree)
-    spans = Placed.of(jnp.where(follows, given.spans, model.spans.best(proposed, tree)), tree)
+    spans = Placed.of(jnp.where(follows, given.spans, model.spans.best(proposed, tree, grows=True)), tree)
     context = span_context(model, s, proposed, spans, batch, no_dropout)
     factual = span_outcome(model, h, proposed, spans, context, batch, no_dropout)
     y_zero = jnp.broadcast_to(model.outcome(jnp.zeros_like(factual.x), context)[0], factual.y.shape)
@@ -62,21 +61,32 @@ def graph_outputs(
     if model.links is None or architecture.vocabulary.links is None:
         return outputs, None, Kept(spans.bounds)
 
-    links, signatures = model.links.propose(factual.x, spans), Signatures.of(architecture.vocabulary.links)
-    own = model.links.best(pair_priority(links, factual, signatures), spans, tree)
-    pairs = jnp.where(follows, given.pairs, own)
-    logits = model.links(h, factual.x, spans, links, pairs, tree, no_dropout)
+    reader, signatures = model.links, Signatures.of(architecture.vocabulary.links)
+    links = reader.propose(factual.x, spans)
+    pairs = jnp.where(follows, given.pairs, reader.best(pair_priority(links, factual, signatures), spans, tree, True))
+
+    def link_logits(h: PerToken, x: Array, proposed: EveryPair) -> Array:
+        """The further slots are computed only if a sentence of the batch fills one."""
+        of_pairs = partial(reader, h, x, spans, proposed, tree=tree, noise=no_dropout)
+        usual, further = jnp.split(pairs, [reader.bound.usual(h.shape[1])], axis=1)
+        logits = of_pairs(usual)
+        if not further.size:
+            return logits
+        nothing = jnp.zeros((*further.shape[:2], logits.shape[-1]))
+        return jnp.hstack([logits, jax.lax.cond((further != NO_PAIR).any(), of_pairs, lambda _: nothing, further)])
+
+    logits = link_logits(h, factual.x, links)
     of_links = dict.fromkeys(("y", "x", "s"), logits) | {"y_zero": jnp.zeros_like(logits)}
     if h_star is not None and masked is not None:
-        logits = model.links(h_star, masked.x, spans, model.links.propose(masked.x, spans), pairs, tree, no_dropout)
+        logits = link_logits(h_star, masked.x, reader.propose(masked.x, spans))
         of_links |= dict.fromkeys(("y_star", "x_star"), logits)
     return outputs, of_links, Kept(spans.bounds, pairs)
 
 
 def no_candidates(architecture: Architecture, rows: int, width: int) -> Kept:
     """Returns empty slots for a batch, with which every sentence chooses its own candidates."""
-    config = architecture.config
-    spans, pairs = (np.zeros((rows, slots(each, width), 2), np.int32) for each in (config.top_spans, config.top_links))
+    bounds = architecture.vocabulary.bounds(architecture.config)
+    spans, pairs = (np.zeros((rows, bound.most(width), 2), np.int32) for bound in bounds)
     return Kept(spans, pairs if architecture.vocabulary.links else None)
 
 

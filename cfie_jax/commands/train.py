@@ -22,9 +22,8 @@ def run(flags: argparse.Namespace) -> None:
     metrics = train(config, workdir)
     split = "test" if config.score.test and "test" in metrics else "dev"
     title = f"{split}, a SAMPLE of at most {config.score.sample} records" if config.score.sample else split
-    print_scores(
-        title + (f", the mean of {len(metrics['folds'])} folds" if "folds" in metrics else ""), metrics[split], metrics
-    )
+    shown = {rule: scores for rule, scores in metrics[split].items() if rule in ("plain", metrics["rule"])}
+    print_scores(title + (f", the mean of {len(metrics['folds'])} folds" if "folds" in metrics else ""), shown, metrics)
     report = f". Open {workdir}/{'fold0/' * ('folds' in metrics)}report.html"
     inform(f"The run is in {workdir}{report * (config.task != 'parser')}")
     if hosts.is_leader():

@@ -92,7 +92,7 @@ class ModelConfig:
     span_width: Annotated[int, Field(ge=1, le=256)] | None = setting(
         None, "The most tokens in a span. If unset, the longest in training, from 8 to 64", has.SPAN_MODEL
     )
-    top_spans: PerWord = setting(0.5, "The spans kept per word of a sentence, beyond 4", has.SPAN_MODEL)
+    top_spans: PerWord = setting(0.5, "The fewest [spans kept](spans.md#bounds) per word, beyond 4", has.SPAN_MODEL)
     top_links: PerWord = setting(0.7, "The same for pairs of those spans", has.LINKS)
     span_size: PositiveInt = setting(256, "The size of a span's X, and of a link's", has.SPAN_MODEL)
     tree_features: bool = setting(

@@ -49,7 +49,7 @@ def rank(
         return jax.lax.switch(rule, [partial(under, name) for name in names], of_kind)
 
     by_type = jnp.where(spans[..., 1:] > 0, margins_of(vocabulary, logits[0], values[2]), -jnp.inf)
-    best, labels = jax.lax.top_k(by_type[..., : vocabulary.standalone_labels], vocabulary.shapes.most_labels)
+    best, labels = _best_labels(by_type[..., : vocabulary.standalone_labels], vocabulary.shapes.most_labels)
     best = jnp.where(_unbeaten(best[..., 0], _clashing(spans, vocabulary.shapes))[..., None], best, -jnp.inf)
     if pairs is None:
         return Ranked(labels, best), None
@@ -59,14 +59,19 @@ def rank(
     )
 
 
+def _best_labels(by_label: Array, count: int) -> tuple[Array, Array]:
+    """Returns the best margins and their labels. A further label must be probable, however low the rule's offset."""
+    best, labels = jax.lax.top_k(by_label, count)
+    return jnp.where((jnp.arange(count) == 0) | (best > 0), best, -jnp.inf), labels
+
+
 def _held(by_type: Array, labels: Array, best: Array, vocabulary: Vocabulary) -> Float[Array, "batch spans types"]:
     """Returns the margins of the types under which a span may be linked, and -inf for the others.
 
     Those are its best label, any other that it probably has, and its best type among those of arguments.
     """
     types, count = jnp.arange(by_type.shape[-1]), vocabulary.standalone_labels
-    likely = ((jnp.arange(best.shape[-1]) == 0) & (best > -jnp.inf)) | (best > 0)
-    held = ((labels[..., None] == types) & likely[..., None]).any(-2)
+    held = ((labels[..., None] == types) & (best > -jnp.inf)[..., None]).any(-2)
     if count < len(types):
         held |= types == count + by_type[..., count:].argmax(-1, keepdims=True)
     return jnp.where(held, by_type, -jnp.inf)
@@ -78,7 +83,7 @@ def _rank_links(vocabulary: Vocabulary, by_label: Array, held: Array, spans: Spa
     signatures, sentence = Signatures.of(vocabulary.links), jnp.arange(len(pairs))[:, None, None]
     fit = signatures.fit(jax.nn.log_sigmoid(held), pairs)
     allowed = signatures.allowed(fit) & (pairs[..., :1] != NO_PAIR)
-    best, labels = jax.lax.top_k(jnp.where(allowed, by_label, -jnp.inf), vocabulary.links.most_labels)
+    best, labels = _best_labels(jnp.where(allowed, by_label, -jnp.inf), vocabulary.links.most_labels)
     kind = jnp.where(jnp.asarray(signatures.labels.T)[labels], fit[:, :, None], -jnp.inf).argmax(-1)
     types = jnp.stack([jnp.asarray(signatures.first)[kind], jnp.asarray(signatures.second)[kind]], axis=-1)
     type_margins = held[sentence[..., None], pairs[:, :, None], types]

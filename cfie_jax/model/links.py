@@ -9,7 +9,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
-from cfie_jax.batching.structure import Links
+from cfie_jax.batching.structure import Bound, Links
 from cfie_jax.config.schema import ModelConfig
 from cfie_jax.layers.base import Layer
 from cfie_jax.layers.dropout import Noise
@@ -58,8 +58,16 @@ class LinkReader(Layer):
     """Scores all pairs of the kept spans, and computes the logits of the pairs that are kept. Tag 0 is no link."""
 
     def __init__(
-        self, config: ModelConfig, token_size: int, links: Links, deprels: int, name_size: int, rngs: nnx.Rngs
+        self,
+        config: ModelConfig,
+        token_size: int,
+        links: Links,
+        bound: Bound,
+        deprels: int,
+        name_size: int,
+        rngs: nnx.Rngs,
     ) -> None:
+        self.bound = nnx.static(bound)
         self.config, self.loops, self.deprels = config, links.loops, deprels + 1
         size, tags = config.span_size, 1 + len(links.labels)
         classes = geometry.GAPS + geometry.PATHS * config.tree_features
@@ -87,9 +95,9 @@ class LinkReader(Layer):
             present |= classes == geometry.GAPS + path[..., None]
         return UNLIKELY + pairs + jnp.where(present, by_class, 0).sum(-1)
 
-    def best(self, priority: EveryPair, spans: Placed, tree: Tree) -> Pairs:
+    def best(self, priority: EveryPair, spans: Placed, tree: Tree, grows: bool = False) -> Pairs:
         flat = jnp.where(self.exists(spans), priority, -jnp.inf).reshape(len(priority), -1)
-        indices, filled = top(flat, self.config.top_links, tree)
+        indices, filled = top(flat, self.bound, tree, grows)
         return jnp.where(filled[..., None], jnp.stack(jnp.divmod(indices, priority.shape[1]), axis=-1), NO_PAIR)
 
     def __call__(

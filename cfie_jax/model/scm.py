@@ -66,7 +66,8 @@ class SCM(Layer):
         arity = vocabulary.pairing.arity if vocabulary.pairing else 0
         self.readout = make_readout(config, self.edge.size, arity, rngs) if arity else None
         shapes, deprels = vocabulary.shapes, len(vocabulary.deprels)
-        self.spans = SpanReader(config, self.edge.size, shapes.width, deprels, rngs) if shapes else None
+        of_spans, of_pairs = vocabulary.bounds(config)
+        self.spans = SpanReader(config, self.edge.size, shapes.width, of_spans, deprels, rngs) if shapes else None
         sizes = {"x": (self.readout or self.spans or self.edge).size, "s": self.encoder.size}
         sizes |= dict.fromkeys(counts, config.feature_size * max(1, arity))
         word_size = vector_size if config.label_names else 0
@@ -77,7 +78,7 @@ class SCM(Layer):
         name_size, link_reader = name_size_of(tags), None
         if vocabulary.links:
             link_names = name_size_of(vocabulary.of_links().tags(config.scheme))
-            link_reader = LinkReader(config, self.edge.size, vocabulary.links, deprels, link_names, rngs)
+            link_reader = LinkReader(config, self.edge.size, vocabulary.links, of_pairs, deprels, link_names, rngs)
         self.links = link_reader
 
         def make_head(name: str) -> nnx.Module:

@@ -8,6 +8,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
+from cfie_jax.batching.structure import Bound
 from cfie_jax.config.schema import ModelConfig
 from cfie_jax.layers.base import Layer
 from cfie_jax.layers.dropout import Noise
@@ -18,33 +19,30 @@ from cfie_jax.model.edges import PerToken
 from cfie_jax.model.geometry import Placed, SpanBounds
 from cfie_jax.model.paths import Tree
 
-SPARE = 4
-"""A sentence keeps this many spans, and pairs, beyond its share by length."""
 KEY_SIZE = 64
 UNLIKELY = -4.0
 """Added to the cheap scores, since almost no span is a mention and almost no pair a link."""
+LIKELY = -3.0
+"""A candidate whose priority is above this, a chance of about 5%, may take one of a sentence's further slots."""
 
 PerSpan = Float[Array, "batch spans _"]
 EverySpan = Float[Array, "batch length width"]
 """[b, i, w] is about the span of w + 1 words from word i."""
 
 
-def slots(per_word: float, length: int) -> int:
-    """Returns how many spans or pairs a sentence of this length keeps."""
-    return SPARE + math.ceil(per_word * length)
-
-
 def top(
-    priority: Float[Array, "batch candidates"], per_word: float, tree: Tree
+    priority: Float[Array, "batch candidates"], bound: Bound, tree: Tree, grows: bool
 ) -> tuple[Int[Array, "batch slots"], Bool[Array, "batch slots"]]:
     """Returns the best candidates' indices, and which slots are filled. A priority of -inf is no candidate.
 
     The shape follows the bucket's width, and the filled slots each sentence's own length, so padding changes nothing.
     """
-    counts = [slots(per_word, length) for length in range(tree.heads.shape[1] + 1)]
-    padded = jnp.pad(priority, ((0, 0), (0, max(0, counts[-1] - priority.shape[1]))), constant_values=-jnp.inf)
-    best, indices = jax.lax.top_k(jax.lax.stop_gradient(padded), counts[-1])
-    return indices, (best > -jnp.inf) & (jnp.arange(counts[-1]) < jnp.array(counts)[tree.lengths][:, None])
+    lengths = range(tree.heads.shape[1] + 1)
+    usual, most = (np.array(list(map(count, lengths))) for count in (bound.usual, bound.most if grows else bound.usual))
+    padded = jnp.pad(priority, ((0, 0), (0, max(0, most[-1] - priority.shape[1]))), constant_values=-jnp.inf)
+    best, indices = jax.lax.top_k(jax.lax.stop_gradient(padded), int(most[-1]))
+    room = jnp.where(best > LIKELY, jnp.asarray(most)[tree.lengths, None], jnp.asarray(usual)[tree.lengths, None])
+    return indices, (best > -jnp.inf) & (jnp.arange(most[-1]) < room)
 
 
 def pick(table: Float[Array, "... classes"], classes: Int[Array, "..."]) -> Float[Array, "..."]:
@@ -55,7 +53,10 @@ def pick(table: Float[Array, "... classes"], classes: Int[Array, "..."]) -> Floa
 class SpanReader(Layer):
     """Scores all spans of up to `width` words, and computes X for the spans that are kept."""
 
-    def __init__(self, config: ModelConfig, input_size: int, width: int, deprels: int, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self, config: ModelConfig, input_size: int, width: int, bound: Bound, deprels: int, rngs: nnx.Rngs
+    ) -> None:
+        self.bound = nnx.static(bound)
         self.config, self.width, self.size, self.deprels = config, width, config.span_size, deprels + 1
         self.shapes = geometry.SHAPES * config.tree_features
         of_tree = input_size + geometry.SHAPES + self.deprels if config.tree_features else 0
@@ -77,9 +78,9 @@ class SpanReader(Layer):
         shapes = pick(by_shape[:, :, None], geometry.span_shapes(tree, self.width)) if self.shapes else 0
         return UNLIKELY + geometry.band(pairs, self.width) + widths + shapes
 
-    def best(self, priority: EverySpan, tree: Tree) -> SpanBounds:
+    def best(self, priority: EverySpan, tree: Tree, grows: bool = False) -> SpanBounds:
         flat = jnp.where(self.exists(tree), priority, -jnp.inf).reshape(len(priority), -1)
-        indices, filled = top(flat, self.config.top_spans, tree)
+        indices, filled = top(flat, self.bound, tree, grows)
         starts, more = jnp.divmod(indices, self.width)
         return jnp.stack([starts, starts + more + 1], axis=-1) * filled[..., None]
 

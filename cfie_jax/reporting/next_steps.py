@@ -1,4 +1,4 @@
-"""The opening of the run report: the labels that need examples, and whether the chosen rule beat the plain model."""
+"""The opening of the run report: the largest loss, the labels that need examples, and what the rule gained."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -30,6 +30,35 @@ class Gain(NamedTuple):
     high: float
     verdict: str
     """`better`, `worse` or `cannot tell`."""
+
+
+class Loss(NamedTuple):
+    """The commonest cause of the gold that a rule did not find."""
+
+    cause: str
+    """`bounds`, `labels`, `threshold`, `unfound`, or a key of a report's `lost`."""
+    caused: int
+    misses: int
+    threshold: float | None = None
+
+
+def largest_loss(report: Mapping[str, Any], lost: Mapping[str, int]) -> Loss | None:
+    """`lost` counts what the span model's bounds put out of reach. A threshold counts only if it raises F1."""
+    kinds = report["errors"]["false_negatives"]
+    if not (misses := sum(kinds.values())):
+        return None
+    causes = {key: count for key, count in lost.items() if key != "gold"} | {
+        "bounds": kinds.get("wrong_bounds", 0) + kinds.get("wrong_bounds_and_label", 0),
+        "labels": sum(kinds.get(kind, 0) for kind in ("wrong_label", "wrong_type", "wrong_direction")),
+    }
+    threshold, at = max(report.get("thresholds", {}).items(), key=lambda row: row[1]["micro_f1"], default=(0, report))
+    if at["micro_f1"] >= report["micro_f1"] + 1 and at["micro_recall"] > report["micro_recall"]:
+        causes["threshold"] = round(
+            misses * (at["micro_recall"] - report["micro_recall"]) / (100 - report["micro_recall"])
+        )
+    causes["unfound"] = min(kinds["missed"], misses - sum(causes.values()))
+    cause = max(causes, key=causes.__getitem__)
+    return Loss(cause, causes[cause], misses, float(threshold) if cause == "threshold" else None)
 
 
 def needing_examples(classes: Mapping[str, Mapping[str, Any]]) -> list[str]:

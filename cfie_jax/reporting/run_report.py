@@ -8,7 +8,7 @@ from typing import Any
 from cfie_jax.evaluation.errors import ErrorFinder
 from cfie_jax.reporting.changes import changes
 from cfie_jax.reporting.label_errors import confusions, label_errors
-from cfie_jax.reporting.next_steps import GOOD_F1, gains_over_plain, needing_examples
+from cfie_jax.reporting.next_steps import GOOD_F1, gains_over_plain, largest_loss, needing_examples
 from cfie_jax.reporting.pages import render
 from cfie_jax.reporting.scope import PART_NAMES, leak_notes, scope_notes
 from cfie_jax.reporting.scored import Part, Scored
@@ -48,6 +48,7 @@ def report_page(
         notes=scope_notes({**metrics, "overlap": {}, "start": {}, "distilled": {}}, reports[rule]),
         leaks=leak_notes(metrics),
         parts=shown,
+        loss=largest_loss(reports[rule], [{}, *reports[rule].get("lost", {}).values()][-1]),  # The links', if any.
         label_notes=label_notes,
         names=PART_NAMES.get(metrics["task"]),
         metric=task.config.rules.metric,

@@ -1,6 +1,8 @@
 """The span model's tasks: spans that may overlap, and for `joint` and `events` the links between them."""
 
 import dataclasses
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -20,7 +22,7 @@ from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.evaluation.link_scores import LinkScorer
 from cfie_jax.evaluation.predictions import with_links
 from cfie_jax.evaluation.scores import Scorer, is_among
-from cfie_jax.support.messages import CfieError
+from cfie_jax.support.messages import CfieError, some, warn
 from cfie_jax.syntax.tokens import Tokens, sentence_starts
 from cfie_jax.tasks.protocol import Excerpt, FindSpans, Subject
 from cfie_jax.tasks.spans import SpanTask
@@ -149,7 +151,18 @@ class LinkTask(OverlappingSpanTask):
     def with_predictions(
         self, records: Sequence[Record], predicted: Rows, scores: Sequence[float], tokens: Tokens | None = None
     ) -> list[Record]:
-        return with_links(records, predicted, self.vocabulary, scores, tokens)
+        answers = with_links(records, predicted, self.vocabulary, scores, tokens)
+        if full := [record.id for record in answers if self._fills_its_bound(record)]:
+            warn(f"A sentence has as many links as it may, so some may be missing: record {some(full)}. Split it.")
+        return answers
+
+    def _fills_its_bound(self, record: Record) -> bool:
+        bound, starts = self.vocabulary.bounds(self.config.model)[1], record.sentence_starts or [0]
+        if len(record.relations) < bound.most(1):
+            return False
+        pairs = {tuple(record.spans[at].token_range for at in link.args) for link in record.relations}
+        counts, sentences = Counter(bisect_right(starts, first[0]) - 1 for first, _ in pairs), record.sentences()
+        return any(count >= bound.most(len(range(*sentences[at]))) for at, count in counts.items())
 
     def predictions_in(self, predicted: Sequence[Record], gold: Sequence[Record]) -> Rows:
         return self.scorer(gold).rows(rows.rows_of(predicted, self.vocabulary))

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import cfie_jax
+from cfie_jax.corpus.records import from_relations, write_records
 from cfie_jax.inference.explaining import explain
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
@@ -111,3 +112,28 @@ def test_ner_chooses_the_span_model_and_says_so(tmp_path, caplog):
     assert spans_of(cfie_jax.read(tmp_path / "run/predictions/test.jsonl", "ner")) == spans_of(gold)
     inner = sum("Sorn" in each.text for each in linked_records(16, seed=2))
     assert metrics["test"]["tail"]["inner"] == {"recall": 100, "support": inner}
+
+
+def listing(firms, cities, seed):
+    """Every firm is in every city."""
+    rng = np.random.default_rng(seed)
+    names = [
+        rng.choice(words, count).tolist() for words, count in ((["Acme", "Bolt"], firms), (["Lyon", "Sorn"], cities))
+    ]
+    tokens = [*" , ".join(names[0]).split(), "in", *" , ".join(names[1]).split(), f"x{seed}"]
+    spans = [(2 * at, 2 * at + 1, "ORG" if at < firms else "LOC") for at in range(firms + cities)]
+    return from_relations(str(seed), tokens, [((a, b), "in") for a in spans[:firms] for b in spans[firms:]])
+
+
+def test_a_sentence_gets_room_for_more_links_than_training_had_and_says_when_it_is_full(tmp_path, caplog):
+    for name, seeds in {"train": range(150), "dev": range(150, 180)}.items():
+        write_records(tmp_path / f"{name}.jsonl", [listing(1 + seed % 3, 1 + seed // 3 % 3, seed) for seed in seeds])
+    settings = NO_MASK | {"model__edge": "mlp", "model__heads": ("x", "s"), "model__tree_features": False}
+    settings |= {"data__dir": str(tmp_path), "data__trees": "spacy", "data__spacy_model": "blank:en"}
+    cfie_jax.train(
+        span_config("joint", **settings | {"model__top_spans": 0.5, "model__top_links": 0.7}), tmp_path / "run"
+    )
+    extractor = cfie_jax.load(tmp_path / "run")
+    small, dense = extractor([listing(2, 2, 0).text, listing(6, 6, 0).text])
+    assert (len(small.relations), len(dense.relations)) == (4, 36) and "may be missing" not in caplog.text
+    assert len(extractor(listing(20, 20, 0).text)[0].relations) < 400 and "may be missing" in caplog.text

@@ -7,7 +7,7 @@ import pytest
 
 from cfie_jax.reporting import plots
 from cfie_jax.reporting.label_errors import EXAMPLES
-from cfie_jax.reporting.next_steps import needing_examples
+from cfie_jax.reporting.next_steps import largest_loss, needing_examples
 from tests.browsing import browser as browser
 from tests.browsing import opened
 from tests.reporting.runs import Run, sentence
@@ -124,3 +124,21 @@ def test_the_page_in_a_browser(browser, tmp_path, task, width):
     boxes = page.locator("html, .label-errors")
     assert not any(boxes.evaluate_all("all => all.map(each => each.scrollWidth - each.clientWidth)")) and not faults
     page.close()
+
+
+@pytest.mark.parametrize(
+    ("kinds", "lost", "recall", "expected"),
+    [
+        ({"wrong_bounds": 93, "wrong_label": 20, "missed": 36}, {}, 50, ("bounds", 93, 149, None)),
+        ({"wrong_bounds": 10, "wrong_label": 60, "missed": 30}, {}, 50, ("labels", 60, 100, None)),
+        ({"wrong_bounds": 10, "missed": 90}, {}, 50, ("unfound", 90, 100, None)),
+        ({"wrong_bounds": 10, "missed": 90}, {}, 80, ("threshold", 60, 100, 0.2)),
+        ({"missed": 100}, {"gold": 200, "across_sentences": 70}, 50, ("across_sentences", 70, 100, None)),
+        ({"missed": 0}, {}, 50, None),
+    ],
+)
+def test_the_largest_loss_is_named(kinds, lost, recall, expected):
+    report = {"errors": {"false_negatives": kinds}, "micro_f1": 50, "micro_recall": 50}
+    assert (
+        largest_loss(report | {"thresholds": {"0.20": {"micro_f1": recall, "micro_recall": recall}}}, lost) == expected
+    )
