@@ -1,4 +1,4 @@
-"""The tables of docs/parser.md, from the files that `benchmarks.trees` wrote."""
+"""The tables on trees and graphs, from the files that `benchmarks.trees` wrote."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -19,6 +19,14 @@ def parser() -> str:
     rows = [[f"UD English EWT, {split}", *(f"{runs[split][key]:.1f}" for key in figures)] for split in ("dev", "test")]
     table = markdown(["From gold tokens", "Unlabelled attachment", "Labelled", "POS", "Enhanced edges' F1"], rows)
     return f"{table}\n\nThe run, with seed 0, took {runs['seconds'] / 60:.0f} minutes."
+
+
+def graphs() -> str:
+    runs, titles = (
+        read("trees-graphs")["runs"],
+        {"derived": "Our rules", "tree": "spaCy's tree", "learnt": "A parser of EWT's graphs"},
+    )
+    return markdown(list(titles.values()), [[f"{runs[name]['f1']:.1f}" for name in titles]])
 
 
 def trees() -> str:
@@ -48,4 +56,9 @@ def speed() -> str:
     return f"{table}\n\nWith a device that answers at once, one core feeds the learnt model {ceiling:,.0f} words/s."
 
 
-PARSER_TABLES: dict[str, Callable[[], str]] = {"parser": parser, "trees": trees, "parser-speed": speed}
+PARSER_TABLES: dict[str, Callable[[], str]] = {
+    "parser": parser,
+    "graphs": graphs,
+    "trees": trees,
+    "parser-speed": speed,
+}

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,6 +55,15 @@ class Pieces:
         return cls(np.fromiter(itertools.chain.from_iterable(split), np.int32), np.cumsum(counts) - counts, counts)
 
 
+class Windows(NamedTuple):
+    """Stretches of whole sentences, as positions in the records' tokens. They may overlap."""
+
+    starts: np.ndarray
+    own_starts: np.ndarray
+    """Where the part begins that each one answers for. Those parts do not overlap."""
+    ends: np.ndarray
+
+
 @dataclass(frozen=True)
 class Sentences:
     """An encoded corpus: the tokens of all sentences, concatenated. It holds no labels."""
@@ -78,6 +87,13 @@ class Sentences:
     """[sentences], for out-of-fold predictions: the one member of the model that predicts each sentence."""
     spellings: Sequence[str] = ()
     """The distinct words, until `with_features` has made the lexicon of them."""
+    windows: Windows | None = None
+    """Where its sentences lie in the records, if each is a window of several."""
+
+    @property
+    def places(self) -> Windows:
+        """Where its sentences lie in the records, whether or not they are windows."""
+        return self.windows or Windows(self.starts, self.starts, self.starts + self.lengths)
 
     def without_unused_pieces(self) -> "Sentences":
         """Drops the word pieces if BERT's states are already computed, so that batches are bucketed by words."""
@@ -86,7 +102,7 @@ class Sentences:
     @property
     def units(self) -> int:
         """How many things get a label: tokens, or for relations pairs. Spans count positions in these."""
-        return len(self.words) if self.arguments is None else len(self.lengths)
+        return int(self.places.ends.max(initial=0)) if self.arguments is None else len(self.lengths)
 
     @cached_property
     def sizes(self) -> np.ndarray:

@@ -97,6 +97,7 @@ def _links(old: Vocabulary, new: Vocabulary, span_labels: Sequence[str], argumen
         loops=any(each.loops for each in both),
         overlap=any(each.overlap for each in both),
         shared=any(each.shared for each in both),
+        reach=max(each.reach for each in both),
         per_word=max(each.per_word for each in both),
     )
 

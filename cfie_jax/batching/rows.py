@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from jaxtyping import Bool, Int
 
-from cfie_jax.batching.encoding import Sentences
+from cfie_jax.batching.batches import concatenate_ranges
+from cfie_jax.batching.encoding import Windows
 from cfie_jax.batching.structure import links_of
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.corpus.records import Record
@@ -18,6 +19,8 @@ from cfie_jax.syntax.tokens import record_starts
 START, END, LABEL, TYPE, SECOND_START, SECOND_END, SECOND_TYPE = range(7)
 COLUMNS = 7
 BOUNDS = [START, END, SECOND_START, SECOND_END]
+LINKED_SPANS = ([START, END, TYPE], [SECOND_START, SECOND_END, SECOND_TYPE])
+"""The columns of a link's two spans."""
 
 Rows = Int[np.ndarray, "rows columns"]
 
@@ -51,18 +54,31 @@ def rows_of(records: Sequence[Record], vocabulary: Vocabulary) -> Rows:
     return np.array(sorted(rows), np.int64).reshape(-1, COLUMNS)
 
 
-def beyond_bounds(rows: Rows, sentence_starts: np.ndarray, width: int) -> dict[str, Bool[np.ndarray, " rows"]]:
+def _ends(rows: Rows) -> Int[np.ndarray, "rows 4"]:
+    """Returns the bounds of a link's two spans, or a span's own twice."""
+    return np.where(is_link(rows)[:, None], rows[:, BOUNDS], rows[:, [START, END, START, END]])
+
+
+def later_start(rows: Rows) -> Int[np.ndarray, " rows"]:
+    """Returns the position that decides which window answers for each row."""
+    return _ends(rows)[:, ::2].max(1)
+
+
+def beyond_bounds(rows: Rows, windows: Windows, width: int) -> dict[str, Bool[np.ndarray, " rows"]]:
     """Marks the rows that the span model can never predict, by the reason."""
-    bounds = np.where(is_link(rows)[:, None], rows[:, BOUNDS], rows[:, [START, END, START, END]])
-    sentences = np.searchsorted(sentence_starts, bounds - [0, 1, 0, 1], side="right")
-    across = sentences.min(1) < sentences.max(1)
+    bounds, own = _ends(rows), np.searchsorted(windows.own_starts, later_start(rows), side="right") - 1
+    across = (bounds.min(1) < windows.starts[own]) | (bounds.max(1) > windows.ends[own])
     return {"across_sentences": across, "too_wide": ~across & (bounds[:, 1::2] - bounds[:, ::2] > width).any(1)}
 
 
-def by_sentence(rows: Rows, corpus: Sentences) -> Int[np.ndarray, "sentences rows columns"]:
-    """Deals sorted rows to their sentences, with positions that count from the sentence's start. Padding is zeros."""
-    sentence = np.searchsorted(corpus.starts, rows[:, START], side="right") - 1
-    slot = np.arange(len(rows)) - np.searchsorted(sentence, sentence)
-    table = np.zeros((len(corpus.starts), 1 + slot.max(initial=0), COLUMNS), np.int32)
-    table[sentence, slot] = shifted(rows, -corpus.starts[sentence])
+def by_window(rows: Rows, windows: Windows) -> Int[np.ndarray, "windows rows columns"]:
+    """Deals sorted rows to every window that holds them, with positions that count from its start. Padding is zeros."""
+    first, last = np.searchsorted(rows[:, START], [windows.starts, windows.ends])
+    window, chosen = concatenate_ranges(first, last - first)
+    bounds = _ends(rows[chosen])
+    inside = (bounds.min(1) >= windows.starts[window]) & (bounds.max(1) <= windows.ends[window])
+    window, chosen = window[inside], chosen[inside]
+    slot = np.arange(len(window)) - np.searchsorted(window, window)
+    table = np.zeros((len(windows.starts), 1 + slot.max(initial=0), COLUMNS), np.int32)
+    table[window, slot] = shifted(rows[chosen], -windows.starts[window])
     return table

@@ -22,6 +22,8 @@ RARE_OVERLAP = 0.02
 """Below this share of the training links, overlapping links are taken for slips of the annotation."""
 RARE_SECOND_LABEL = 0.01
 """The same for the spans or pairs that have a further label."""
+MAX_REACH, OUT_OF_REACH = 4, 0.015
+"""The reach that is taken from the training data is the least that loses under this share of its links."""
 SPARE = 4
 """A sentence keeps this many spans, and pairs, beyond its share by length."""
 _MOST_GROWN, _MOST_PER_WORD = 1024, 4.0
@@ -90,10 +92,17 @@ class Links:
     """Whether words with several labels may be a link's first span under each, as a trigger of two events is."""
     per_word: float = 0.0
     """The slots for each word that the densest sentences need."""
+    reach: int = 0
+    """How many sentences apart a link's ends may be."""
 
     @classmethod
     def learn(
-        cls, records: Sequence[Record], negative: str | None, span_labels: Sequence[str], argument_types: int
+        cls,
+        records: Sequence[Record],
+        negative: str | None,
+        span_labels: Sequence[str],
+        argument_types: int,
+        reach: int | None = None,
     ) -> "Links":
         by_record = [_distinct_links(record, negative) for record in records]
         counts = Counter(label for links in by_record for label, *_ in links)
@@ -115,6 +124,7 @@ class Links:
                 len({link[:4] for link in links}) > len(own) for links, own in zip(by_record, places, strict=True)
             ),
             per_word=_needed_per_word(records, ({link[1:] for link in links} for links in places)),
+            reach=_needed_reach(records, places) if reach is None else reach,
         )
 
 
@@ -159,6 +169,16 @@ def _needed_per_word(records: Sequence[Record], candidates: Iterable[Iterable[tu
         counts = Counter(bisect_right(starts, ranges[0][0]) - 1 for ranges in own)
         densities += [(1.5 * count - SPARE) / len(range(*sentences[at])) for at, count in counts.items()]
     return round(float(np.clip(np.quantile(densities, 0.995), 0, _MOST_PER_WORD)), 1)
+
+
+def _needed_reach(records: Sequence[Record], links: Sequence[Iterable[tuple[str, Range, Range]]]) -> int:
+    distances = [
+        abs(bisect_right(starts, first[0]) - bisect_right(starts, second[0]))
+        for record, own in zip(records, links, strict=True)
+        for starts in [record.sentence_starts or [0]]
+        for _, first, second in own
+    ]
+    return min(MAX_REACH, sorted(distances, reverse=True)[int(OUT_OF_REACH * len(distances))])
 
 
 def _distinct_links(record: Record, negative: str | None) -> set[tuple[str, Range, Range, str, str]]:

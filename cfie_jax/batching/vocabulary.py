@@ -116,6 +116,11 @@ class Vocabulary:
         relations = self.pairing or self.links
         return relations.negative if relations else None
 
+    @property
+    def reach(self) -> int:
+        """How many sentences apart a link's ends may be."""
+        return self.links.reach if self.links else 0
+
     def bounds(self, model: ModelConfig) -> tuple[Bound, Bound]:
         """Returns the span model's bounds on spans and on pairs: the config's, or more if the data needs it."""
         spans, pairs = (part.per_word if part else 0.0 for part in (self.shapes, self.links))

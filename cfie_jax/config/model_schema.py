@@ -94,6 +94,9 @@ class ModelConfig:
     )
     top_spans: PerWord = setting(0.5, "The fewest [spans kept](spans.md#bounds) per word, beyond 4", has.SPAN_MODEL)
     top_links: PerWord = setting(0.7, "The same for pairs of those spans", has.LINKS)
+    link_reach: Annotated[int, Field(ge=0, le=16)] | None = setting(
+        None, "How many sentences apart a link's ends may be. If unset, what training needs, up to 4", has.LINKS
+    )
     span_size: PositiveInt = setting(256, "The size of a span's X, and of a link's", has.SPAN_MODEL)
     tree_features: bool = setting(
         True, "Spans, links and the readout `between` read the tree: head words, subtrees and paths", has.TREE_FEATURES

@@ -145,7 +145,7 @@ def _faults(records: Sequence[Record], task: str) -> dict[str, list[str]]:
             record.id for record in records for span in record.spans if _cross_sentences(record, [span])
         ]
     if finds_spans(task) and finds_links(task):
-        found["Links that cross sentences, which the model cannot learn,"] = [
+        found["Links that cross sentences"] = [
             record.id
             for record in records
             for link in record.relations

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from cfie_jax.batching.structure import SpanShapes
+from cfie_jax.batching.structure import Links, SpanShapes
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.effects import Logits, Rule
 from cfie_jax.model.geometry import SpanBounds, holds, overlap
@@ -88,15 +88,23 @@ def _rank_links(vocabulary: Vocabulary, by_label: Array, held: Array, spans: Spa
     types = jnp.stack([jnp.asarray(signatures.first)[kind], jnp.asarray(signatures.second)[kind]], axis=-1)
     type_margins = held[sentence[..., None], pairs[:, :, None], types]
     type_margins = jnp.where(types < vocabulary.standalone_labels, type_margins, jnp.inf)
-    if not vocabulary.links.overlap:
-        ends = jnp.repeat(spans[sentence, pairs], labels.shape[-1], axis=1)
-        flat = labels.reshape(len(labels), -1)
-        clashing = overlap(ends[:, :, None], ends[:, None]).all(-1) & (flat[:, :, None] == flat[:, None])
-        strength = jax.nn.log_sigmoid(best) + jax.nn.log_sigmoid(type_margins).sum(-1)
-        best = jnp.where(_unbeaten(strength.reshape(flat.shape), clashing).reshape(best.shape), best, -jnp.inf)
+    best = _without_near_copies(best, labels, type_margins, spans[sentence, pairs], vocabulary.links)
     ranked = Ranked(labels, best, types, type_margins)
     of_first = held[sentence[..., 0], pairs[..., 0]]
     return _under_each_label(ranked, of_first, signatures, vocabulary) if vocabulary.links.shared else ranked
+
+
+def _without_near_copies(best: Array, labels: Array, type_margins: Array, ends: Array, links: Links) -> Array:
+    """Drops a link that overlaps a stronger one at both ends, and has its label or may have only one.
+
+    Where training had such links, one that is probable by itself stays.
+    """
+    ends, flat = jnp.repeat(ends, labels.shape[-1], axis=1), labels.reshape(len(labels), -1)
+    are_rivals = (flat[:, :, None] == flat[:, None]) | (links.most_labels == 1)
+    clashing = overlap(ends[:, :, None], ends[:, None]).all(-1) & are_rivals
+    strength = jax.nn.log_sigmoid(best) + jax.nn.log_sigmoid(type_margins).sum(-1)
+    stays = _unbeaten(strength.reshape(flat.shape), clashing).reshape(best.shape)
+    return jnp.where(stays | (links.overlap & (strength > jnp.log(0.5))), best, -jnp.inf)
 
 
 def _under_each_label(

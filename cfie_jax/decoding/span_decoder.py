@@ -10,7 +10,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from cfie_jax.batching import rows
-from cfie_jax.batching.encoding import Sentences
+from cfie_jax.batching.encoding import Sentences, Windows
 from cfie_jax.batching.rows import Rows
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Metric
@@ -37,6 +37,19 @@ class Found(NamedTuple):
     def join(cls, parts: Sequence["Found"]) -> "Found":
         empty = cls(np.zeros((0, rows.COLUMNS), np.int32), np.zeros((0, 3), np.float32))
         return cls(*map(np.concatenate, zip(empty, *parts, strict=True)))
+
+    def agreeing(self, vocabulary: Vocabulary) -> "Found":
+        """Gives each link its spans' margins from the windows that answer for them, and drops it if they lack one."""
+        if not vocabulary.reach:
+            return self
+        links, margins = rows.is_link(self.rows), self.margins.copy()
+        of_span = dict(
+            zip(map(tuple, self.rows[~links, : rows.TYPE].tolist()), margins[~links, 0].tolist(), strict=True)
+        )
+        for at, end in enumerate(rows.LINKED_SPANS, 1):
+            own = [of_span.get(tuple(span), -np.inf) for span in self.rows[links][:, end].tolist()]
+            margins[links, at] = np.where(np.isinf(margins[links, at]), np.inf, own)
+        return Found(self.rows, margins)
 
     def over(self, rule: Rule) -> np.ndarray:
         """Returns the margins over the rule's offsets. A candidate is predicted if all three are above 0."""
@@ -138,25 +151,37 @@ class SpanFindings:
             *hosts.all_gather((list(map(Found.join, self._parts)), np.concatenate(self._kept))), strict=True
         )
         self._parts, self._kept = [], []
-        return [Found.join(parts) for parts in zip(*found, strict=True)], np.concatenate(kept)
+        return [
+            Found.join(parts).agreeing(self._decoder.programs.vocabulary) for parts in zip(*found, strict=True)
+        ], np.concatenate(kept)
 
     def _read(self, sentences: np.ndarray, results: Any) -> None:
         spans, pairs, by_family = fetch(results)
-        starts, vocabulary = self._decoder.corpus.starts[local_rows(sentences)], self._decoder.programs.vocabulary
+        corpus, own, vocabulary = self._decoder.corpus, local_rows(sentences), self._decoder.programs.vocabulary
         if self._confident:
             filled = [spans[..., 1] > 0, *([] if pairs is None else [pairs[..., 0] >= 0])]
-            self._kept += [each[mask] for each, mask in zip(_bounds(spans, pairs, starts), filled, strict=True)]
+            self._kept += [
+                each[mask] for each, mask in zip(_bounds(spans, pairs, corpus.places.starts[own]), filled, strict=True)
+            ]
         for parts, group, ranked in zip(self._parts, self._groups, by_family, strict=True):
-            parts.append(found_in(group, vocabulary, starts, (spans, pairs, ranked)))
+            parts.append(found_in(group, vocabulary, corpus.places, own, (spans, pairs, ranked)))
 
 
-def found_in(family: Sequence[Rule], vocabulary: Vocabulary, starts: np.ndarray, results: tuple) -> Found:
+def found_in(
+    family: Sequence[Rule], vocabulary: Vocabulary, places: Windows, sentences: np.ndarray, results: tuple
+) -> Found:
     """Returns the candidates of a batch that a family's lowest offsets predict.
 
-    `starts` has each row's first token, and `results` the kept spans, the kept pairs and what `rank` made of them.
+    `sentences` index the `places`. `results` are the kept spans, the kept pairs and what `rank` made of them.
     """
     spans, pairs, ranked = results
-    bounds, lowest = _bounds(spans, pairs, starts), min(rule.offset for rule in family)
+    bounds, lowest = _bounds(spans, pairs, places.starts[sentences]), min(rule.offset for rule in family)
+    if vocabulary.reach:  # What begins before a window's own part is the earlier window's.
+        is_own = (each[..., ::2].max(-1) >= places.own_starts[sentences, None] for each in bounds)
+        ranked = [
+            each._replace(margins=np.where(own[..., None], each.margins, -np.inf))
+            for each, own in zip(ranked, is_own, strict=True)
+        ]
     found = [_above(ranked[0], bounds[0], 0, lowest, lowest)]
     if ranked[1] is not None:
         lowest_of_links = min(rule.link_offset for rule in family)

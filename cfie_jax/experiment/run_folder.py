@@ -118,7 +118,7 @@ class RunFolder:
         if not self.began_earlier():
             return config
         model, train = (
-            dataclasses.replace(config.model, recase=False, tree_features=True),
+            dataclasses.replace(config.model, recase=False, tree_features=True, link_reach=0),
             dataclasses.replace(config.train, tune_encoder="never"),
         )
         return dataclasses.replace(config, model=model, train=train)

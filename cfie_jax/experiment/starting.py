@@ -26,7 +26,16 @@ from cfie_jax.support.files import digest
 from cfie_jax.support.messages import CfieError, inform
 from cfie_jax.tasks import learn_vocabulary
 
-_FREE = ("tune_words_from", "span_width", "top_spans", "top_links", "bert_precision", "bert_remat", "recase")
+_FREE = (
+    "tune_words_from",
+    "span_width",
+    "link_reach",
+    "top_spans",
+    "top_links",
+    "bert_precision",
+    "bert_remat",
+    "recase",
+)
 _CHECKED_APART = ("bert", "span_model", "tree_features")
 _MUST_AGREE = (
     *(
@@ -96,6 +105,8 @@ def vocabulary_for(corpus: Corpus, config: Config) -> Vocabulary:
     vocabulary = grown(corpus.start.vocabulary, new, (word for record in records for word in record.tokens))
     if vocabulary.shapes and (width := config.model.span_width):
         vocabulary = dataclasses.replace(vocabulary, shapes=dataclasses.replace(vocabulary.shapes, width=width))
+    if vocabulary.links and (reach := config.model.link_reach) is not None:
+        vocabulary = dataclasses.replace(vocabulary, links=dataclasses.replace(vocabulary.links, reach=reach))
     return vocabulary
 
 

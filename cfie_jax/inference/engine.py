@@ -222,8 +222,8 @@ class Engine:
         task, vocabulary = self._model.task, self._model.vocabulary
         family = [rule, *(task.runners_up(rule) if with_runners_up else ())]
         if vocabulary.shapes:
-            starts = (corpus.starts[rows] for rows in batches)
-            found = Found.join(list(map(partial(found_in, family, vocabulary), starts, results)))
+            found = Found.join(list(map(partial(found_in, family, vocabulary, corpus.places), batches, results)))
+            found = found.agreeing(vocabulary)
             return task.gather(found.predictions(each, rule, vocabulary) for each in family)
         tags, confidences = ([np.concatenate([each[at] for each in own], axis=1) for own in results] for at in (0, 1))
         return task.gather(

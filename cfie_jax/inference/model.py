@@ -117,8 +117,8 @@ class Model:
         return hashlib.sha256(self.stored_weights()).hexdigest()
 
     def parses_in_step(self, rule: str) -> bool:
-        """Returns whether its own parser runs in this rule's step. The host needs the trees to lay out a relation."""
-        return bool(self.parser and not self.vocabulary.pairing and self.task.needs([rule]))
+        """Returns whether its own parser runs in this rule's step. Pairs and windows are laid out from trees."""
+        return bool(self.parser and not (self.vocabulary.pairing or self.vocabulary.reach) and self.task.needs([rule]))
 
     @cached_property
     def parser_name(self) -> str:

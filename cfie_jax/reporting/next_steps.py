@@ -36,7 +36,7 @@ class Loss(NamedTuple):
     """The commonest cause of the gold that a rule did not find."""
 
     cause: str
-    """`bounds`, `labels`, `threshold`, `unfound`, or a key of a report's `lost`."""
+    """`bounds`, `labels`, `threshold`, `unfound`, `too_wide` or `across_sentences`."""
     caused: int
     misses: int
     threshold: float | None = None
@@ -47,7 +47,7 @@ def largest_loss(report: Mapping[str, Any], lost: Mapping[str, int]) -> Loss | N
     kinds = report["errors"]["false_negatives"]
     if not (misses := sum(kinds.values())):
         return None
-    causes = {key: count for key, count in lost.items() if key != "gold"} | {
+    causes = {key: count for key, count in lost.items() if key in ("too_wide", "across_sentences")} | {
         "bounds": kinds.get("wrong_bounds", 0) + kinds.get("wrong_bounds_and_label", 0),
         "labels": sum(kinds.get(kind, 0) for kind in ("wrong_label", "wrong_type", "wrong_direction")),
     }

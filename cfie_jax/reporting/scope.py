@@ -24,7 +24,7 @@ PART_NAMES = {
 """By task, what the links are, what the boundary form scores, what the strict form adds, and what the spans are."""
 _LOST = {
     "too_wide": "to model.span_width",
-    "across_sentences": "for crossing sentences",
+    "across_sentences": "for crossing too many sentences",
     "not_in_top": "for not being among the best candidates (model.top_{kind})",
 }
 _OVERLAP = {

@@ -1,7 +1,6 @@
 """The span model's tasks: spans that may overlap, and for `joint` and `events` the links between them."""
 
 import dataclasses
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from cfie_jax.batching import rows
+from cfie_jax.batching.batches import concatenate_ranges
 from cfie_jax.batching.contexts import Range, excerpt_of
-from cfie_jax.batching.encoding import Sentences
+from cfie_jax.batching.encoding import Sentences, Windows
 from cfie_jax.batching.rows import Rows
 from cfie_jax.batching.structure import MAX_WIDTH, Links, SpanShapes, argument_types_of, flat_spans
 from cfie_jax.batching.vocabulary import Vocabulary
+from cfie_jax.batching.windows import in_windows, windows_of
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.pair_lists import negative_label
 from cfie_jax.corpus.records import Record
@@ -23,7 +24,7 @@ from cfie_jax.evaluation.link_scores import LinkScorer
 from cfie_jax.evaluation.predictions import with_links
 from cfie_jax.evaluation.scores import Scorer, is_among
 from cfie_jax.support.messages import CfieError, some, warn
-from cfie_jax.syntax.tokens import Tokens, sentence_starts
+from cfie_jax.syntax.tokens import Tokens, record_starts, sentence_starts
 from cfie_jax.tasks.protocol import Excerpt, FindSpans, Subject
 from cfie_jax.tasks.spans import SpanTask
 
@@ -60,8 +61,19 @@ class OverlappingSpanTask(SpanTask):
         assert self.vocabulary.shapes is not None
         return self.vocabulary.shapes.width
 
+    def _windows(self, records: Sequence[Record]) -> Windows:
+        return windows_of(np.array(sentence_starts(records), int), record_starts(records), self.vocabulary.reach)
+
+    def inputs(self, records: Sequence[Record], tokens: Tokens | None = None) -> Sentences:
+        corpus, reach = super().inputs(records, tokens), self.vocabulary.reach
+        text_starts = tokens.text_starts if tokens else record_starts(records)
+        return in_windows(corpus, windows_of(corpus.starts, text_starts, reach)) if reach else corpus
+
+    def owners(self, records: Sequence[Record]) -> np.ndarray:
+        return np.searchsorted(record_starts(records), self._windows(records).starts, side="right") - 1
+
     def describe(self, train: Sequence[Record]) -> list[str]:
-        notes = []
+        notes = [f"A link's ends may be {self.vocabulary.reach} sentence(s) apart."] * bool(self.vocabulary.reach)
         if self.config.model.span_model == "auto" and self.vocabulary.links is None:
             reason = (
                 f"a tagger could not learn the {hidden_share(train):.0%} of the training spans that overlap another"
@@ -79,8 +91,8 @@ class OverlappingSpanTask(SpanTask):
 
     def training_set(self, records: Sequence[Record]) -> tuple[Sentences, np.ndarray]:
         sentences, gold = self.encode(records), rows.rows_of(records, self.vocabulary)
-        lost = np.any(list(rows.beyond_bounds(gold, sentences.starts, self.width).values()), axis=0)
-        return sentences, rows.by_sentence(gold[~lost], sentences)
+        lost = np.any(list(rows.beyond_bounds(gold, sentences.places, self.width).values()), axis=0)
+        return sentences, rows.by_window(gold[~lost], sentences.places)
 
     def runners_up(self, rule: Rule) -> list[Rule]:
         return [
@@ -99,8 +111,8 @@ class OverlappingSpanTask(SpanTask):
     def single_input(self, record: Record, spans: Sequence[int]) -> tuple[Excerpt, Sentences, slice]:
         ranges: list[Range] = [record.spans[index].token_range for index in spans]
         first, last = min(ranges)[0], max(end for _, end in ranges)
-        if any(first < start < last for start in record.sentence_starts or ()):
-            raise CfieError("--args names words of different sentences, and this model works within one.")
+        if sum(first < start < last for start in record.sentence_starts or ()) > self.vocabulary.reach:
+            raise CfieError("--args names words of different sentences, further apart than this model's links may be.")
         if (widest := max(end - start for start, end in ranges)) > self.width:
             raise CfieError(f"--args names {widest} tokens, and this model's spans have up to {self.width}.")
         context, focus = excerpt_of(dataclasses.replace(record, spans=(), relations=()), ranges)
@@ -109,7 +121,7 @@ class OverlappingSpanTask(SpanTask):
     def _lost(self, records: Sequence[Record], considered: Rows | None) -> dict[str, dict[str, int]]:
         """Counts the gold spans and links, and those that each bound puts out of reach."""
         gold = rows.rows_of(records, self.vocabulary)
-        reasons = rows.beyond_bounds(gold, np.array(sentence_starts(records)), self.width)
+        reasons = rows.beyond_bounds(gold, self._windows(records), self.width)
         if considered is not None:
             reasons["not_in_top"] = ~is_among(gold[:, rows.BOUNDS], considered) & ~np.any([*reasons.values()], axis=0)
         kinds = {"spans": ~rows.is_link(gold)} | ({"links": rows.is_link(gold)} if self.vocabulary.links else {})
@@ -130,7 +142,7 @@ class LinkTask(OverlappingSpanTask):
         return dataclasses.replace(
             vocabulary,
             shapes=SpanShapes.learn(records, config.model.span_width, arguments),
-            links=Links.learn(records, negative, vocabulary.labels, len(arguments)),
+            links=Links.learn(records, negative, vocabulary.labels, len(arguments), config.model.link_reach),
         )
 
     def describe(self, train: Sequence[Record]) -> list[str]:
@@ -142,7 +154,7 @@ class LinkTask(OverlappingSpanTask):
         """A link scores no more than its spans, so that no threshold keeps it without them."""
         found, scores, links = candidates.spans, candidates.scores.copy(), rows.is_link(candidates.spans)
         of_span = dict(zip(map(tuple, found[~links, : rows.TYPE].tolist()), scores[~links].tolist(), strict=True))
-        for end in ([rows.START, rows.END, rows.TYPE], [rows.SECOND_START, rows.SECOND_END, rows.SECOND_TYPE]):
+        for end in rows.LINKED_SPANS:
             scores[links] = np.minimum(
                 scores[links], [of_span.get(tuple(each), 1) for each in found[links][:, end].tolist()]
             )
@@ -157,12 +169,14 @@ class LinkTask(OverlappingSpanTask):
         return answers
 
     def _fills_its_bound(self, record: Record) -> bool:
-        bound, starts = self.vocabulary.bounds(self.config.model)[1], record.sentence_starts or [0]
+        bound = self.vocabulary.bounds(self.config.model)[1]
         if len(record.relations) < bound.most(1):
             return False
-        pairs = {tuple(record.spans[at].token_range for at in link.args) for link in record.relations}
-        counts, sentences = Counter(bisect_right(starts, first[0]) - 1 for first, _ in pairs), record.sentences()
-        return any(count >= bound.most(len(range(*sentences[at]))) for at, count in counts.items())
+        pairs = np.array([*{tuple(record.spans[at].token_range for at in link.args) for link in record.relations}])
+        starts, _, ends = self._windows([record])
+        held = np.searchsorted(starts, pairs.min((1, 2)), side="right") - np.searchsorted(ends, pairs.max((1, 2)))
+        _, windows = concatenate_ranges(np.searchsorted(ends, pairs.max((1, 2))), np.maximum(held, 0))
+        return any(count >= bound.most(ends[at] - starts[at]) for at, count in Counter(windows.tolist()).items())
 
     def predictions_in(self, predicted: Sequence[Record], gold: Sequence[Record]) -> Rows:
         return self.scorer(gold).rows(rows.rows_of(predicted, self.vocabulary))

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 
+from cfie_jax.batching.windows import MOST_WORDS, windows_of
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.pair_rows import with_rows_joined
 from cfie_jax.corpus.records import from_relations, from_tokens
@@ -68,3 +69,20 @@ def test_the_recipe_takes_the_span_model_for_long_spans_that_it_can_hold(name, w
     assert takes_span_model(records, config) == expected
     as_begun_earlier = dataclasses.replace(config, model=dataclasses.replace(config.model, tree_features=True))
     assert not takes_span_model(records, as_begun_earlier)
+
+
+@pytest.mark.parametrize("reach", [0, 1, 3])
+def test_windows_hold_all_sentences_within_reach_and_stay_in_their_text(reach):
+    starts, texts = np.arange(0, 300, 10), np.array([0, 10, 10, 120, 300])
+    first, own, end = windows_of(starts, texts, reach)
+    assert own.tolist() == [0, *end[:-1]] and end[-1] == 300 and (end - first).sum() <= 600
+    for start in starts:
+        window, text = np.searchsorted(own, start, "right") - 1, np.searchsorted(texts, start, "right")
+        assert (
+            texts[text - 1] <= first[window] <= max(texts[text - 1], start - 10 * reach) and end[window] <= texts[text]
+        )
+
+
+def test_a_window_of_several_sentences_is_bounded():
+    first, _, end = windows_of(np.array([0, 200, 400, 600, 2000, 2010]), np.array([0, 2020]), 4)
+    assert all(length <= MOST_WORDS or length == 1400 for length in end - first) and end[-1] == 2020

@@ -117,7 +117,7 @@ def test_the_survey_has_both_kinds_of_label_and_the_links_that_cross_sentences(w
     print_survey(survey({"train": records}, "joint"), [])
     out = capsys.readouterr().out
     assert "Span labels: Few" in out and "Relation labels: Few" in out
-    assert "Links that cross sentences, which the model cannot learn, in train (1): 1" in out
+    assert "Links that cross sentences in train (1): 1" in out
 
 
 def test_overlaps_are_a_finding_only_where_a_tagger_may_be_trained():

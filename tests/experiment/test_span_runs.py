@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import itertools
 import json
 
 import numpy as np
@@ -137,3 +138,39 @@ def test_a_sentence_gets_room_for_more_links_than_training_had_and_says_when_it_
     small, dense = extractor([listing(2, 2, 0).text, listing(6, 6, 0).text])
     assert (len(small.relations), len(dense.relations)) == (4, 36) and "may be missing" not in caplog.text
     assert len(extractor(listing(20, 20, 0).text)[0].relations) < 400 and "may be missing" in caplog.text
+
+
+def story(sentences, seed):
+    """Each person, who may be mentioned alone, works for the firm of the next sentence if that has one."""
+    rng, tokens, spans = np.random.default_rng(seed), [], []
+    for _ in range(sentences):
+        label = str(rng.choice(["PER", "ORG"]))
+        spans.append((len(tokens) + 1, len(tokens) + 2, label))
+        tokens += [
+            "Then",
+            str(rng.choice({"PER": ["Ada", "Bo"], "ORG": ["Acme", "Bolt"]}[label])),
+            f"x{rng.integers(999)}",
+            ".",
+        ]
+    links = [((a, b), "works_for") for a, b in itertools.pairwise(spans) if (a[2], b[2]) == ("PER", "ORG")]
+    return from_relations(str(seed), tokens, links, spans, sentence_starts=list(range(0, len(tokens), 4)))
+
+
+def test_links_are_found_between_any_two_neighbouring_sentences_of_a_long_text(tmp_path):
+    for name, seeds in {"train": range(40), "dev": range(40, 48), "test": range(48, 56)}.items():
+        write_records(tmp_path / f"{name}.jsonl", [story(1 + seed % 8, seed) for seed in seeds])
+    settings = NO_MASK | {"model__tree_features": False, "train__cross_fit": 2, "data__dir": str(tmp_path)}
+    settings |= {"data__trees": "spacy", "data__spacy_model": "blank:en", "train__epochs": 8}
+    metrics = cfie_jax.train(span_config("joint", **settings), tmp_path / "run")
+    for split in ("test", "out_of_fold"):
+        report = metrics[split]["tail"]
+        assert report["micro_f1"] > 95 and report["spans"]["micro_f1"] == 100
+        assert report["lost"]["links"]["across_sentences"] == 0
+    gold, model = [story(101, 99), story(1, 1), story(2, 7)], load_model(tmp_path / "run")
+    found = cfie_jax.load(tmp_path / "run")([each.text for each in gold])
+    assert spans_of(found) == spans_of(gold)
+    assert [[link.args for link in each.relations] for each in found] == [
+        [link.args for link in each.relations] for each in gold
+    ]
+    assert model.vocabulary.reach == 1 and len(model.task.inputs(gold).words) < 2 * 4 * 104
+    assert main(["explain", "--model", str(tmp_path / "run"), "--text", "Then Ada x . Then Acme x ."]) == 0

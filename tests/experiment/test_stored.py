@@ -20,7 +20,7 @@ from cfie_jax.inference.extractor import Extractor
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.main import main
 from cfie_jax.training.checkpoints import is_whole
-from tests.builders import tiny_config, unpacked
+from tests.builders import spans_of, tiny_config, unpacked
 from tests.linked import labelled_links, span_config, write_linked_corpus
 
 
@@ -83,6 +83,14 @@ def test_a_stored_span_model_and_its_export_predict_their_links(name, model, tmp
     assert list(map(labelled_links, found)) == list(map(labelled_links, expected))
     scores = [[link.score for record in records for link in record.relations] for records in (found, expected)]
     assert scores[0] and scores[0] == pytest.approx(scores[1], abs=2e-3)
+
+
+def test_a_stored_export_parses_with_the_parser_that_it_carries(tmp_path):
+    folder = unpacked("format-5-trees", tmp_path)
+    expected = cfie_jax.read(folder / "predictions.jsonl", "ner")
+    found = cfie_jax.load(folder / "export")([record.text for record in expected])
+    assert any(spans_of(found)) and spans_of(found) == spans_of(expected)
+    assert [(each.heads, each.pos) for each in found] == [(each.heads, each.pos) for each in expected]
 
 
 def test_a_stored_checkpoint_with_checksums_is_whole(tmp_path):

@@ -67,7 +67,7 @@ def test_gold_beyond_the_bounds_is_counted_and_not_trained_on():
     a, b, wide, across, later = (0, 1, "A"), (2, 3, "A"), (1, 5, "A"), (5, 7, "A"), (8, 9, "A")
     tree = {"heads": list(range(12)), "sentence_starts": [0, 6]}
     records = [sentence((a, "r", b), (b, "r", a), (a, "r", wide), (a, "r", later), spans=[across], **tree)]
-    task = task_for(records, span_config("joint", model__span_width=3))
+    task = task_for(records, span_config("joint", model__link_reach=0, model__span_width=3))
     considered = np.array([[0, 1, 0, 0], [2, 3, 0, 0], [0, 1, 2, 3]])
     assert task.lost(records, Candidates(None, None, None, considered))["lost"] == {
         "spans": {"gold": 5, "across_sentences": 1, "too_wide": 1, "not_in_top": 1},
