@@ -130,6 +130,16 @@ def test_two_hosts_give_the_losses_and_the_scores_of_one(alone, together):
     assert len(json.loads((together / "config.json").read_text())["devices"]) == 4
 
 
+def test_two_hosts_train_a_parser_as_one_does(start, data, tmp_path):
+    settings = {"data.dir": data, "data.vectors": "none", "data.spacy_model": "blank:en", "model.word_size": 8}
+    settings |= {"model.char_size": 0, "model.encoder_size": 8, "model.encoder_layers": 1, "train.epochs": 1}
+    command = ["--config", "parser", *(f"--config.{key}={value}" for key, value in settings.items())]
+    finish(start(*command, "--workdir", tmp_path / "two", hosts=2))
+    assert main([*command, "--workdir", str(tmp_path / "one")]) == 0
+    one, two = (json.loads((tmp_path / name / "log.jsonl").read_text().splitlines()[-1]) for name in ("one", "two"))
+    assert (one["loss"], one["dev"]) == pytest.approx((two["loss"], two["dev"]), rel=1e-3) and one["dev"] > 0
+
+
 def test_two_hosts_cross_fit_as_one_does(start, train, tmp_path):
     command = [*train, "--config.train.cross_fit=2", "--config.train.epochs=2"]
     finish(start(*command, "--workdir", tmp_path / "two", hosts=2))

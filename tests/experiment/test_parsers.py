@@ -20,6 +20,7 @@ from cfie_jax.support.messages import CfieError
 from cfie_jax.syntax import annotate
 from cfie_jax.syntax.trees import repair
 from tests.builders import flipped_bit, relation_config, relation_records, spans_of, tiny_config, write_corpus
+from tests.stand_in_hub import files_in, serving
 
 pytestmark = pytest.mark.xdist_group("parsers")
 WORDS = {"DT": ["the", "a"], "JJ": ["old", "x"], "NN": ["Ada", "Acme", "Sorn", "Bo"], "VB": ["met", "left", "saw"]}
@@ -184,6 +185,20 @@ def test_a_carried_parser_goes_with_every_copy_and_serves_every_verb(tagger, tmp
     shutil.rmtree(tmp_path / "out/trees")
     with pytest.raises(CfieError, match="lacks its parser"):
         cfie_jax.load(tmp_path / "out")
+
+
+@pytest.mark.parametrize("names_a_file", [False, True])
+def test_a_carried_parser_comes_from_the_hub_unless_it_names_other_files(tagger, tmp_path, monkeypatch, names_a_file):
+    monkeypatch.chdir(tmp_path)
+    assert main(["export", "--model", str(tagger), "--output", "out"]) == 0
+    with serving("acme/tagger", files_in(tmp_path / "out"), tmp_path, monkeypatch) as hub:
+        if names_a_file:
+            changed = json.loads(hub.files["trees/model.json"]) | {"local": {"data.vectors": "note"}}
+            hub.files["trees/model.json"] = json.dumps(changed).encode()
+            with pytest.raises(CfieError, match="names files of its own"):
+                load_model("acme/tagger")
+        else:
+            assert load_model("acme/tagger").parser.parser_name == load_model(tagger).parser.parser_name
 
 
 def test_after_a_warm_up_a_carried_parser_compiles_nothing(tagger, monkeypatch):
