@@ -32,14 +32,14 @@ def load_splits(config: Config) -> Splits:
     return split_corpus(config).splits
 
 
-def split_corpus(config: Config, as_first_released: bool = False) -> SplitCorpus:
+def split_corpus(config: Config, as_first_released: bool = False, merges_conflicts: bool = False) -> SplitCorpus:
     """Reads the corpus, holds out the splits that no file gives, and makes them disjoint.
 
     If the test file has no labels, as MAVEN's has not, the dev file is the final split, reported as `test`.
     `as_first_released` gives the training set of commit a732d20, which its checkpoints need in order to resume.
     """
     data, files = config.data, find_files(config.data)
-    splits = {name: _read(given, config, config.task) for name, given in files.items()}
+    splits = {name: _read(given, config, config.task, merges_conflicts) for name, given in files.items()}
     paths = {name: ", ".join(str(path) for path, _ in given) for name, given in files.items()}
     if "test" in splits and not any(record.labelled for record in splits["test"]):
         splits["unlabelled"] = splits.pop("test")
@@ -77,11 +77,12 @@ def split_corpus(config: Config, as_first_released: bool = False) -> SplitCorpus
     return SplitCorpus(splits, overlap, hashed)
 
 
-def _read(files: Sequence[tuple], config: Config, task: TaskName) -> list[Record]:
+def _read(files: Sequence[tuple], config: Config, task: TaskName, merges_conflicts: bool = False) -> list[Record]:
+    options = dataclasses.replace(ReadOptions.of(task, config.data), merges_conflicts=merges_conflicts)
     return [
         dataclasses.replace(record, extra=record.extra | {"domain": domain}) if domain else record
         for path, domain in files
-        for record in read_all(path, ReadOptions.of(task, config.data))
+        for record in read_all(path, options)
     ]
 
 

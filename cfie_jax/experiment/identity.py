@@ -25,7 +25,7 @@ _IF_BOTH_HAVE = (GENERATED, TOKENIZER, PIPELINE, TREES)
 DATA_FILES = ("dir", "train", "dev", "test", "augment", "unlabelled", "descriptions")
 _COVERED_BY_HASHES = ("source", *DATA_FILES, "empty_texts", "benchmark", "encoding")
 _MAY_CHANGE = {*MAY_CHANGE_ON_RESUME, "hardware", "train.start_from", *(f"data.{name}" for name in _COVERED_BY_HASHES)}
-ADDED_DEFAULTS = ("train.tune_encoder", "model.recase", "model.tree_features", "model.link_reach", "rules.offsets")
+ADDED_DEFAULTS = ("train.tune_encoder", "model.recase", "model.tree_features", "rules.offsets")
 """What the shipped configs have changed since splitter 4. A run that began earlier trains on as it did."""
 _PRECISION = "model.bert_precision"
 _DIFFERS = {START: "train.start_from gives another model", CARRIED: "the records replayed or held out differ"}

@@ -34,6 +34,7 @@ from cfie_jax.inference.parses import Parses, with_parses
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.record_parser import RecordParser, open_parser
 from cfie_jax.model.weights import Architecture, Weights
+from cfie_jax.support.files import is_remote
 from cfie_jax.support.messages import CfieError, inform
 from cfie_jax.training.monitor import DevScore
 
@@ -43,9 +44,9 @@ def run_parser(corpus: Corpus, config: Config, folder: RunFolder, store: RunFold
     with contextlib.ExitStack() as claims:
         hashes, trained_in = corpus.hashes(), folder
         claims.enter_context(folder.claim(config, hashes))
-        if store is not None:
+        if store is not None and not is_remote(store.path):  # Workers take turns, and a bucket has no lock.
             trained_in = store / training_name(config, hashes)
-            claims.enter_context(trained_in.claim(config, hashes))
+            claims.enter_context(trained_in.claim(config, hashes, waits=True))
         seen, roles = with_run(None, corpus.splits, None), {"dev": DEV} | ({"test": TEST} if config.score.test else {})
         held = {
             name: scored_parts(corpus.splits[name], repeat(role), seen, config)

@@ -87,10 +87,10 @@ class RunFolder:
             )
 
     @contextlib.contextmanager
-    def claim(self, config: Config, hashes: Mapping[str, str]) -> Iterator[None]:
-        """Checks the folder and writes config.json. On a local disk, other processes are locked out meanwhile."""
+    def claim(self, config: Config, hashes: Mapping[str, str], waits: bool = False) -> Iterator[None]:
+        """Checks the folder and writes config.json. On a local disk, other processes are refused or wait meanwhile."""
         with contextlib.ExitStack() as locks:
-            self._take(config, hashes, locks)
+            self._take(config, hashes, locks, waits)
             yield
 
     def split_corpus(self, config: Config) -> tuple[SplitCorpus, dict[str, str]]:
@@ -101,7 +101,7 @@ class RunFolder:
             if hashes.items() <= stored["data"].items():
                 inform("This run keeps the training set that an earlier release gave it.")
                 return split_corpus(config, as_first_released=True), hashes
-        corpus = split_corpus(config)
+        corpus = split_corpus(config, merges_conflicts=self.began_earlier())
         return corpus, data_hashes(corpus.hashed)
 
     def as_begun(self, config: Config) -> Config:
@@ -118,7 +118,7 @@ class RunFolder:
         if not self.began_earlier():
             return config
         model, train = (
-            dataclasses.replace(config.model, recase=False, tree_features=True, link_reach=0),
+            dataclasses.replace(config.model, recase=False, tree_features=True),
             dataclasses.replace(config.train, tune_encoder="never"),
         )
         return dataclasses.replace(config, model=model, train=train)
@@ -211,12 +211,12 @@ class RunFolder:
         return stored if "data" in stored and not _left_nothing(self.path) else {}
 
     @_on_leader
-    def _take(self, config: Config, hashes: Mapping[str, str], locks: contextlib.ExitStack) -> None:
+    def _take(self, config: Config, hashes: Mapping[str, str], locks: contextlib.ExitStack, waits: bool) -> None:
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             try:
                 if not is_remote(self.path):
-                    locks.enter_context(filelock.FileLock(self.path / ".lock", blocking=False))
+                    locks.enter_context(filelock.FileLock(self.path / ".lock", blocking=waits))
             except filelock.Timeout as error:
                 raise CfieError(f"Another process is training in {self}.") from error
         self.check(config, hashes)

@@ -142,6 +142,10 @@ def _misfits(start: Model, config: Config) -> list[str]:
         and not (key == "model.bert_frozen" and not there and UNFREEZES.holds(config))
         and not (key == "model.heads" and set(there) == set(here))
     ]
+    if start.parser and config.data.trees in ("spacy", "file"):
+        unlike.append(
+            f"that model has a parser of its own, which data.trees=learnt keeps, and here it is {config.data.trees}"
+        )
     spans, choice = start.vocabulary.shapes is not None, config.model.span_model
     if TAGGER.holds(config) and choice == ("never" if spans else "always"):
         unlike.append(f"that model is {'the span model' if spans else 'a tagger'} and model.span_model is {choice}")

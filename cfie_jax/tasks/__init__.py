@@ -1,6 +1,7 @@
 """The tasks: everything on the host that differs between the tagger, the relation model and the span model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.conditions import FITS_SPAN_MODEL, LINKS
@@ -35,9 +36,10 @@ def learn_vocabulary(records: Sequence[Record], config: Config, began_earlier: b
     """Returns the vocabulary of some training records, which also says whether the model is the span model.
 
     It holds no key for a word, unless it is a word list's or a benchmark's, whose papers have one. A run that
-    `began_earlier` keeps such keys too, and counts words as they are written.
+    `began_earlier` keeps such keys too, counts words as they are written, and links within one sentence.
     """
     kind, model = _kind(config.task, takes_span_model(records, config)), config.model
+    config = replace(config, model=replace(model, link_reach=0)) if began_earlier else config
     vocabulary = kind.learn_vocabulary(records if began_earlier else list(map(in_plain_words, records)), config)
     keeps_words = began_earlier or config.data.is_benchmark or model.encoder == "word_list"
     return (

@@ -34,6 +34,14 @@ def test_rows_that_disagree_stay_apart_and_check_shows_them():
     assert "Duplicate texts with other labels in train (1): x" in survey({"train": joined}, "joint").findings
 
 
+def test_rows_keep_all_their_types_and_a_stored_run_keeps_its_merged_conflicts():
+    rows = [row("x", (A, B, "likes")), row("x", (A, C, "hates")), row("x", ((0, 1, "Y"), B, "likes"))]
+    assert [(len(each.spans), len(each.relations)) for each in with_rows_joined(rows)] == [(4, 3)]
+    rows[2] = row("x", (A, B, "rare"))
+    [merged] = with_rows_joined(rows, merges_conflicts=True)
+    assert [link.label for link in merged.relations] == ["likes", "hates", "rare"] and len(with_rows_joined(rows)) == 2
+
+
 def test_a_label_that_implies_another_is_joined_with_it():
     rows = [row(f"t{at}", (A, B, label)) for at in range(6) for label in ["contains", "capital"][: 1 + (at < 2)]]
     assert list(map(len, links_in(with_rows_joined(rows)))) == [2, 2, 1, 1, 1, 1]

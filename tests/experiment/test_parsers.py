@@ -218,11 +218,12 @@ def test_learnt_trees_are_taught_by_spacy_once_and_an_export_has_only_its_tokeni
     [found] = cfie_jax.load(tmp_path / "out")(TEXT)
     assert found.entity_tags and found == cfie_jax.load(tmp_path / "run")(TEXT)[0]
 
-    (tmp_path / "next").mkdir()
     carrying(
         write_corpus(tmp_path / "next", (60, 13, 11)), "learnt", **settings, train__start_from=str(tmp_path / "run")
     )
     assert cfie_jax.load(tmp_path / "next/run")(TEXT)[0].parser == found.parser
+    with pytest.raises(CfieError, match="a parser of its own"):
+        carrying(write_corpus(tmp_path / "other"), "spacy", **settings, train__start_from=str(tmp_path / "run"))
 
 
 def test_relations_and_coco_take_a_trained_parsers_trees_and_graphs(parser, tmp_path):

@@ -85,7 +85,8 @@ def test_the_same_command_again_trains_no_further_and_prints_the_table(run, flag
     assert main([*flags, "--workdir", str(run)]) == 0
     assert before == [(run / name).read_bytes() for name in ("metrics.json", "log.jsonl", "model/weights.safetensors")]
     printed = capsys.readouterr()
-    assert all(word in printed.out for word in ("Few", "Medium", "Many", "Overall", *TAGGING_RULES))
+    assert all(word in printed.out for word in ("Few", "Medium", "Many", "Overall", "plain"))
+    assert printed.out.count(f"{json.loads(before[0])['rule']} *") == 1 and "logit_adjusted" not in printed.out
     assert "Resuming" in printed.err and "POOLED" not in printed.out
     assert main([*flags, "--workdir", str(run), "--config.score.test=false"]) == 0
     assert (run / "metrics.json").read_bytes() == before[0]

@@ -40,6 +40,8 @@ class ReadOptions:
     """Whether the input is read for its text, so that it need hold no labels for the task."""
     lists_faults: bool = False
     """Whether each skipped record gets a warning of its own."""
+    merges_conflicts: bool = False
+    """Whether rows that disagree on a pair's label become one pair with both, as for a run of an earlier release."""
 
     @classmethod
     def of(cls, task: TaskName, data: DataConfig) -> "ReadOptions":

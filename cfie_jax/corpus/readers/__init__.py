@@ -71,7 +71,8 @@ def read_all(path: PathLike, options: ReadOptions) -> list[Record]:
         records.append(record)
         if (size := size + len(record.text)) > limits.MAX_FILE:
             raise limits.too_large(path)
-    return with_rows_joined(records) if options.task in ("joint", "events") and not options.predicting else records
+    joins = options.task in ("joint", "events") and not options.predicting
+    return with_rows_joined(records, options.merges_conflicts) if joins else records
 
 
 def read_in_parts(path: PathLike, options: ReadOptions) -> Iterator[list[Record]]:
