@@ -39,6 +39,7 @@ class Case(NamedTuple):
     config: str
     systems: dict[str, str]
     settings: dict[str, Any] = _ALONE
+    sentences: int = 0
 
 
 def _without_trees(corpus: str, config: str, scope: str) -> Case:
@@ -51,6 +52,8 @@ CASES = {
     "events": _without_trees("phee", "events", "parent"),
     "re": _without_trees("semeval", "semeval", "path"),
     "light-gum": Case("gum", "ner", _LIGHT),
+    "light-gum-500": Case("gum", "ner", _LIGHT, sentences=500),
+    "light-scierc": Case("scierc", "joint", _LIGHT),
     "maven": Case("maven", "maven:subset", {"spacy": "cfie", "learnt": "cfie learnt_trees"}, {}),
 }
 
@@ -62,7 +65,7 @@ def summarise(run: Path) -> dict[str, Any]:
 
 
 def compared(case: Case, seeds: int, workdir: Path) -> dict[str, Any]:
-    settings = data_settings(BENCHMARKS[case.corpus], 0, workdir) | case.settings
+    settings = data_settings(BENCHMARKS[case.corpus], case.sentences, workdir) | case.settings
     compare(case.config, settings, [f"{name}: {words}" for name, words in case.systems.items()], seeds, workdir)
     return {name: [summarise(workdir / f"systems/{name}/seed{seed}") for seed in range(seeds)] for name in case.systems}
 

@@ -10,6 +10,8 @@ _CASES = {
     "events": "`events`, PHEE",
     "re": "`semeval:frozen`",
     "light-gum": "`ner:light`, GUM",
+    "light-gum-500": "`ner:light`, 500 of GUM's sentences",
+    "light-scierc": "`joint:light`, SciERC",
     "maven": "`maven:subset`",
 }
 
