@@ -115,7 +115,7 @@ def together(start, train, data, tmp_path_factory):
     (table, _), (silence, _) = finish(
         start(*train, f"--config.data.dir={disks}/{{host}}", "--workdir", folder, hosts=2)
     )
-    assert "x_only" in table and not silence
+    assert "exact spans" in table and not silence
     return folder
 
 
