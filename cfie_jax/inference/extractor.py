@@ -182,8 +182,8 @@ class Extractor:
         if self._entities is not None:
             self._entities.warm_up(longest_sentence=longest_sentence)
         calls = self._engine.calls(chosen, longest_sentence)
-        if self._parser and self.task == "re":
-            calls = itertools.chain(calls, self._parser.engine.calls(Rule("plain"), longest_sentence))
+        if parser := self._parser_before_step(self._needs(chosen)):
+            calls = itertools.chain(calls, parser.engine.calls(Rule("plain"), longest_sentence))
         for compiling in [step.start(*arguments) for step, arguments in calls]:
             finished(compiling)
         if self._model.encoder:
@@ -253,6 +253,10 @@ class Extractor:
         """Returns the columns that records must have before the rule's step."""
         return frozenset() if self._model.parses_in_step(rule.name) else self._model.task.needs([rule.name])
 
+    def _parser_before_step(self, needs: Needs) -> RecordParser | None:
+        """Returns the model's own parser, if records go through it first. Its tags also find a relation's spans."""
+        return self._parser if needs or self.task == "re" else None
+
     def _chunk_tokens(self, needs: Needs) -> int:
         return min(self._engine.capacity, PARSED_TOKENS) if needs else self._engine.capacity
 
@@ -275,7 +279,7 @@ class Extractor:
         """Makes each chunk ready for the model: with tokens, the columns that it needs and any missing arguments."""
         task = self._model.task
         wanted = (self._chunk(each, needs) for each in chunks)
-        if parser := self._parser if needs or self.task == "re" else None:
+        if parser := self._parser_before_step(needs):
             wanted = (chunk._replace(needs=frozenset(), keeps_tokens=True) for chunk in wanted)
         for chunk, (records, tokens) in read_chunks(wanted, self._model.config):
             records = parser(records) if parser else records

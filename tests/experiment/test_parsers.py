@@ -20,6 +20,7 @@ from cfie_jax.support.messages import CfieError
 from cfie_jax.syntax import annotate
 from cfie_jax.syntax.trees import repair
 from tests.builders import flipped_bit, relation_config, relation_records, spans_of, tiny_config, write_corpus
+from tests.linked import span_config, write_linked_corpus
 from tests.stand_in_hub import files_in, serving
 
 pytestmark = pytest.mark.xdist_group("parsers")
@@ -206,6 +207,15 @@ def test_after_a_warm_up_a_carried_parser_compiles_nothing(tagger, monkeypatch):
     extractor.warm_up(longest_sentence=8)
     monkeypatch.setattr(Program, "_compile", lambda *_: pytest.fail("compiled"))
     assert extractor([TEXT, "Bo left Acme"] * 20)[-1].heads == [1, 1, 1]
+
+
+def test_a_warm_up_covers_the_parser_that_runs_before_windows(parser, tmp_path, monkeypatch):
+    settings = {"model__link_reach": 1, "mask__scope": "none", "rules__tried": ("plain",), "train__epochs": 1}
+    carrying(write_linked_corpus(tmp_path), parser, lambda **given: span_config("joint", **given), **settings)
+    extractor = cfie_jax.load(tmp_path / "run")
+    extractor.warm_up(longest_sentence=8)
+    monkeypatch.setattr(Program, "_compile", lambda *_: pytest.fail("compiled"))
+    assert extractor("Bo left Acme")[0].heads == [1, 1, 1]
 
 
 def test_learnt_trees_are_taught_by_spacy_once_and_an_export_has_only_its_tokenizer(tmp_path, english, monkeypatch):
