@@ -115,6 +115,11 @@ class DataConfig:
     )
 
     @property
+    def has_own_parser(self) -> bool:
+        """Whether trees come from a parser that the model carries: a learnt one, or one that `trees` names."""
+        return self.trees not in ("spacy", "file")
+
+    @property
     def is_benchmark(self) -> bool:
         """Whether the splits are published ones, which are kept and scored as the papers do."""
         # Half of GENEVA's training sample is in its dev or test file, so its splits must not be kept as they are.

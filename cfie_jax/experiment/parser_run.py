@@ -104,7 +104,7 @@ def _dev_score(predictor: Predictor, dev: Sequence[Record]) -> DevScore:
 
 def with_own_trees(corpus: Corpus, config: Config, folder: RunFolder, store: RunFolder | None) -> Corpus:
     """Returns the corpus with the parser that its model will carry, if any, and with that parser's trees and tags."""
-    if config.data.trees in ("spacy", "file") or not corpus.needs:
+    if not config.data.has_own_parser or not corpus.needs:
         return corpus
     notes: Mapping[str, Any] = {}
     if config.data.trees != "learnt":

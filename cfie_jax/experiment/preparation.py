@@ -103,7 +103,7 @@ def as_private_as_data(config: Config, output: PathLike) -> contextlib.AbstractC
 
 def parser_path(config: Config) -> str | None:
     """Returns `data.trees`, if that names a trained parser."""
-    return None if config.data.trees in ("spacy", "file", "learnt") else config.data.trees
+    return config.data.trees if config.data.has_own_parser and config.data.trees != "learnt" else None
 
 
 def finds_graphs(config: Config) -> bool:
@@ -154,7 +154,7 @@ def prepare(splits: Splits, config: Config, start: "Model | None" = None, began_
     if config.coco.generators:
         needs |= {"heads"} if config.data.trees == "file" else EVERYTHING
     wanted = dict.fromkeys(ready, needs)
-    if config.data.trees not in ("spacy", "file"):  # spaCy only teaches, also the tags that find a relation's spans.
+    if config.data.has_own_parser:  # spaCy only teaches, also the tags that find a relation's spans.
         teaches = needs and config.data.trees == "learnt" and not (start and start.parser)
         wanted = dict.fromkeys(("train", "dev") if teaches else (), EVERYTHING if config.task == "re" else needs)
     parsed = {name: with_columns(own, config, wanted.get(name, frozenset()), True) for name, own in ready.items()}

@@ -142,7 +142,7 @@ def _misfits(start: Model, config: Config) -> list[str]:
         and not (key == "model.bert_frozen" and not there and UNFREEZES.holds(config))
         and not (key == "model.heads" and set(there) == set(here))
     ]
-    if start.parser and config.data.trees in ("spacy", "file"):
+    if start.parser and not config.data.has_own_parser:
         unlike.append(
             f"that model has a parser of its own, which data.trees=learnt keeps, and here it is {config.data.trees}"
         )

@@ -43,7 +43,7 @@ def without_paths(config: Config) -> Config:
         config.data,
         source=config.data.source if config.data.is_benchmark else None,  # Or it would seem not to be replaced.
         spacy_model=names.get(PARSER, config.data.spacy_model),
-        trees=config.data.trees if config.data.trees in ("spacy", "file") else "learnt",
+        trees="learnt" if config.data.has_own_parser else config.data.trees,
         vectors=names.get(VECTORS, config.data.vectors),
         **dict.fromkeys(_TRAINING_FILES),  # type: ignore[arg-type]
     )

@@ -20,6 +20,7 @@ from cfie_jax.layers.products import Dense, matmul
 from cfie_jax.model.edges import PerToken
 from cfie_jax.model.encoders import Text, make_encoder
 from cfie_jax.model.inputs import WordInputs
+from cfie_jax.model.paths import tree_of
 from cfie_jax.pretrained.encoders import BertSpec
 
 EDGE_SIZE, LABEL_SIZE = 192, 96
@@ -91,7 +92,7 @@ class Parser(Layer):
     def __call__(self, batch: Batch, vectors: Array, noise: Noise) -> Scores:
         words = self.inputs(batch, vectors, noise) if self.inputs else jnp.zeros((*batch.tokens.shape, 0))
         s = self.encoder(Text(words, batch.pieces, batch.piece_words, batch.states), batch.lengths, noise)
-        real = jnp.arange(s.shape[1]) < batch.lengths[:, None]
+        real = tree_of(batch).real
         arcs = None if self.arcs is None else jnp.where(real[:, None], self.arcs(s, noise), -1e9)
         edges = None if self.edges is None else self.edges(s, noise)
         tags = {name: dense(s) for name, dense in self.tags.items()}

@@ -120,7 +120,7 @@ def steps_of(config: Config, mesh: Mesh) -> Iterator[tuple[str, tuple[int, int],
 
 def _with_parser(corpus: Corpus, config: Config) -> Corpus:
     """Returns the corpus with the parser that its model would carry. A learnt one is left untrained."""
-    if config.data.trees in ("spacy", "file") or not corpus.needs:
+    if not config.data.has_own_parser or not corpus.needs:
         return corpus
     if not parser_path(config):
         parser = untrained_model(corpus, learnt_parser_config(config, corpus.vectors is not None))
