@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.measuring import machine, peak_resident_mb, say, seconds
-from cfie_jax.causal.runner import Runner
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import COLUMNS, Record, from_tokens, write_records
 from cfie_jax.corpus.splits import Splits, load_splits
@@ -26,6 +25,7 @@ from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.effects import RULES
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
+from cfie_jax.inference.runner import Runner
 from cfie_jax.support.files import write_json
 from cfie_jax.support.messages import CfieError
 

@@ -26,7 +26,7 @@ def answering_at_once(program: Any, *arguments: Any) -> Future:
     import jax
     import numpy as np
 
-    from cfie_jax.decoding.trees import Parsed
+    from cfie_jax.inference.decoding.trees import Parsed
 
     def answer(*given: Any) -> Any:
         if program.name != "predict":

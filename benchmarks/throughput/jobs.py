@@ -14,11 +14,11 @@ from benchmarks.throughput.prepared import Prepared, some_sentences
 from cfie_jax.batching.batches import FILLER
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.batching.schedule import Schedule, training_widths
-from cfie_jax.causal.runner import Runner
-from cfie_jax.causal.span_step import SpanRunner
 from cfie_jax.devices.hardware import Forms
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.effects import Rule
+from cfie_jax.inference.runner import Runner
+from cfie_jax.inference.span_step import SpanRunner
 from cfie_jax.model.weights import Architecture, Weights
 
 LONGEST = 64

@@ -10,12 +10,12 @@ import jax
 from benchmarks.measuring import machine, seconds
 from benchmarks.throughput import prepared
 from benchmarks.throughput.jobs import Job, Spec
-from cfie_jax.decoding.on_device import DecodingPrograms, DeviceDecoder
 from cfie_jax.devices import timings
 from cfie_jax.devices.hardware import ACCELERATOR
 from cfie_jax.devices.mesh import REPLICATED, place
 from cfie_jax.devices.programs import fetch, wait_for_compilers
 from cfie_jax.effects import RULES
+from cfie_jax.inference.decoding.on_device import DecodingPrograms, DeviceDecoder
 from cfie_jax.training.trainer import Trainer
 
 

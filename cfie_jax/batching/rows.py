@@ -16,6 +16,11 @@ from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.corpus.records import Record
 from cfie_jax.syntax.tokens import record_starts
 
+Spans = Int[np.ndarray, "spans 3"]
+"""Rows of start, exclusive end and label number."""
+NO_SPANS = np.zeros((0, 3), np.int64)
+
+
 START, END, LABEL, TYPE, SECOND_START, SECOND_END, SECOND_TYPE = range(7)
 COLUMNS = 7
 BOUNDS = [START, END, SECOND_START, SECOND_END]

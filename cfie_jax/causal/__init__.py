@@ -1,1 +1,1 @@
-"""Counterfactual inference: masks, and the steps that apply them."""
+"""Counterfactuals: which words are masked, and the passes that compute the masked outputs."""

@@ -1,1 +1,1 @@
-"""Decoding, scoring and tuning, in NumPy."""
+"""Scores, errors, tuning and calibration, in NumPy."""

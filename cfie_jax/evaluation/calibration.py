@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from cfie_jax.batching.rows import LABEL, SECOND_END, SECOND_START, is_link
+from cfie_jax.batching.rows import LABEL, SECOND_END, SECOND_START, Spans, is_link
 from cfie_jax.evaluation.candidates import Candidates
-from cfie_jax.evaluation.decoding import Spans
 
 BINS = 10
 DIGITS = 4

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from cfie_jax.evaluation.decoding import NO_SPANS, Spans
+from cfie_jax.batching.rows import NO_SPANS, Spans
 from cfie_jax.evaluation.scores import is_among
 
 

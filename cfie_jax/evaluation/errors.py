@@ -21,8 +21,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from cfie_jax.batching import rows
+from cfie_jax.batching.rows import Spans
 from cfie_jax.batching.vocabulary import Vocabulary
-from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.mentions import Mention, link_reader, pair_reader, span_reader
 from cfie_jax.evaluation.scores import Scorer, is_among
 

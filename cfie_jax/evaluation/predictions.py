@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cfie_jax.batching.rows import Rows
+from cfie_jax.batching.rows import Rows, Spans
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.corpus.records import Record, Relation, Span, token_offsets
-from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.syntax.tokens import Tokens, record_starts
 
 

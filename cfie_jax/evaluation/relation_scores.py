@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from cfie_jax.batching.rows import NO_SPANS, Spans
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Metric, ScoreConfig
 from cfie_jax.corpus.records import Record
-from cfie_jax.evaluation.decoding import NO_SPANS, Spans
 from cfie_jax.evaluation.scores import Gold, Scorer, correct_spans, percent, precision_recall_f1
 
 _DIRECTION = re.compile(r"\(e[12],e[12]\)$")

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cfie_jax.batching.rows import Spans
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Metric, ScoreConfig
 from cfie_jax.corpus.records import Record, fits_tokens
-from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.syntax.tokens import record_starts, sentence_starts
 
 GROUPS = ("few", "medium", "many")

@@ -11,11 +11,11 @@ from statistics import NormalDist
 
 import numpy as np
 
+from cfie_jax.batching.rows import Spans
 from cfie_jax.config.rules import rule_names
 from cfie_jax.config.schema import Config, RulesConfig
 from cfie_jax.effects import RULES, Rule
 from cfie_jax.evaluation.calibration import chances_by_margin
-from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.scores import Scorer
 
 DRAWS = 400

@@ -10,12 +10,10 @@ from typing import Any
 
 import jax
 
-from cfie_jax.causal.runner import Runner
 from cfie_jax.config.loading import resolve
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.records import Record, is_generated, without_syntax
 from cfie_jax.corpus.seen_texts import DEV, TEST
-from cfie_jax.decoding.trees import parse
 from cfie_jax.devices import hosts, timings
 from cfie_jax.devices.mesh import local_rows
 from cfie_jax.devices.programs import fetch
@@ -28,11 +26,13 @@ from cfie_jax.experiment.identity import TREES, data_hashes, training_name
 from cfie_jax.experiment.learnt_from import keep_data, note_in_cache, with_run
 from cfie_jax.experiment.preparation import Corpus, pretrained_parts
 from cfie_jax.experiment.run_folder import PARSER, RunFolder
+from cfie_jax.inference.decoding.trees import parse
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.parses import Parses, with_parses
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.record_parser import RecordParser, open_parser
+from cfie_jax.inference.runner import Runner
 from cfie_jax.model.weights import Architecture, Weights
 from cfie_jax.support.files import is_remote
 from cfie_jax.support.messages import CfieError, inform

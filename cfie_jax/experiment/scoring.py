@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cfie_jax.corpus.records import Record
-from cfie_jax.decoding.findings import Findings
 from cfie_jax.devices import hosts, timings
 from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.evaluation.scores import Scorer
@@ -14,6 +13,7 @@ from cfie_jax.experiment.held_out import OUT_OF_FOLD, HeldOut
 from cfie_jax.experiment.preparation import Corpus
 from cfie_jax.experiment.run_folder import REPORT, RunFolder
 from cfie_jax.experiment.tuning import calibrate, rebalance, tune_rules
+from cfie_jax.inference.decoding.findings import Findings
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.reporting.run_report import report_page

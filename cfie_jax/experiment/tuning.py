@@ -6,18 +6,17 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cfie_jax.batching.encoding import Sentences
-from cfie_jax.batching.rows import shifted
+from cfie_jax.batching.rows import Spans, shifted
 from cfie_jax.corpus.records import Record
-from cfie_jax.decoding.findings import Findings
 from cfie_jax.devices.mesh import REPLICATED, SHARDED, place
 from cfie_jax.devices.programs import Program
 from cfie_jax.effects import Logits, Rule
 from cfie_jax.evaluation.calibration import Calibration
 from cfie_jax.evaluation.candidates import Candidates
-from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import Evidence, at_implied_offset, candidates, choose, every_candidate, link_candidates
 from cfie_jax.experiment.held_out import OUT_OF_FOLD, HeldOut
+from cfie_jax.inference.decoding.findings import Findings
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.support.messages import inform

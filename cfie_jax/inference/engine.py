@@ -17,14 +17,13 @@ from jax.sharding import Mesh
 from cfie_jax.batching.batches import FILLER, batch_pieces
 from cfie_jax.batching.encoding import Pieces, Sentences, in_parts
 from cfie_jax.batching.planning import Planner
-from cfie_jax.causal.runner import most_rows
-from cfie_jax.decoding.on_device import spans_in
-from cfie_jax.decoding.span_decoder import Found, found_in
 from cfie_jax.devices.hardware import forms_for
 from cfie_jax.devices.mesh import REPLICATED, SHARDED, enable_compile_cache, make_mesh, place
 from cfie_jax.devices.programs import Call, Program, fetch, platform_of
 from cfie_jax.effects import RULES, Rule
 from cfie_jax.evaluation.candidates import Candidates
+from cfie_jax.inference.decoding.on_device import spans_in
+from cfie_jax.inference.decoding.span_decoder import Found, found_in
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.parses import Parses
 from cfie_jax.inference.prediction_step import (
@@ -36,6 +35,7 @@ from cfie_jax.inference.prediction_step import (
     predict_tags,
     runners_up,
 )
+from cfie_jax.inference.runner import most_rows
 from cfie_jax.inference.word_states import WordEncoder
 from cfie_jax.inference.word_table import WordEmbedder, WordTable
 from cfie_jax.model.members import split_members

@@ -13,15 +13,15 @@ from scipy.special import expit
 from cfie_jax.batching.batches import Batch, make_batch, shape_for
 from cfie_jax.batching.buckets import group_by_width
 from cfie_jax.batching.contexts import Range, words_in
-from cfie_jax.causal.probing import probe, probe_spans
-from cfie_jax.causal.span_step import no_candidates
 from cfie_jax.corpus.records import UNTYPED, Record, Span
 from cfie_jax.devices.hardware import compiler_options
 from cfie_jax.devices.programs import platform_of
 from cfie_jax.inference.extractor import Extractor
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
+from cfie_jax.inference.probing import probe, probe_spans
 from cfie_jax.inference.record_parser import RecordParser
+from cfie_jax.inference.span_step import no_candidates
 from cfie_jax.model.members import average, split_members, stacked
 from cfie_jax.reporting.explanations import Effect, Explanation
 from cfie_jax.support.messages import CfieError, inform, warn

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cfie_jax.causal.factors import FACTORS
+from cfie_jax.causal.paired import FACTORS
 from cfie_jax.corpus.records import Record
 from cfie_jax.evaluation.metrics import warn_of_unseen_labels
 from cfie_jax.inference.model import Model

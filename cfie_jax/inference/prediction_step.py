@@ -12,13 +12,13 @@ from jaxtyping import Array, Float
 
 from cfie_jax.batching.batches import Batch
 from cfie_jax.batching.vocabulary import Vocabulary
-from cfie_jax.causal.span_step import no_candidates, span_logits
-from cfie_jax.causal.step import batch_logits
 from cfie_jax.config.schema import MaskConfig
-from cfie_jax.decoding.ranking import rank
-from cfie_jax.decoding.step import best_tags, rule_scores
-from cfie_jax.decoding.trees import Parsed, parse
 from cfie_jax.effects import RULES
+from cfie_jax.inference.decoding.ranking import rank
+from cfie_jax.inference.decoding.step import best_tags, rule_scores
+from cfie_jax.inference.decoding.trees import Parsed, parse
+from cfie_jax.inference.logits_step import batch_logits
+from cfie_jax.inference.span_step import no_candidates, span_logits
 from cfie_jax.inference.word_table import WordFeatures
 from cfie_jax.model.members import average, map_members
 from cfie_jax.model.weights import Architecture, Weights

@@ -11,22 +11,22 @@ import numpy as np
 from jax.sharding import Mesh
 
 from cfie_jax.batching.encoding import Sentences
-from cfie_jax.causal.runner import Loaded, Runner
-from cfie_jax.causal.span_step import SpanRunner
 from cfie_jax.corpus.records import Record
-from cfie_jax.decoding.findings import CorpusDecoder, Findings
-from cfie_jax.decoding.on_device import Capacity, DecodingPrograms, DeviceDecoder
-from cfie_jax.decoding.on_host import HostDecoder
-from cfie_jax.decoding.span_decoder import RankingPrograms, SpanDecoder
 from cfie_jax.devices import hosts
 from cfie_jax.devices.hardware import Forms, forms_for, precision_of
 from cfie_jax.devices.mesh import REPLICATED, enable_compile_cache, make_mesh, place
 from cfie_jax.devices.programs import platform_of
 from cfie_jax.effects import COUNTERFACTUAL, Rule, logits_read_by
 from cfie_jax.evaluation.candidates import Candidates
-from cfie_jax.evaluation.decoding import Block
 from cfie_jax.evaluation.scores import Scorer
+from cfie_jax.inference.decoding.findings import CorpusDecoder, Findings
+from cfie_jax.inference.decoding.numpy_viterbi import Block
+from cfie_jax.inference.decoding.on_device import Capacity, DecodingPrograms, DeviceDecoder
+from cfie_jax.inference.decoding.on_host import HostDecoder
+from cfie_jax.inference.decoding.span_decoder import RankingPrograms, SpanDecoder
 from cfie_jax.inference.model import Model
+from cfie_jax.inference.runner import Loaded, Runner
+from cfie_jax.inference.span_step import SpanRunner
 from cfie_jax.inference.word_states import WordEncoder
 from cfie_jax.model.members import join_members, split_members
 from cfie_jax.model.weights import Weights

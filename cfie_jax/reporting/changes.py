@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from cfie_jax.batching.contexts import words_in
+from cfie_jax.batching.rows import Spans
 from cfie_jax.effects import RULES
-from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.reporting.pages import marked_words, shortened
 from cfie_jax.reporting.scored import Part

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from cfie_jax.batching.rows import Spans
 from cfie_jax.corpus.records import Record
-from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.reporting.scope import PART_NAMES
 

@@ -14,13 +14,13 @@ import numpy as np
 
 from cfie_jax.batching.contexts import Range
 from cfie_jax.batching.encoding import Sentences, as_sentences, with_features
+from cfie_jax.batching.rows import Spans
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.rules import rule_names
 from cfie_jax.config.schema import Config, Scope
 from cfie_jax.corpus.records import Record
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation.candidates import Candidates
-from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.pretrained.encoders import START, Pretrained
 from cfie_jax.pretrained.vectors import Vectors

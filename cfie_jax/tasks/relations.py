@@ -11,11 +11,11 @@ import numpy as np
 from cfie_jax.batching.contexts import contexts_of, excerpt_of
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.batching.pairing import Pair, Pairing, originals
+from cfie_jax.batching.rows import Spans
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.coco_schema import RECOMBINING
 from cfie_jax.config.schema import Config, Scope
 from cfie_jax.corpus.records import UNTYPED, Record, Relation, is_generated
-from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.relation_scores import RelationScorer
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.support.messages import CfieError, some, warn

@@ -9,11 +9,11 @@ import numpy as np
 
 from cfie_jax.batching.contexts import excerpt_of
 from cfie_jax.batching.encoding import Sentences, gold_tags
+from cfie_jax.batching.rows import Spans
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config, Scope
 from cfie_jax.corpus.records import Record
 from cfie_jax.evaluation import maven
-from cfie_jax.evaluation.decoding import Spans
 from cfie_jax.evaluation.predictions import with_predictions
 from cfie_jax.evaluation.scores import Scorer, inner_scores
 from cfie_jax.syntax.tokens import Tokens, record_starts

@@ -10,8 +10,8 @@ from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.pair_rows import with_rows_joined
 from cfie_jax.corpus.records import from_relations, from_tokens
 from cfie_jax.corpus.survey import survey
-from cfie_jax.decoding.ranking import rank
 from cfie_jax.effects import Logits
+from cfie_jax.inference.decoding.ranking import rank
 from cfie_jax.tasks import learn_vocabulary, takes_span_model
 
 A, B, C = (0, 1, "X"), (2, 3, "X"), (4, 5, "X")

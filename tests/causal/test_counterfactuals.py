@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from benchmarks.measuring import compilations
-from cfie_jax.causal.runner import Runner
-from cfie_jax.causal.step import resumes
-from cfie_jax.decoding import on_host
 from cfie_jax.devices.hardware import ACCELERATOR, CPU
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.effects import RULES, Logits
+from cfie_jax.inference.decoding import on_host
+from cfie_jax.inference.logits_step import resumes
+from cfie_jax.inference.runner import Runner
 from tests.builders import encoded, in_corpus_order, random_model, random_records, random_vectors, tiny_config
 from tests.slow_model import SlowModel
 

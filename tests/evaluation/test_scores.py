@@ -9,12 +9,12 @@ from seqeval import metrics as seqeval
 from sklearn.metrics import precision_recall_fscore_support
 
 import cfie_jax
+from cfie_jax.batching.rows import NO_SPANS
 from cfie_jax.batching.vocabulary import TagSet, Vocabulary
 from cfie_jax.config.schema import ModelConfig, RulesConfig, ScoreConfig
 from cfie_jax.corpus.records import from_tokens
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation import maven
-from cfie_jax.evaluation.decoding import NO_SPANS
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import at_implied_offset, candidates, choose
 from cfie_jax.syntax.tokens import record_starts

@@ -11,13 +11,13 @@ import cfie_jax
 from cfie_jax import CfieError, Relation
 from cfie_jax.batching.pairing import Pairing
 from cfie_jax.batching.vocabulary import Vocabulary
-from cfie_jax.causal.runner import Runner
 from cfie_jax.corpus.records import from_tokens, write_records
-from cfie_jax.decoding import on_host
-from cfie_jax.decoding.findings import BatchLogits
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.effects import Logits
 from cfie_jax.evaluation.scores import Scorer
+from cfie_jax.inference.decoding import on_host
+from cfie_jax.inference.decoding.findings import BatchLogits
+from cfie_jax.inference.runner import Runner
 from cfie_jax.main import main
 from cfie_jax.model.weights import Architecture
 from cfie_jax.tasks import task_of

@@ -8,9 +8,9 @@ import pytest
 import torch
 import transformers
 
-from cfie_jax.causal.runner import Runner
 from cfie_jax.corpus.records import from_relations
 from cfie_jax.devices.mesh import make_mesh
+from cfie_jax.inference.runner import Runner
 from cfie_jax.layers.bert_weights import read_bert
 from cfie_jax.model import paths
 from cfie_jax.model.weights import BERT

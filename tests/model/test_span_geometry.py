@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from cfie_jax.corpus.records import from_relations
-from cfie_jax.decoding.ranking import rank
 from cfie_jax.effects import Logits
+from cfie_jax.inference.decoding.ranking import rank
 from cfie_jax.model import geometry
 from cfie_jax.model.paths import Tree
 from cfie_jax.tasks import learn_vocabulary

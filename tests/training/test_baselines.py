@@ -10,12 +10,12 @@ from cfie_jax import CfieError
 from cfie_jax.batching.label_names import label_features, name_vectors, part_vectors, read_descriptions
 from cfie_jax.batching.vocabulary import TagSet, Vocabulary
 from cfie_jax.config.schema import ModelConfig, TrainConfig
-from cfie_jax.evaluation.decoding import Decoder
+from cfie_jax.inference.decoding.numpy_viterbi import Decoder
 from cfie_jax.layers.crf import CRF
 from cfie_jax.pretrained.vectors import Vectors
 from cfie_jax.training import losses
 from cfie_jax.training.second_stage import Head, balanced_probabilities, retrained, tau_normalised
-from tests.evaluation.test_decoding import valid_sequences
+from tests.inference.decoding.test_viterbi import valid_sequences
 
 TAGS = TagSet(["a", "b"], "bio")
 

@@ -14,11 +14,8 @@ from jax.sharding import Mesh
 from benchmarks.measuring import held_bytes
 from cfie_jax.batching.batches import into_rows, shape_for
 from cfie_jax.batching.schedule import Schedule
-from cfie_jax.causal.runner import Runner
-from cfie_jax.causal.span_step import SpanRunner
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.splits import load_splits
-from cfie_jax.decoding.on_device import Capacity, DecodingPrograms
 from cfie_jax.devices.hardware import CPU, forms_for
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.devices.programs import Program, platform_of
@@ -30,11 +27,14 @@ from cfie_jax.experiment.parser_run import learnt_parser_config
 from cfie_jax.experiment.preparation import Corpus, parser_path, prepare
 from cfie_jax.experiment.stages import may_tune_encoder
 from cfie_jax.experiment.unfreezing import unfrozen
+from cfie_jax.inference.decoding.on_device import Capacity, DecodingPrograms
 from cfie_jax.inference.engine import Engine
 from cfie_jax.inference.model import Model
 from cfie_jax.inference.prediction_step import Rows
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.record_parser import RecordParser, open_parser
+from cfie_jax.inference.runner import Runner
+from cfie_jax.inference.span_step import SpanRunner
 from cfie_jax.model.members import join_members
 from cfie_jax.support.messages import CfieError
 from cfie_jax.training.trainer import Trainer

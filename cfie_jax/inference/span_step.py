@@ -10,15 +10,15 @@ import numpy as np
 from jaxtyping import Array, Bool
 
 from cfie_jax.batching.batches import Batch
-from cfie_jax.causal.runner import Runner
-from cfie_jax.causal.step import token_passes
 from cfie_jax.config.schema import MaskConfig
-from cfie_jax.decoding.findings import BatchLogits
 from cfie_jax.devices import hosts
 from cfie_jax.devices.mesh import SHARDED, place
 from cfie_jax.devices.programs import Program
 from cfie_jax.devices.staging import Feed, Planned, Staged, Tables
 from cfie_jax.effects import Logits
+from cfie_jax.inference.decoding.findings import BatchLogits
+from cfie_jax.inference.logits_step import token_passes
+from cfie_jax.inference.runner import Runner
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.model.edges import PerToken
 from cfie_jax.model.geometry import Placed

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from cfie_jax.batching.vocabulary import TagSet
-from cfie_jax.evaluation.decoding import Decoder
+from cfie_jax.inference.decoding.numpy_viterbi import Decoder
 
 
 def valid_sequences(scheme, length):

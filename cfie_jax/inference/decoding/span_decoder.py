@@ -14,14 +14,14 @@ from cfie_jax.batching.encoding import Sentences, Windows
 from cfie_jax.batching.rows import Rows
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Metric
-from cfie_jax.decoding.findings import BatchLogits
-from cfie_jax.decoding.ranking import Ranked, rank
 from cfie_jax.devices import hosts
 from cfie_jax.devices.mesh import REPLICATED, SHARDED, local_rows, place
 from cfie_jax.devices.programs import Program, fetch
 from cfie_jax.effects import Rule, names_of
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import families
+from cfie_jax.inference.decoding.findings import BatchLogits
+from cfie_jax.inference.decoding.ranking import Ranked, rank
 
 UNREAD = 256
 """How many results of the ranking step may wait on the devices."""

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from cfie_jax.batching.rows import Spans
 from cfie_jax.config.schema import Metric
 from cfie_jax.effects import Logits, Rule
-from cfie_jax.evaluation.decoding import Spans
 
 
 class BatchLogits(NamedTuple):

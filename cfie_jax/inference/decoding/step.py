@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from cfie_jax.batching.vocabulary import TagSet
-from cfie_jax.decoding.viterbi import Path, best_paths, confidences
 from cfie_jax.effects import Logits, Rule
+from cfie_jax.inference.decoding.viterbi import Path, best_paths, confidences
 
 NO_GOLD = -1
 

@@ -8,13 +8,13 @@ import pytest
 from cfie_jax.batching.batches import into_rows, shape_for, unit_positions
 from cfie_jax.config.schema import RulesConfig
 from cfie_jax.corpus.records import spans_on_tokens
-from cfie_jax.decoding.findings import BatchLogits
-from cfie_jax.decoding.on_device import DecodingPrograms, DeviceDecoder
-from cfie_jax.decoding.on_host import HostDecoder
 from cfie_jax.devices import timings
 from cfie_jax.devices.mesh import SHARDED, make_mesh, place
 from cfie_jax.effects import RULES, Logits
 from cfie_jax.evaluation.tuning import candidates
+from cfie_jax.inference.decoding.findings import BatchLogits
+from cfie_jax.inference.decoding.on_device import DecodingPrograms, DeviceDecoder
+from cfie_jax.inference.decoding.on_host import HostDecoder
 from cfie_jax.tasks import learn_vocabulary, task_of
 from tests.builders import random_records, relation_config, relation_records, tiny_config
 

@@ -15,15 +15,15 @@ from cfie_jax.batching.batches import FILLER, Shape, shape_for
 from cfie_jax.batching.buckets import coarser_widths, few_widths
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.batching.planning import Planner
-from cfie_jax.causal.step import logits_step
 from cfie_jax.config.schema import MaskConfig
-from cfie_jax.decoding.findings import BatchLogits
-from cfie_jax.decoding.on_host import blocks
 from cfie_jax.devices.mesh import REPLICATED, SHARDED, place
 from cfie_jax.devices.programs import Program
 from cfie_jax.devices.staging import Feed, Planned, Tables
 from cfie_jax.effects import COUNTERFACTUAL, Logits
-from cfie_jax.evaluation.decoding import Block
+from cfie_jax.inference.decoding.findings import BatchLogits
+from cfie_jax.inference.decoding.numpy_viterbi import Block
+from cfie_jax.inference.decoding.on_host import blocks
+from cfie_jax.inference.logits_step import logits_step
 from cfie_jax.model.members import average, split_members, stacked
 from cfie_jax.model.weights import Architecture, Weights
 from cfie_jax.support.messages import progress

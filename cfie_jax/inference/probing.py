@@ -5,7 +5,7 @@ from jaxtyping import Array, Float
 
 from cfie_jax.batching.batches import Batch
 from cfie_jax.causal.general import masked_pass
-from cfie_jax.causal.span_step import graph_outputs
+from cfie_jax.inference.span_step import graph_outputs
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.model.paths import WordMask, tree_of
 from cfie_jax.model.span_graph import Kept

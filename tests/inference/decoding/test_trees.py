@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from cfie_jax.corpus.records import GRAPH, from_tokens
-from cfie_jax.decoding.trees import best_trees
 from cfie_jax.evaluation.attachment import parse_scores
+from cfie_jax.inference.decoding.trees import best_trees
 from cfie_jax.syntax.trees import repair
 from tests.builders import random_tree
 

@@ -8,9 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from cfie_jax.batching.batches import Batch
-from cfie_jax.causal.factors import logits_without_factors
 from cfie_jax.causal.general import general_pass
-from cfie_jax.causal.paired import paired_pass
+from cfie_jax.causal.paired import logits_without_factors, paired_pass
 from cfie_jax.causal.resumed import one_step_pass, resumed_pass
 from cfie_jax.config.schema import MaskConfig
 from cfie_jax.devices.staging import Staged, Tables

@@ -12,18 +12,18 @@ from jax.sharding import Mesh
 
 from cfie_jax.batching.batches import FILLER, unit_positions
 from cfie_jax.batching.encoding import Sentences
+from cfie_jax.batching.rows import NO_SPANS, Spans
 from cfie_jax.batching.vocabulary import TagSet
 from cfie_jax.config.schema import Metric
-from cfie_jax.decoding.findings import BatchLogits
-from cfie_jax.decoding.step import NO_GOLD, Decoded, RuleFamily, decode
 from cfie_jax.devices import hosts
 from cfie_jax.devices.mesh import REPLICATED, SHARDED, local_rows, place
 from cfie_jax.devices.programs import Program, fetch
 from cfie_jax.devices.staging import Planned
 from cfie_jax.effects import RULES, Logits, Rule, names_of
-from cfie_jax.evaluation.decoding import NO_SPANS, Spans
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import families
+from cfie_jax.inference.decoding.findings import BatchLogits
+from cfie_jax.inference.decoding.step import NO_GOLD, Decoded, RuleFamily, decode
 
 
 @dataclass(frozen=True)

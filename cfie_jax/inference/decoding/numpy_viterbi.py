@@ -6,13 +6,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from cfie_jax.batching.batches import concatenate_ranges
+from cfie_jax.batching.rows import NO_SPANS, Spans
 from cfie_jax.batching.vocabulary import TagSet
 from cfie_jax.effects import Logits, offset_outside
 
-Spans = Int[np.ndarray, "spans 3"]
-"""Rows of start, exclusive end and label number."""
-
-NO_SPANS = np.zeros((0, 3), np.int64)
 _B, _I, _E, _S = range(4)
 
 

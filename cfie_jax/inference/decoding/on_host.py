@@ -10,16 +10,17 @@ import numpy as np
 
 from cfie_jax.batching.batches import unit_positions
 from cfie_jax.batching.encoding import Sentences
+from cfie_jax.batching.rows import NO_SPANS, Spans
 from cfie_jax.batching.vocabulary import TagSet
 from cfie_jax.config.schema import Metric
-from cfie_jax.decoding.findings import BatchLogits
 from cfie_jax.devices import hosts
 from cfie_jax.devices.mesh import local_rows
 from cfie_jax.devices.programs import fetch
 from cfie_jax.effects import Logits, Rule, logits_read_by
-from cfie_jax.evaluation.decoding import NO_SPANS, Block, Decoder, Spans
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import families
+from cfie_jax.inference.decoding.findings import BatchLogits
+from cfie_jax.inference.decoding.numpy_viterbi import Block, Decoder
 
 BLOCK_TOKENS = 16_384
 """Logits are copied to the host in blocks of about this many tokens."""

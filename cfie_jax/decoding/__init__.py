@@ -1,1 +1,0 @@
-"""From logits to spans, on the devices or on the host: rules, the best valid sequence, confidences and counts."""

@@ -1,0 +1,1 @@
+"""From logits to spans: rules, the best valid sequence, confidences and counts."""
