@@ -19,8 +19,8 @@ from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import write_records
 from cfie_jax.corpus.splits import load_splits, sample
 from cfie_jax.experiment.comparison import DRAWS, over_seeds, parse_system
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.support.files import absolute, write_json
 
 TENTH, UNSEEN = 720, 4000

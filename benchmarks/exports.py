@@ -14,9 +14,9 @@ from pathlib import Path
 
 import cfie_jax
 from cfie_jax.corpus.records import Record
-from cfie_jax.inference.exporting import export
-from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import load_model
+from cfie_jax.model.trained import Model
+from cfie_jax.storage.exporting import export
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.support.environment import cache_folder
 from cfie_jax.syntax.pipelines import locate
 

@@ -25,10 +25,10 @@ from cfie_jax.corpus.splits import load_splits
 from cfie_jax.experiment.augmentation import Generation
 from cfie_jax.experiment.preparation import Corpus, prepare
 from cfie_jax.experiment.run_folder import RunFolder
-from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.model.causal_lm import CausalLM
+from cfie_jax.model.trained import Model
 from cfie_jax.pretrained.gpt2 import Gpt2Checkpoint
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.support.files import absolute, write_json
 
 CONFIG, SENTENCES, GPT2 = "semeval:palstm", 300, "openai-community/gpt2"

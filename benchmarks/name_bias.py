@@ -20,9 +20,9 @@ from cfie_jax.corpus.records import Record
 from cfie_jax.corpus.splits import load_splits
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation.tuning import candidates
-from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
+from cfie_jax.model.trained import Model
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.support.files import write_json
 from cfie_jax.syntax.annotate import annotate
 from cfie_jax.syntax.needs import EVERYTHING

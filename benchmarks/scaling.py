@@ -23,9 +23,9 @@ from cfie_jax.devices.allocator import keep_freed_memory
 from cfie_jax.devices.hardware import CPU
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.effects import RULES
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.runner import Runner
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.support.files import write_json
 from cfie_jax.support.messages import CfieError
 

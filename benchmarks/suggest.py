@@ -22,9 +22,9 @@ from benchmarks.measuring import machine
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import Record
 from cfie_jax.corpus.splits import load_splits
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.reporting.plots import svg
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.suggesting.copies import Texts
 from cfie_jax.suggesting.labels import Labels
 from cfie_jax.suggesting.pool import RARITY, THRESHOLD, Shortlist

@@ -26,7 +26,7 @@ from cfie_jax.corpus.readers import read_stored
 from cfie_jax.corpus.records import GRAPH, from_tokens
 from cfie_jax.devices.allocator import keep_freed_memory
 from cfie_jax.evaluation.attachment import parse_scores
-from cfie_jax.inference.model_folder import load_model
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.support.environment import data_root
 from cfie_jax.support.files import write_json
 

@@ -73,7 +73,7 @@ def main() -> None:
 
     from cfie_jax.devices.programs import Program
     from cfie_jax.inference.extractor import Extractor
-    from cfie_jax.inference.model_folder import load_model
+    from cfie_jax.storage.model_folder import load_model
     from cfie_jax.syntax.pipelines import locate
 
     Program._compile = answering_at_once  # type: ignore[method-assign, assignment]

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from benchmarks.measuring import say
-from cfie_jax.inference.model import Model
+from cfie_jax.model.trained import Model
 from cfie_jax.syntax.pipelines import locate
 
 Predict = Callable[[list[str]], object]

@@ -16,7 +16,7 @@ from benchmarks.throughput import peers, text_models
 from benchmarks.throughput.peers import Predict
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.splits import load_splits
-from cfie_jax.inference.model_folder import load_model
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.syntax.pipelines import load_parser, locate
 
 WORDS, SINGLE_TEXTS, DOCUMENT_SENTENCES = 3000, 20, 60

@@ -15,8 +15,8 @@ from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.fitting import untrained_model
 from cfie_jax.experiment.preparation import prepare
 from cfie_jax.inference.extractor import Extractor
-from cfie_jax.inference.model_folder import save_model
 from cfie_jax.model.members import join_members
+from cfie_jax.storage.model_folder import save_model
 
 _SCIERC = {"data.source": "scierc"}
 CONFIGS = {

@@ -11,15 +11,16 @@ from cfie_jax.corpus.splits import labelled_only
 from cfie_jax.devices import hosts
 from cfie_jax.evaluation.thresholds import check_threshold
 from cfie_jax.inference.extractor import Extractor
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.reporting.tables import print_scores
+from cfie_jax.storage.model_folder import load_model
+from cfie_jax.storage.model_sources import sources_of
 from cfie_jax.support.messages import CfieError
 
 
 def run(flags: argparse.Namespace) -> None:
     check_threshold(flags.threshold)
     model, entities = load_model(flags.model), load_model(flags.entities) if flags.entities else None
-    check_output(flags, model.sources() + (entities.sources() if entities else []))
+    check_output(flags, sources_of(model, entities))
     if flags.pooled and model.config.task not in ("ner", "ed"):
         raise CfieError("--pooled is for taggers, not relations or trees.")
     if flags.task and not entities:

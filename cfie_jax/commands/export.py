@@ -2,7 +2,7 @@
 
 import argparse
 
-from cfie_jax.inference.exporting import export
+from cfie_jax.storage.exporting import export
 from cfie_jax.support.messages import inform
 
 

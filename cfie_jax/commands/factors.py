@@ -7,8 +7,9 @@ from cfie_jax.commands.output import STDOUT, check_output, write_figures
 from cfie_jax.corpus.readers import read_all
 from cfie_jax.corpus.splits import labelled_only
 from cfie_jax.inference.factor_effects import factor_effects
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.record_parser import RecordParser
+from cfie_jax.storage.model_folder import load_model
+from cfie_jax.storage.model_sources import sources_of
 from cfie_jax.support.messages import CfieError
 from cfie_jax.syntax.annotate import annotate
 
@@ -17,7 +18,7 @@ FORMAT = 1
 
 def run(flags: argparse.Namespace) -> None:
     model = load_model(flags.model)
-    check_output(flags, model.sources())
+    check_output(flags, sources_of(model))
     if model.config.task != "re":
         raise CfieError(f"factors needs a relation model, and {flags.model} is of the task {model.config.task}.")
     records = labelled_only(read_all(flags.input, read_options(flags, "re")), flags.input)

@@ -21,8 +21,9 @@ from cfie_jax.corpus.readers.opening import STDIN, copy_pipe, is_pipe
 from cfie_jax.devices import hosts
 from cfie_jax.evaluation.thresholds import check_threshold
 from cfie_jax.inference.extractor import Extractor
-from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import load_model
+from cfie_jax.model.trained import Model
+from cfie_jax.storage.model_folder import load_model
+from cfie_jax.storage.model_sources import sources_of
 from cfie_jax.support.files import input_path, is_stream
 from cfie_jax.support.messages import CfieError, without_repeats
 from cfie_jax.support.permissions import as_private_as
@@ -43,7 +44,7 @@ def run(flags: argparse.Namespace) -> None:
     models = [load_model(path) for path in (flags.model, flags.entities) if path]
     for name, target in (parts or dict.fromkeys(files, output)).items():
         own = argparse.Namespace(**vars(flags) | {"input": None if flags.text is not None else name, "output": target})
-        check_output(own, [source for model in models for source in model.sources()])
+        check_output(own, sources_of(*models))
 
     extractor = Extractor(models[0], *map(Extractor, models[1:]))
     task = extractor.task

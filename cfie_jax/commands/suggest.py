@@ -10,8 +10,9 @@ from cfie_jax.commands.output import STDOUT, check_output, write_output, write_p
 from cfie_jax.config.schema import DataConfig
 from cfie_jax.corpus.readers import ReadOptions, read_in_parts
 from cfie_jax.inference.extractor import Extractor
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.reporting.terminal import console, table
+from cfie_jax.storage.model_folder import load_model
+from cfie_jax.storage.model_sources import sources_of
 from cfie_jax.suggesting.suggestions import Mode, Suggester
 from cfie_jax.suggesting.terms import TermFinder, read_terms
 from cfie_jax.suggesting.training_texts import TrainingTexts
@@ -57,7 +58,7 @@ def _from_model(flags: argparse.Namespace) -> tuple[Suggester, ReadOptions]:
     model, entities = load_model(flags.model), load_model(flags.entities) if flags.entities else None
     if model.config.task == "parser":
         raise CfieError(f"suggest needs a model that finds spans or relations, and {flags.model} is a parser.")
-    check_output(flags, model.sources() + (entities.sources() if entities else []))
+    check_output(flags, sources_of(model, entities))
     task, pairing = model.config.task, model.vocabulary.pairing
     if flags.to != "records" and pairing and pairing.arity != 2:
         raise CfieError(f"{flags.to} cannot show this model's relations of {pairing.arity} spans. Give --to records.")

@@ -32,12 +32,12 @@ from cfie_jax.experiment.run_folder import (
     RunFolder,
 )
 from cfie_jax.experiment.starting import as_decided
-from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.record_parser import RecordParser, open_parser
 from cfie_jax.model.causal_lm import CausalLM
 from cfie_jax.model.masked_lm import MaskedLM
 from cfie_jax.model.members import split_members
+from cfie_jax.model.trained import Model
 from cfie_jax.pretrained.encoders import open_pretrained
 from cfie_jax.pretrained.gpt2 import Gpt2Checkpoint
 from cfie_jax.pretrained.vectors import load_vectors

@@ -12,8 +12,8 @@ from cfie_jax.corpus.seen_texts import TEST, read_seen, sentences_lost
 from cfie_jax.evaluation.scores import figure_in
 from cfie_jax.experiment.preparation import Corpus
 from cfie_jax.inference.extractor import Extractor
-from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import load_model
+from cfie_jax.model.trained import Model
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.support.messages import CfieError
 
 FIGURES = ("few.macro_f1", "macro_f1", "micro_f1")

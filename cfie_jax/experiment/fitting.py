@@ -26,11 +26,11 @@ from cfie_jax.experiment.label_notes import unannotated
 from cfie_jax.experiment.preparation import Corpus
 from cfie_jax.experiment.run_folder import RunFolder
 from cfie_jax.experiment.starting import as_decided, vocabulary_for
-from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.layers.bert_weights import read_bert
 from cfie_jax.model.carrying import carried
 from cfie_jax.model.members import join_members, split_members
+from cfie_jax.model.trained import Model
 from cfie_jax.model.weights import BERT, LINK_NAMES, NAMES, Weights
 from cfie_jax.support.messages import inform
 from cfie_jax.syntax.annotate import parsers_of

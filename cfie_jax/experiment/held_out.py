@@ -15,9 +15,9 @@ from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.label_notes import labels_in_use
 from cfie_jax.experiment.preparation import Corpus
-from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.model.members import split_members
+from cfie_jax.model.trained import Model
 from cfie_jax.support.messages import CfieError, inform
 
 OUT_OF_FOLD = "out_of_fold"

@@ -27,13 +27,13 @@ from cfie_jax.experiment.learnt_from import keep_data, note_in_cache, with_run
 from cfie_jax.experiment.preparation import Corpus, pretrained_parts
 from cfie_jax.experiment.run_folder import PARSER, RunFolder
 from cfie_jax.inference.decoding.trees import parse
-from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.parses import Parses, with_parses
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.record_parser import RecordParser, open_parser
 from cfie_jax.inference.runner import Runner
+from cfie_jax.model.trained import Model
 from cfie_jax.model.weights import Architecture, Weights
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.support.files import is_remote
 from cfie_jax.support.messages import CfieError, inform
 from cfie_jax.training.monitor import DevScore

@@ -28,9 +28,9 @@ from cfie_jax.experiment.scoring import tune_and_score
 from cfie_jax.experiment.stages import before_last_stage, encoder_choice, has_stages, in_one_stage
 from cfie_jax.experiment.starting import open_start, prepare_run
 from cfie_jax.experiment.teaching import taught
-from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
+from cfie_jax.model.trained import Model
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.support.files import PathLike, absolute, digest
 from cfie_jax.support.messages import CfieError, inform
 

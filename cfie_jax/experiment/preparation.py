@@ -32,8 +32,8 @@ from cfie_jax.syntax.pipelines import cache_key
 from cfie_jax.tasks import takes_span_model
 
 if TYPE_CHECKING:
-    from cfie_jax.inference.model import Model
     from cfie_jax.inference.record_parser import RecordParser
+    from cfie_jax.model.trained import Model
 
 
 @dataclass(frozen=True)

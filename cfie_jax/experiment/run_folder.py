@@ -21,8 +21,8 @@ from cfie_jax.devices import hosts, timings
 from cfie_jax.evaluation import metrics
 from cfie_jax.experiment.identity import COMMIT, DATA_FILES, GENERATED, START, data_hashes, differences
 from cfie_jax.experiment.preparation import parser_path, with_encoder_at
-from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import save_model
+from cfie_jax.model.trained import Model
+from cfie_jax.storage.model_folder import save_model
 from cfie_jax.support.files import absolute, is_remote, read_versioned, write_bytes, write_json, writing
 from cfie_jax.support.messages import CfieError, inform, silence, some
 from cfie_jax.support.ownership import RUN_FILES, RUN_FORMAT, matches, owner_of

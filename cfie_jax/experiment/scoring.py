@@ -14,8 +14,8 @@ from cfie_jax.experiment.preparation import Corpus
 from cfie_jax.experiment.run_folder import REPORT, RunFolder
 from cfie_jax.experiment.tuning import calibrate, rebalance, tune_rules
 from cfie_jax.inference.decoding.findings import Findings
-from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
+from cfie_jax.model.trained import Model
 from cfie_jax.reporting.run_report import report_page
 from cfie_jax.reporting.scored import Scored
 from cfie_jax.support.messages import inform

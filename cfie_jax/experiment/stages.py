@@ -16,9 +16,9 @@ from cfie_jax.experiment.run_folder import FIRST, TEACHER, RunFolder
 from cfie_jax.experiment.starting import as_decided, vocabulary_for
 from cfie_jax.experiment.unfreezing import tunes_encoder, unfrozen
 from cfie_jax.inference.extractor import Extractor
-from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.model.members import split_members
+from cfie_jax.model.trained import Model
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.support.messages import inform
 from cfie_jax.syntax.annotate import annotate
 from cfie_jax.tasks import task_of

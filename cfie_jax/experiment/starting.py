@@ -18,10 +18,10 @@ from cfie_jax.experiment.identity import CARRIED, GRAPH_PARSER, START, TREES, da
 from cfie_jax.experiment.learnt_from import read_past, without_origins
 from cfie_jax.experiment.preparation import Corpus, finds_graphs, parser_path, prepare, with_encoder_at
 from cfie_jax.experiment.replay import continued
-from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import load_model
-from cfie_jax.inference.model_sources import without_paths
 from cfie_jax.inference.record_parser import open_parser
+from cfie_jax.model.trained import Model
+from cfie_jax.storage.model_folder import load_model
+from cfie_jax.storage.model_sources import without_paths
 from cfie_jax.support.files import digest
 from cfie_jax.support.messages import CfieError, inform
 from cfie_jax.tasks import learn_vocabulary

@@ -17,8 +17,8 @@ from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.tuning import Evidence, at_implied_offset, candidates, choose, every_candidate, link_candidates
 from cfie_jax.experiment.held_out import OUT_OF_FOLD, HeldOut
 from cfie_jax.inference.decoding.findings import Findings
-from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
+from cfie_jax.model.trained import Model
 from cfie_jax.support.messages import inform
 from cfie_jax.training.second_stage import LEARNING_RATES, TAUS, Head, retrained, tau_normalised
 

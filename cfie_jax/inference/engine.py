@@ -24,7 +24,6 @@ from cfie_jax.effects import RULES, Rule
 from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.inference.decoding.on_device import spans_in
 from cfie_jax.inference.decoding.span_decoder import Found, found_in
-from cfie_jax.inference.model import Model
 from cfie_jax.inference.parses import Parses
 from cfie_jax.inference.prediction_step import (
     Resident,
@@ -39,6 +38,7 @@ from cfie_jax.inference.runner import most_rows
 from cfie_jax.inference.word_states import WordEncoder
 from cfie_jax.inference.word_table import WordEmbedder, WordTable
 from cfie_jax.model.members import split_members
+from cfie_jax.model.trained import Model
 from cfie_jax.model.weights import BERT, Weights
 from cfie_jax.support.lookahead import looking_ahead
 

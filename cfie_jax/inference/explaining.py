@@ -17,18 +17,17 @@ from cfie_jax.corpus.records import UNTYPED, Record, Span
 from cfie_jax.devices.hardware import compiler_options
 from cfie_jax.devices.programs import platform_of
 from cfie_jax.inference.extractor import Extractor
-from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.probing import probe, probe_spans
 from cfie_jax.inference.record_parser import RecordParser
 from cfie_jax.inference.span_step import no_candidates
 from cfie_jax.model.members import average, split_members, stacked
+from cfie_jax.model.trained import Model
 from cfie_jax.reporting.explanations import Effect, Explanation
 from cfie_jax.support.messages import CfieError, inform, warn
 from cfie_jax.syntax.annotate import annotate
-from cfie_jax.syntax.bundling import left_out
 from cfie_jax.syntax.neighbours import masked_words
-from cfie_jax.syntax.pipelines import BLANK
+from cfie_jax.syntax.pipelines import BLANK, left_out
 from cfie_jax.syntax.segmenting import segment
 from cfie_jax.syntax.trees import OUTSIDE
 

@@ -19,15 +19,15 @@ from cfie_jax.evaluation.metrics import warn_of_unseen_labels
 from cfie_jax.evaluation.thresholds import check_threshold
 from cfie_jax.inference.engine import Engine
 from cfie_jax.inference.frames import is_frame, predict_frame
-from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.own_texts import unseen_by
 from cfie_jax.inference.parses import with_parses
-from cfie_jax.inference.pickling import pickled
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.reading import PARSED_TOKENS, Chunk, Read, in_chunks, read_chunks
 from cfie_jax.inference.record_parser import RecordParser
 from cfie_jax.inference.two_models import TwoModels
+from cfie_jax.model.trained import Model
+from cfie_jax.storage.model_folder import load_model
+from cfie_jax.storage.pickling import pickled
 from cfie_jax.support.collector import collector_paused
 from cfie_jax.support.files import PathLike
 from cfie_jax.support.messages import CfieError, progress, some, suggest, warn

@@ -7,8 +7,8 @@ import numpy as np
 from cfie_jax.causal.paired import FACTORS
 from cfie_jax.corpus.records import Record
 from cfie_jax.evaluation.metrics import warn_of_unseen_labels
-from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
+from cfie_jax.model.trained import Model
 from cfie_jax.support.messages import CfieError
 
 

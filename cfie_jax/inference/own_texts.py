@@ -7,7 +7,7 @@ from typing import Any
 from cfie_jax.corpus.records import Record
 from cfie_jax.corpus.seen_texts import TEST, read_seen, sentences_lost
 from cfie_jax.devices import hosts
-from cfie_jax.inference.model import Model
+from cfie_jax.model.trained import Model
 from cfie_jax.support.messages import warn
 
 

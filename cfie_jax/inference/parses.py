@@ -10,7 +10,7 @@ from cfie_jax.batching.batches import token_positions
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.corpus.records import GRAPH, Record
 from cfie_jax.inference.decoding.trees import Parsed
-from cfie_jax.inference.model import Model
+from cfie_jax.model.trained import Model
 from cfie_jax.syntax.tokens import record_starts
 
 

@@ -24,11 +24,11 @@ from cfie_jax.inference.decoding.numpy_viterbi import Block
 from cfie_jax.inference.decoding.on_device import Capacity, DecodingPrograms, DeviceDecoder
 from cfie_jax.inference.decoding.on_host import HostDecoder
 from cfie_jax.inference.decoding.span_decoder import RankingPrograms, SpanDecoder
-from cfie_jax.inference.model import Model
 from cfie_jax.inference.runner import Loaded, Runner
 from cfie_jax.inference.span_step import SpanRunner
 from cfie_jax.inference.word_states import WordEncoder
 from cfie_jax.model.members import join_members, split_members
+from cfie_jax.model.trained import Model
 from cfie_jax.model.weights import Weights
 
 

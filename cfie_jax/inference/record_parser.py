@@ -10,10 +10,10 @@ from cfie_jax.config.schema import Config
 from cfie_jax.corpus.records import GRAPH, Record
 from cfie_jax.effects import Rule
 from cfie_jax.inference.engine import Engine
-from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.parses import with_parses
 from cfie_jax.inference.reading import in_chunks
+from cfie_jax.model.trained import Model
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.support.messages import CfieError
 from cfie_jax.syntax.spelling import Split
 

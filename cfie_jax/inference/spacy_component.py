@@ -77,7 +77,7 @@ class Component:
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
         """Writes the model with all that it needs, as `cfie export` does."""
-        from cfie_jax.inference.saved_copies import write_copy
+        from cfie_jax.storage.saved_copies import write_copy
 
         write_copy(self._unchanged_source(), self._is_copy, Path(path))
 
@@ -88,12 +88,12 @@ class Component:
         return self
 
     def to_bytes(self, *, exclude: Iterable[str] = ()) -> bytes:
-        from cfie_jax.inference.saved_copies import packed
+        from cfie_jax.storage.saved_copies import packed
 
         return packed(self._unchanged_source(), self._is_copy)
 
     def from_bytes(self, content: bytes, *, exclude: Iterable[str] = ()) -> Self:
-        from cfie_jax.inference.saved_copies import unpacked
+        from cfie_jax.storage.saved_copies import unpacked
 
         return self.from_disk(unpacked(content))
 
@@ -127,7 +127,7 @@ class Component:
 
     def _unchanged_source(self) -> str:
         """Returns where the model is saved from, which must still hold the model that was loaded."""
-        from cfie_jax.inference.saved_copies import weights_in
+        from cfie_jax.storage.saved_copies import weights_in
 
         source = self._named_source()
         if self._weights and weights_in(source) != self._weights:
@@ -138,7 +138,7 @@ class Component:
 
     def _load(self, source: str, is_copy: bool) -> "Extractor":
         from cfie_jax.inference.extractor import load
-        from cfie_jax.inference.saved_copies import weights_in
+        from cfie_jax.storage.saved_copies import weights_in
 
         self._loaded, self._is_copy, self._weights = load(source), is_copy, weights_in(source)
         if self._loaded.task == "parser":

@@ -10,7 +10,7 @@ from cfie_jax.batching.structure import Links
 from cfie_jax.corpus.records import Record
 from cfie_jax.evaluation.errors import ErrorFinder
 from cfie_jax.evaluation.metrics import metrics_header, warn_of_unseen_labels
-from cfie_jax.inference.model import Model
+from cfie_jax.model.trained import Model
 from cfie_jax.support.messages import CfieError
 from cfie_jax.tasks.span_model import LinkTask
 

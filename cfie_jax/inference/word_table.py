@@ -12,8 +12,8 @@ from jax.sharding import Mesh
 from cfie_jax.batching.encoding import Lexicon, lexicon_of
 from cfie_jax.devices.mesh import REPLICATED, place, zeros
 from cfie_jax.devices.programs import Call, Program
-from cfie_jax.inference.model import Model
 from cfie_jax.model.members import map_members
+from cfie_jax.model.trained import Model
 from cfie_jax.model.weights import Architecture, Weights
 
 CHARS_PER_WORD = 8

@@ -7,10 +7,9 @@ from typing import Protocol
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.records import Record, is_generated, without_syntax
 from cfie_jax.support.messages import some, warn
-from cfie_jax.syntax.bundling import left_out
 from cfie_jax.syntax.needs import Needs
 from cfie_jax.syntax.parsing import Parse, parse
-from cfie_jax.syntax.pipelines import pipeline_key
+from cfie_jax.syntax.pipelines import left_out, pipeline_key
 from cfie_jax.syntax.segmenting import check_token_bounds, cut_at_spans, segment
 from cfie_jax.syntax.spelling import plain_word
 from cfie_jax.syntax.trees import repair_record, repair_records

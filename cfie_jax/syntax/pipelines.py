@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib.util
 import itertools
+import json
 import re
 import shutil
 import subprocess
@@ -215,3 +216,19 @@ def _fetch_commands(name: str) -> list[tuple[str, list[str]]]:
         download = [sys.executable, "-m", "spacy", "download", name]
         commands.append(("spaCy", [*download, "--no-deps", "--target"]))
     return commands
+
+
+LEFT_OUT = "cfie_left_out"
+
+
+def read_meta(folder: Path) -> dict[str, Any]:
+    """Returns a pipeline's meta.json, or nothing if it cannot be read, which loading the pipeline then reports."""
+    try:
+        return {**json.loads((folder / "meta.json").read_bytes())}
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def left_out(pipeline: str) -> list[str]:
+    """Returns the columns of a Record that an exported pipeline no longer fills."""
+    return read_meta(Path(pipeline).expanduser()).get(LEFT_OUT, [])

@@ -15,7 +15,7 @@ from benchmarks.throughput.prepared import Prepared
 from benchmarks.throughput.turns import TaskFailed, in_turns
 from cfie_jax import load
 from cfie_jax.devices.hardware import CPU
-from cfie_jax.inference.model_folder import load_model
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.training.trainer import Trainer
 from tests.builders import random_records, tiny_config, write_corpus
 from tests.encoders import save_tiny_encoder

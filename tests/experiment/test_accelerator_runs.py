@@ -16,11 +16,11 @@ from cfie_jax.devices.hardware import ACCELERATOR, CPU
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.experiment import fitting, pipeline
 from cfie_jax.experiment.run_folder import RunFolder
-from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.main import main
+from cfie_jax.model.trained import Model
 from cfie_jax.pretrained.encoders import open_pretrained
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.support.messages import Stopped
 from cfie_jax.tasks.spans import SpanTask
 from cfie_jax.training.trainer import Trainer

@@ -14,10 +14,10 @@ from cfie_jax.corpus.records import write_records
 from cfie_jax.corpus.splits import load_splits
 from cfie_jax.devices import hardware
 from cfie_jax.experiment.cross_fitting import Folds
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.main import main
 from cfie_jax.model.members import split_members
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.support.messages import CfieError
 from tests.builders import (
     in_corpus_order,

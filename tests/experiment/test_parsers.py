@@ -12,10 +12,10 @@ import cfie_jax
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import GRAPH, from_tokens, without_syntax, write_records
 from cfie_jax.devices.programs import Program
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.record_parser import RecordParser
 from cfie_jax.main import main
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.support.messages import CfieError
 from cfie_jax.syntax import annotate
 from cfie_jax.syntax.trees import repair

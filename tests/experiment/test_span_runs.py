@@ -11,9 +11,9 @@ import pytest
 import cfie_jax
 from cfie_jax.corpus.records import from_relations, write_records
 from cfie_jax.inference.explaining import explain
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.main import main
+from cfie_jax.storage.model_folder import load_model
 from tests.builders import spans_of
 from tests.linked import labelled_links, linked_records, span_config, write_linked_corpus
 

@@ -18,10 +18,10 @@ from cfie_jax.experiment import held_out, preparation, stages, unfreezing
 from cfie_jax.experiment.model_labels import confident, unlabelled_sentences, variations
 from cfie_jax.experiment.preparation import prepare
 from cfie_jax.experiment.run_folder import RunFolder
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.layers.bert_weights import read_bert
 from cfie_jax.model.members import split_members
 from cfie_jax.model.weights import BERT
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.suggesting.training_texts import TrainingTexts
 from cfie_jax.support.messages import CfieError
 from cfie_jax.training.checkpoints import Checkpoint

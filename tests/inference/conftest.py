@@ -1,7 +1,7 @@
 import pytest
 
-from cfie_jax.inference.exporting import export
-from tests.inference.exports import TREE_FREE, saved, untrained, write_pipeline
+from cfie_jax.storage.exporting import export
+from tests.storage.exports import TREE_FREE, saved, untrained, write_pipeline
 
 
 @pytest.fixture(scope="session")

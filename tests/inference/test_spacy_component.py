@@ -14,8 +14,8 @@ from spacy.training import Example
 
 import cfie_jax
 from cfie_jax.effects import Rule
-from cfie_jax.inference.model_folder import save_model
-from cfie_jax.inference.pickling import pickled
+from cfie_jax.storage.model_folder import save_model
+from cfie_jax.storage.pickling import pickled
 from tests.builders import random_records, tiny_config
 from tests.inference.test_stream import BARE, untrained
 

@@ -11,9 +11,9 @@ from cfie_jax import CfieError, Record
 from cfie_jax.corpus.records import from_tokens
 from cfie_jax.devices import hardware, timings
 from cfie_jax.effects import Rule
-from cfie_jax.inference.model import Model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.model.members import join_members
+from cfie_jax.model.trained import Model
 from cfie_jax.pretrained.encoders import open_pretrained
 from cfie_jax.syntax import parsing
 from cfie_jax.syntax.annotate import MAX_SENTENCE, annotate

@@ -21,8 +21,6 @@ from cfie_jax.config.schema import ModelConfig
 from cfie_jax.corpus.records import from_tokens
 from cfie_jax.devices.hardware import ACCELERATOR, CPU
 from cfie_jax.devices.mesh import make_mesh
-from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.word_states import WordEncoder
 from cfie_jax.layers import bert_blocks
@@ -30,8 +28,10 @@ from cfie_jax.layers.base import use_forms
 from cfie_jax.layers.bert import Bert
 from cfie_jax.layers.bert_weights import read_bert
 from cfie_jax.layers.dropout import Noise
+from cfie_jax.model.trained import Model
 from cfie_jax.model.weights import BERT, merge_weights
 from cfie_jax.pretrained.encoders import MAX_PIECES, open_pretrained
+from cfie_jax.storage.model_folder import load_model
 from tests.builders import (
     encoded,
     in_corpus_order,

@@ -12,12 +12,12 @@ from cfie_jax.batching.label_names import label_features
 from cfie_jax.corpus.records import Relation, from_tokens
 from cfie_jax.experiment.preparation import Corpus
 from cfie_jax.experiment.starting import vocabulary_for
-from cfie_jax.inference.model import Model
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.model.carrying import carried
 from cfie_jax.model.geometry import Placed
 from cfie_jax.model.paths import tree_of
 from cfie_jax.model.span_graph import span_context, span_outcome
+from cfie_jax.model.trained import Model
 from cfie_jax.model.weights import LINK_NAMES, NAMES
 from cfie_jax.tasks import task_of
 from tests.builders import random_model, random_vectors, relation_config, relation_records, tiny_config

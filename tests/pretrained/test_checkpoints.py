@@ -15,14 +15,14 @@ import torch
 import transformers
 
 from cfie_jax import CfieError
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.layers.bert_weights import read_bert, read_word_head
-from cfie_jax.pretrained.bundling import copy_encoder
 from cfie_jax.pretrained.encoders import open_pretrained
+from cfie_jax.storage.bundled_encoder import copy_encoder
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.support.files import digest, file_digest
 from tests.encoders import change_config, save_tiny_encoder
-from tests.inference.exports import TREE_FREE, saved, untrained
 from tests.stand_in_hub import COMMIT, files_in, serving
+from tests.storage.exports import TREE_FREE, saved, untrained
 
 pytestmark = pytest.mark.xdist_group("bert")
 

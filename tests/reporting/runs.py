@@ -6,7 +6,7 @@ from cfie_jax.batching.rows import rows_of
 from cfie_jax.corpus.records import Record, Relation, spans_on_tokens
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation.candidates import Candidates
-from cfie_jax.inference.model import Model
+from cfie_jax.model.trained import Model
 from cfie_jax.reporting.run_report import report_page
 from cfie_jax.reporting.scored import Scored
 from cfie_jax.tasks import learn_vocabulary

@@ -15,7 +15,7 @@ import pytest
 from etils import epath
 
 from cfie_jax.corpus.records import from_tokens, write_records
-from cfie_jax.inference.model_folder import save_model
+from cfie_jax.storage.model_folder import save_model
 from tests.builders import TINY, random_records, tiny_config
 from tests.conftest import USER_CACHE, unavailable
 from tests.inference.test_stream import BARE, untrained

@@ -29,13 +29,13 @@ from cfie_jax.experiment.stages import may_tune_encoder
 from cfie_jax.experiment.unfreezing import unfrozen
 from cfie_jax.inference.decoding.on_device import Capacity, DecodingPrograms
 from cfie_jax.inference.engine import Engine
-from cfie_jax.inference.model import Model
 from cfie_jax.inference.prediction_step import Rows
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.record_parser import RecordParser, open_parser
 from cfie_jax.inference.runner import Runner
 from cfie_jax.inference.span_step import SpanRunner
 from cfie_jax.model.members import join_members
+from cfie_jax.model.trained import Model
 from cfie_jax.support.messages import CfieError
 from cfie_jax.training.trainer import Trainer
 from tools.estimates.kernels import estimate

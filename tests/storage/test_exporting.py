@@ -12,11 +12,11 @@ from etils import epath
 import cfie_jax
 from cfie_jax import CfieError, Record
 from cfie_jax.inference.explaining import explain
-from cfie_jax.inference.exporting import export, needed_columns
-from cfie_jax.inference.model_folder import load_model, save_model
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.layers.bert_weights import read_bert
 from cfie_jax.pretrained.vectors import load_vectors, store_words
+from cfie_jax.storage.exporting import export, needed_columns
+from cfie_jax.storage.model_folder import load_model, save_model
 from cfie_jax.support.files import digest
 from cfie_jax.support.messages import collect_warnings
 from cfie_jax.support.packing import same_table
@@ -24,7 +24,7 @@ from cfie_jax.syntax.annotate import annotate
 from cfie_jax.syntax.needs import EVERYTHING
 from cfie_jax.syntax.pipelines import load_parser
 from tests.builders import flipped_bit
-from tests.inference.exports import TEXT, TREE_FREE, saved, untrained
+from tests.storage.exports import TEXT, TREE_FREE, saved, untrained
 
 pytestmark = pytest.mark.xdist_group("exports")
 RAW = [Record("1", TEXT, labelled=False)]

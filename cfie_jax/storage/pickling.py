@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cfie_jax.inference.model import Model
+from cfie_jax.model.trained import Model
 from cfie_jax.pretrained.encoders import Pretrained, open_pretrained
 from cfie_jax.support.messages import CfieError
 

@@ -13,11 +13,11 @@ from etils import epath
 from cfie_jax import CfieError
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import from_tokens
-from cfie_jax.inference.exporting import export
-from cfie_jax.inference.model_folder import load_model, save_model
-from cfie_jax.inference.model_sources import without_paths
-from cfie_jax.pretrained.bundling import copy_encoder
 from cfie_jax.pretrained.encoders import Pretrained
+from cfie_jax.storage.bundled_encoder import copy_encoder
+from cfie_jax.storage.exporting import export
+from cfie_jax.storage.model_folder import load_model, save_model
+from cfie_jax.storage.model_sources import without_paths
 from cfie_jax.tasks import learn_vocabulary
 from tests.builders import tiny_config, unpacked
 

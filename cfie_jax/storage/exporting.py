@@ -10,21 +10,21 @@ from etils import epath
 
 from cfie_jax.corpus.records import COLUMNS
 from cfie_jax.evaluation.metrics import FORMAT as METRICS_FORMAT
-from cfie_jax.inference.hub_models import CARD, TREES
-from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import FORMAT, find_model, load_model, save_model, shares_parts
-from cfie_jax.inference.model_sources import without_paths
-from cfie_jax.pretrained.bundling import copy_encoder
+from cfie_jax.model.trained import Model
 from cfie_jax.pretrained.vectors import store_words
-from cfie_jax.reporting.model_card import model_card
+from cfie_jax.storage.bundled_encoder import copy_encoder
+from cfie_jax.storage.bundled_pipeline import copy_pipeline
+from cfie_jax.storage.hub_models import CARD, TREES
+from cfie_jax.storage.model_card import model_card
+from cfie_jax.storage.model_folder import FORMAT, find_model, load_model, save_model, shares_parts
+from cfie_jax.storage.model_sources import without_paths
 from cfie_jax.support.files import PathLike, absolute, is_remote, read_versioned, write_bytes, writing
 from cfie_jax.support.messages import CfieError, warn
 from cfie_jax.support.ownership import model_files, owner_of
 from cfie_jax.support.packing import same_table, write_table
 from cfie_jax.support.permissions import as_private_as, keep_permissions
-from cfie_jax.syntax.bundling import copy_pipeline, read_meta
 from cfie_jax.syntax.needs import EVERYTHING
-from cfie_jax.syntax.pipelines import locate
+from cfie_jax.syntax.pipelines import locate, read_meta
 
 
 def export(source: PathLike, output: PathLike) -> int:

@@ -4,11 +4,11 @@ from collections.abc import Collection
 from pathlib import Path
 
 from cfie_jax.config.schema import freeze
-from cfie_jax.pretrained.bundling import objection_to_encoder
 from cfie_jax.pretrained.hub import DESCRIPTION, fetch_model, is_inside
+from cfie_jax.storage.bundled_encoder import objection_to_encoder
+from cfie_jax.storage.bundled_pipeline import objection_to_pipeline
 from cfie_jax.support.files import read_versioned
 from cfie_jax.support.messages import CfieError
-from cfie_jax.syntax.bundling import objection_to_pipeline
 
 CARD = "README.md"
 TREES = "trees"

@@ -8,12 +8,12 @@ from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
 from cfie_jax.batching.rows import rows_of
-from cfie_jax.inference.exporting import export
-from cfie_jax.inference.model_sources import without_paths
-from cfie_jax.reporting.model_card import model_card
+from cfie_jax.storage.exporting import export
+from cfie_jax.storage.model_card import model_card
+from cfie_jax.storage.model_sources import without_paths
 from cfie_jax.support.messages import collect_warnings
 from tests.builders import random_records, relation_records
-from tests.inference.exports import TREE_FREE, saved, untrained
+from tests.storage.exports import TREE_FREE, saved, untrained
 
 pytestmark = pytest.mark.xdist_group("exports")
 

@@ -15,10 +15,10 @@ import pytest
 from etils import epath
 
 import cfie_jax
-from cfie_jax.inference.exporting import export
 from cfie_jax.inference.extractor import Extractor
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.main import main
+from cfie_jax.storage.exporting import export
+from cfie_jax.storage.model_folder import load_model
 from cfie_jax.training.checkpoints import is_whole
 from tests.builders import spans_of, tiny_config, unpacked
 from tests.linked import labelled_links, span_config, write_linked_corpus
@@ -129,7 +129,7 @@ if __name__ == "__main__":
     from spacy.tokenizer import Tokenizer
 
     from tests.encoders import save_tiny_encoder
-    from tests.inference.exports import write_pipeline
+    from tests.storage.exports import write_pipeline
 
     target = Path(sys.argv[1]).absolute()
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):

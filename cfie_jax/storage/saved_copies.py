@@ -7,8 +7,8 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from cfie_jax.inference.exporting import export
-from cfie_jax.inference.model_folder import FORMAT, find_model
+from cfie_jax.storage.exporting import export
+from cfie_jax.storage.model_folder import FORMAT, find_model
 from cfie_jax.support.environment import cache_folder
 from cfie_jax.support.files import read_versioned, same_file, writing
 from cfie_jax.support.messages import CfieError

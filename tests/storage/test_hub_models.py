@@ -7,8 +7,8 @@ import pytest
 
 import cfie_jax
 from cfie_jax import CfieError
-from cfie_jax.inference.model_folder import load_model
 from cfie_jax.main import main
+from cfie_jax.storage.model_folder import load_model
 from tests.stand_in_hub import files_in, serving
 
 pytestmark = pytest.mark.xdist_group("exports")

@@ -18,22 +18,14 @@ from cfie_jax.corpus.seen_texts import seen_file
 from cfie_jax.corpus.tags import TagOptions
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation.calibration import Calibration
-from cfie_jax.inference.hub_models import CODE, TREES, fetch_export
-from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_sources import (
-    ENCODER,
-    PARSER,
-    VECTORS,
-    find,
-    not_found,
-    remember,
-    without_paths,
-)
 from cfie_jax.model.members import join_members, split_members
+from cfie_jax.model.trained import Model
 from cfie_jax.model.weights import Weights
 from cfie_jax.pretrained.encoders import Pretrained, open_pretrained
 from cfie_jax.pretrained.hub import at_commit, is_hub_name, is_inside
 from cfie_jax.pretrained.vectors import Vectors, cached_vectors, load_vectors, stored_vectors
+from cfie_jax.storage.hub_models import CODE, TREES, fetch_export
+from cfie_jax.storage.model_sources import ENCODER, PARSER, VECTORS, find, not_found, remember, without_paths
 from cfie_jax.support.checksums import first_damaged, folder_checksums
 from cfie_jax.support.files import PathLike, absolute, digest, read_versioned, write_bytes, write_json
 from cfie_jax.support.messages import CfieError, some

@@ -9,10 +9,10 @@ from spacy.training import Example
 from spacy.vectors import Vectors
 
 from cfie_jax.effects import Rule
-from cfie_jax.inference.model import Model
-from cfie_jax.inference.model_folder import save_model
+from cfie_jax.model.trained import Model
 from cfie_jax.pretrained.encoders import open_pretrained
 from cfie_jax.pretrained.vectors import load_vectors
+from cfie_jax.storage.model_folder import save_model
 from cfie_jax.syntax.pipelines import pipeline_key
 from cfie_jax.tasks import learn_vocabulary
 from tests.builders import FILLERS, random_records, relation_records, tiny_config

@@ -1,6 +1,5 @@
 """The spaCy pipeline inside an export: copying what a model needs of it, and checking a stranger's."""
 
-import json
 import re
 import shutil
 from collections.abc import Collection, Iterator, Mapping
@@ -10,9 +9,8 @@ from typing import Any
 from cfie_jax.corpus.records import COLUMNS
 from cfie_jax.support.files import write_bytes, write_json
 from cfie_jax.support.packing import Table
-from cfie_jax.syntax.pipelines import load_pipeline, needed_components
+from cfie_jax.syntax.pipelines import LEFT_OUT, left_out, load_pipeline, needed_components, read_meta
 
-_LEFT_OUT = "cfie_left_out"
 _STANDARD = {
     "factory": r"tok2vec|tagger|morphologizer|parser|senter|sentencizer|ner|(attribute|entity)_ruler"
     r"|(trainable_)?lemmatizer",
@@ -59,25 +57,12 @@ def copy_pipeline(source: Path, folder: Path, columns: Collection[str], with_sen
     write_bytes(folder / "config.cfg", config.to_bytes())
     enabled = [name for name in kept if name not in disabled]
     lacking = [column for column in COLUMNS if column not in columns or column in left_out(str(source))]
-    changes = {"components": kept, "pipeline": enabled, "disabled": disabled, _LEFT_OUT: lacking}
+    changes = {"components": kept, "pipeline": enabled, "disabled": disabled, LEFT_OUT: lacking}
     write_json(folder / "meta.json", read_meta(source) | changes)
     if vectors is None:
         return None
     vectors.to_disk(folder / "vocab")
     return vectors.table
-
-
-def read_meta(folder: Path) -> dict[str, Any]:
-    """Returns a pipeline's meta.json, or nothing if it cannot be read, which loading the pipeline then reports."""
-    try:
-        return {**json.loads((folder / "meta.json").read_bytes())}
-    except (OSError, ValueError, TypeError):
-        return {}
-
-
-def left_out(pipeline: str) -> list[str]:
-    """Returns the columns of a Record that an exported pipeline no longer fills."""
-    return read_meta(Path(pipeline).expanduser()).get(_LEFT_OUT, [])
 
 
 def objection_to_pipeline(folder: Path) -> str | None:

@@ -20,12 +20,9 @@ from cfie_jax.evaluation.errors import ErrorFinder
 from cfie_jax.evaluation.metrics import metrics_header
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.evaluation.thresholds import calibration_report, threshold_report
-from cfie_jax.inference.model_sources import local_sources
 from cfie_jax.model.weights import Architecture, Weights
 from cfie_jax.pretrained.encoders import Pretrained
 from cfie_jax.pretrained.vectors import Vectors
-from cfie_jax.support.environment import cache_folder
-from cfie_jax.support.files import PathLike
 from cfie_jax.syntax.tokens import Tokens
 from cfie_jax.tasks import task_of
 from cfie_jax.tasks.protocol import Task
@@ -60,11 +57,6 @@ class Model:
     def integer_labels(self) -> str | Sequence[str] | None:
         """The names for the integer tags of a file like the training data, or the file that lists them."""
         return self.stored_labels or self.config.data.labels
-
-    def sources(self) -> list[PathLike]:
-        """Returns the files and folders that the vectors, the encoder and the parser are read from."""
-        cached = [cache_folder() / name for name in ("vectors", "encoders", "spacy")]
-        return [*local_sources(self.config).values(), *(self.parser.sources() if self.parser else cached)]
 
     @property
     def task(self) -> Task:

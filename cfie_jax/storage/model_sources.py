@@ -15,8 +15,9 @@ from etils import epath
 
 from cfie_jax.config.schema import CocoConfig, CompareConfig, Config, ModelConfig, flatten
 from cfie_jax.corpus.text import existing
+from cfie_jax.model.trained import Model
 from cfie_jax.support.environment import cache_folder
-from cfie_jax.support.files import absolute, digest, input_path, is_remote, write_to_cache
+from cfie_jax.support.files import PathLike, absolute, digest, input_path, is_remote, write_to_cache
 from cfie_jax.support.messages import CfieError
 from cfie_jax.syntax.pipelines import is_folder
 
@@ -33,6 +34,16 @@ def local_sources(config: Config) -> dict[str, str]:
         VECTORS: (data.vectors, data.vectors not in ("spacy", "auto", "none") and not is_remote(data.vectors)),
     }
     return {key: str(absolute(path)) for key, (path, is_local) in local.items() if is_local}
+
+
+def sources_of(*models: Model | None) -> list[PathLike]:
+    """Returns the files and folders that these models' vectors, encoders and parsers are read from."""
+    cached = [cache_folder() / name for name in ("vectors", "encoders", "spacy")]
+    return [
+        source
+        for model in filter(None, models)
+        for source in (*local_sources(model.config).values(), *(sources_of(model.parser) or cached))
+    ]
 
 
 def without_paths(config: Config) -> Config:

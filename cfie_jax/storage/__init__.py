@@ -1,0 +1,1 @@
+"""A model on disk: its folder, exports, the hub and pickles."""
