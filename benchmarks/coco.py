@@ -14,10 +14,11 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 from benchmarks.measuring import machine
+from cfie_jax.augmentation.coco.semantic_graphs import derived_edges, tree_edges
+from cfie_jax.augmentation.examples import examples_of
+from cfie_jax.augmentation.generation import GENERATORS, as_record, propose
+from cfie_jax.augmentation.generator import Tools
 from cfie_jax.batching.pairing import Pairing
-from cfie_jax.coco.examples import examples_of
-from cfie_jax.coco.generation import GENERATORS, as_record, propose
-from cfie_jax.coco.tools import Tools
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.graphs import Graphs, read_graphs
 from cfie_jax.corpus.splits import load_splits
@@ -27,7 +28,6 @@ from cfie_jax.support.environment import data_root
 from cfie_jax.support.files import write_json
 from cfie_jax.support.messages import CfieError
 from cfie_jax.syntax.parsing import parse
-from cfie_jax.syntax.semantic import derived_edges, tree_edges
 
 DEVELOPMENT_SENTENCES = 29
 """The sample's first sentences, which were read while the rules were written and are not scored."""

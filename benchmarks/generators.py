@@ -18,6 +18,7 @@ import numpy as np
 
 import cfie_jax
 from benchmarks.measuring import machine, say
+from cfie_jax.augmentation.language_models import CausalLM
 from cfie_jax.config.coco_schema import GeneratorName
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import Record
@@ -25,7 +26,6 @@ from cfie_jax.corpus.splits import load_splits
 from cfie_jax.experiment.augmentation import Generation
 from cfie_jax.experiment.preparation import Corpus, prepare
 from cfie_jax.experiment.run_folder import RunFolder
-from cfie_jax.model.causal_lm import CausalLM
 from cfie_jax.model.trained import Model
 from cfie_jax.pretrained.gpt2 import Gpt2Checkpoint
 from cfie_jax.storage.model_folder import load_model

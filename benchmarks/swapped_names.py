@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cfie_jax.coco.names import names_by_type, other_names, renamed
+from cfie_jax.augmentation.recombine.names import names_by_type, other_names, renamed
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.records import Record
 from cfie_jax.syntax.annotate import annotate

@@ -40,7 +40,12 @@ if hasattr(os, "sched_setaffinity"):
 
 LONG = (
     *("benchmarks/*", "experiment/*_runs.py", "experiment/test_runs.py", "experiment/test_compare.py"),
-    *("experiment/test_cross_fitting.py", "commands/test_own_files.py", "training/test_training.py", "rivals/*"),
+    *(
+        "experiment/test_cross_fitting.py",
+        "commands/test_own_files.py",
+        "training/test_training.py",
+        "augmentation/test_baselines.py",
+    ),
     *("devices/test_hosts.py", "devices/test_hardware.py", "tools/test_compile_for_device.py", "test_package.py"),
     *("layers/test_bert.py", "corpus/test_fuzz.py", "applying/test_ray.py", "applying/test_service.py"),
 )

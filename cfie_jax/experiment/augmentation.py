@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from cfie_jax.augmentation.baselines.gan import COUNTERFACTUAL_GAN
+from cfie_jax.augmentation.baselines.gyc import GYC
+from cfie_jax.augmentation.edits import Candidate
+from cfie_jax.augmentation.examples import Origin, examples_of
+from cfie_jax.augmentation.generation import GENERATORS, as_record, generate
+from cfie_jax.augmentation.generator import Tools
+from cfie_jax.augmentation.language_models import CausalLM, MaskedLM
 from cfie_jax.batching.pairing import Pairing
-from cfie_jax.coco.edits import Candidate
-from cfie_jax.coco.examples import Origin, examples_of
-from cfie_jax.coco.generation import GENERATORS, as_record, generate
-from cfie_jax.coco.tools import Tools
 from cfie_jax.config.coco_schema import RECOMBINING
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.graphs import Graphs, edges_of, with_graphs
@@ -34,16 +37,12 @@ from cfie_jax.experiment.run_folder import (
 from cfie_jax.experiment.starting import as_decided
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.record_parser import RecordParser, open_parser
-from cfie_jax.model.causal_lm import CausalLM
-from cfie_jax.model.masked_lm import MaskedLM
 from cfie_jax.model.members import split_members
 from cfie_jax.model.trained import Model
 from cfie_jax.pretrained.encoders import open_pretrained
 from cfie_jax.pretrained.gpt2 import Gpt2Checkpoint
 from cfie_jax.pretrained.vectors import load_vectors
 from cfie_jax.reporting.counterfactuals import review_page
-from cfie_jax.rivals.gan import COUNTERFACTUAL_GAN
-from cfie_jax.rivals.gyc import GYC
 from cfie_jax.support.messages import CfieError, inform, some, warn
 from cfie_jax.syntax.annotate import annotate
 from cfie_jax.syntax.needs import EVERYTHING

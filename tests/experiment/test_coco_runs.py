@@ -12,11 +12,11 @@ import transformers
 
 import cfie_jax
 from cfie_jax import CfieError, Relation
+from cfie_jax.augmentation.language_models import MaskedLM
 from cfie_jax.config.loading import resolve
 from cfie_jax.config.schema import DataConfig
 from cfie_jax.corpus.records import write_records
 from cfie_jax.main import main
-from cfie_jax.model.masked_lm import MaskedLM
 from cfie_jax.pretrained.encoders import open_pretrained
 from cfie_jax.tasks import learn_vocabulary
 from tests.builders import FILLERS, TINY, relation_config, relation_records, write_relation_corpus

@@ -1,0 +1,1 @@
+"""The generators that the CoCo paper compares with."""

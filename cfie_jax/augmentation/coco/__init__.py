@@ -1,0 +1,1 @@
+"""CoCo's two generators, which edit an example towards another label."""

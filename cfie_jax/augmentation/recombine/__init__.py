@@ -1,0 +1,1 @@
+"""Our generators, which keep an example's label and swap its names, context or frame."""
