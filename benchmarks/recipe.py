@@ -28,7 +28,7 @@ from cfie_jax.corpus.seen_texts import DEV, TEST
 from cfie_jax.corpus.splits import load_splits, sample
 from cfie_jax.evaluation.scores import Scorer, figure_in
 from cfie_jax.experiment.held_out import scored_parts
-from cfie_jax.experiment.learnt_from import with_run
+from cfie_jax.experiment.warm_start.learnt_from import with_run
 from cfie_jax.storage.model_folder import load_model
 from cfie_jax.support.environment import data_root
 from cfie_jax.support.files import write_bytes, write_json

@@ -34,7 +34,7 @@ from cfie_jax.experiment.run_folder import (
     REVIEW_PAGE,
     RunFolder,
 )
-from cfie_jax.experiment.starting import as_decided
+from cfie_jax.experiment.warm_start.starting import as_decided
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.record_parser import RecordParser, open_parser
 from cfie_jax.model.members import split_members

@@ -24,10 +24,10 @@ from cfie_jax.evaluation.scores import figure_in
 from cfie_jax.experiment import pipeline
 from cfie_jax.experiment.held_out import scored_parts
 from cfie_jax.experiment.identity import data_hashes, training_config
-from cfie_jax.experiment.learnt_from import with_run
 from cfie_jax.experiment.preparation import Corpus, as_private_as_data
 from cfie_jax.experiment.run_folder import RunFolder
-from cfie_jax.experiment.starting import prepare_run, vocabulary_for
+from cfie_jax.experiment.warm_start.learnt_from import with_run
+from cfie_jax.experiment.warm_start.starting import prepare_run, vocabulary_for
 from cfie_jax.reporting.comparison import COMPARED, OWN_SCORES, POOLED, TITLES, domain_figures
 from cfie_jax.reporting.scope import scope_notes
 from cfie_jax.reporting.sizes import group_sizes

@@ -17,7 +17,7 @@ from cfie_jax.corpus.overlap import without
 from cfie_jax.corpus.records import Record, is_generated
 from cfie_jax.corpus.seen_texts import SeenTexts
 from cfie_jax.corpus.splitter import deal_folds
-from cfie_jax.experiment.label_notes import unannotated
+from cfie_jax.experiment.warm_start.label_notes import unannotated
 from cfie_jax.support.messages import inform
 
 

@@ -22,13 +22,13 @@ from cfie_jax.effects import RULES, Rule
 from cfie_jax.evaluation.tuning import every_candidate
 from cfie_jax.experiment.cross_fitting import Folds, member_seed
 from cfie_jax.experiment.held_out import HeldOut
-from cfie_jax.experiment.label_notes import unannotated
 from cfie_jax.experiment.preparation import Corpus
 from cfie_jax.experiment.run_folder import RunFolder
-from cfie_jax.experiment.starting import as_decided, vocabulary_for
+from cfie_jax.experiment.warm_start.grown_weights import carried
+from cfie_jax.experiment.warm_start.label_notes import unannotated
+from cfie_jax.experiment.warm_start.starting import as_decided, vocabulary_for
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.layers.bert_weights import read_bert
-from cfie_jax.model.carrying import carried
 from cfie_jax.model.members import join_members, split_members
 from cfie_jax.model.trained import Model
 from cfie_jax.model.weights import BERT, LINK_NAMES, NAMES, Weights

@@ -13,8 +13,8 @@ from cfie_jax.corpus.splits import sample
 from cfie_jax.evaluation.metrics import warn_of_unseen_labels
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.experiment.cross_fitting import Folds
-from cfie_jax.experiment.label_notes import labels_in_use
 from cfie_jax.experiment.preparation import Corpus
+from cfie_jax.experiment.warm_start.label_notes import labels_in_use
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.model.members import split_members
 from cfie_jax.model.trained import Model

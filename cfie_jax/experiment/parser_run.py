@@ -23,9 +23,9 @@ from cfie_jax.evaluation.attachment import HEADER, main_score, parse_scores
 from cfie_jax.experiment.fitting import train_models, untrained_model
 from cfie_jax.experiment.held_out import scored_parts
 from cfie_jax.experiment.identity import TREES, data_hashes, training_name
-from cfie_jax.experiment.learnt_from import keep_data, note_in_cache, with_run
 from cfie_jax.experiment.preparation import Corpus, pretrained_parts
 from cfie_jax.experiment.run_folder import PARSER, RunFolder
+from cfie_jax.experiment.warm_start.learnt_from import keep_data, note_in_cache, with_run
 from cfie_jax.inference.decoding.trees import parse
 from cfie_jax.inference.parses import Parses, with_parses
 from cfie_jax.inference.predictor import Predictor

@@ -19,15 +19,15 @@ from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.fitting import fit_models, has_best, members_can_finish, untrained_model
 from cfie_jax.experiment.held_out import held_out, stand_in_for_dev, with_lost_sentences
 from cfie_jax.experiment.identity import TUNED, identity, training_config, training_name
-from cfie_jax.experiment.label_notes import label_notes, of_every_fold
-from cfie_jax.experiment.learnt_from import keep_data, note_in_cache, with_run
 from cfie_jax.experiment.parser_run import run_parser, with_own_trees
 from cfie_jax.experiment.preparation import Corpus, as_private_as_data, pretrained_parts, with_encoder_at
 from cfie_jax.experiment.run_folder import BACKBONE, FIRST, RunFolder
 from cfie_jax.experiment.scoring import tune_and_score
 from cfie_jax.experiment.stages import before_last_stage, encoder_choice, has_stages, in_one_stage
-from cfie_jax.experiment.starting import open_start, prepare_run
-from cfie_jax.experiment.teaching import taught
+from cfie_jax.experiment.warm_start.label_notes import label_notes, of_every_fold
+from cfie_jax.experiment.warm_start.learnt_from import keep_data, note_in_cache, with_run
+from cfie_jax.experiment.warm_start.pseudo_labels import taught
+from cfie_jax.experiment.warm_start.starting import open_start, prepare_run
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.model.trained import Model
 from cfie_jax.storage.model_folder import load_model

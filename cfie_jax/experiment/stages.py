@@ -13,8 +13,8 @@ from cfie_jax.experiment.identity import TAUGHT, TUNED, data_hashes
 from cfie_jax.experiment.model_labels import OWN_SHARE, confident, unlabelled_sentences, variations
 from cfie_jax.experiment.preparation import Corpus, teacher_config
 from cfie_jax.experiment.run_folder import FIRST, TEACHER, RunFolder
-from cfie_jax.experiment.starting import as_decided, vocabulary_for
 from cfie_jax.experiment.unfreezing import tunes_encoder, unfrozen
+from cfie_jax.experiment.warm_start.starting import as_decided, vocabulary_for
 from cfie_jax.inference.extractor import Extractor
 from cfie_jax.model.members import split_members
 from cfie_jax.model.trained import Model

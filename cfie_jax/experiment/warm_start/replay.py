@@ -20,8 +20,8 @@ from cfie_jax.corpus.readers.opening import options_beside
 from cfie_jax.corpus.records import Record, is_generated, layers_of
 from cfie_jax.corpus.seen_texts import HELD_OUT, SeenTexts, passages
 from cfie_jax.corpus.splits import Splits
-from cfie_jax.experiment.label_notes import UNANNOTATED, labels_in_use, unannotated
-from cfie_jax.experiment.learnt_from import READ_FROM, Past
+from cfie_jax.experiment.warm_start.label_notes import UNANNOTATED, labels_in_use, unannotated
+from cfie_jax.experiment.warm_start.learnt_from import READ_FROM, Past
 from cfie_jax.support.files import input_path
 from cfie_jax.support.messages import CfieError, inform, silence, some, warn
 

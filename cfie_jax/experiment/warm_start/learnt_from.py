@@ -20,9 +20,9 @@ from cfie_jax.corpus.splits import Splits
 from cfie_jax.devices import hosts
 from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.held_out import OUT_OF_FOLD
-from cfie_jax.experiment.label_notes import MODEL_LABELLED, UNANNOTATED
 from cfie_jax.experiment.preparation import Corpus
 from cfie_jax.experiment.run_folder import CONFIG, RunFolder
+from cfie_jax.experiment.warm_start.label_notes import MODEL_LABELLED, UNANNOTATED
 from cfie_jax.support.files import PathLike, absolute, digest, read_versioned, write_json, write_to_cache
 from cfie_jax.support.messages import CfieError, silence
 from cfie_jax.support.ownership import LEARNT_FROM, RUN_FORMAT, is_run

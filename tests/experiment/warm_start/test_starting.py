@@ -16,11 +16,11 @@ from cfie_jax.corpus.records import Relation, from_tokens, write_records
 from cfie_jax.corpus.seen_texts import DEV, TRAINED, SeenTexts
 from cfie_jax.corpus.splits import load_splits
 from cfie_jax.experiment.cross_fitting import Folds
-from cfie_jax.experiment.label_notes import unannotated
-from cfie_jax.experiment.learnt_from import read_past
-from cfie_jax.experiment.replay import continued
-from cfie_jax.experiment.starting import prepare_run
-from cfie_jax.experiment.teaching import _with_guess, taught
+from cfie_jax.experiment.warm_start.label_notes import unannotated
+from cfie_jax.experiment.warm_start.learnt_from import read_past
+from cfie_jax.experiment.warm_start.pseudo_labels import _with_guess, taught
+from cfie_jax.experiment.warm_start.replay import continued
+from cfie_jax.experiment.warm_start.starting import prepare_run
 from cfie_jax.tasks import learn_vocabulary
 from cfie_jax.training.partial_labels import is_sure, marked, merged_into_outside
 from tests.builders import random_records, tiny_config, unpacked

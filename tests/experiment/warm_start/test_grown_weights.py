@@ -11,9 +11,9 @@ from cfie_jax.batching.batches import make_batch, shape_for
 from cfie_jax.batching.label_names import label_features
 from cfie_jax.corpus.records import Relation, from_tokens
 from cfie_jax.experiment.preparation import Corpus
-from cfie_jax.experiment.starting import vocabulary_for
+from cfie_jax.experiment.warm_start.grown_weights import carried
+from cfie_jax.experiment.warm_start.starting import vocabulary_for
 from cfie_jax.layers.dropout import Noise
-from cfie_jax.model.carrying import carried
 from cfie_jax.model.geometry import Placed
 from cfie_jax.model.paths import tree_of
 from cfie_jax.model.span_graph import span_context, span_outcome

@@ -11,8 +11,8 @@ from cfie_jax.batching.contexts import words_in
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.records import Record, Relation, Span, finds_spans, layers_of
-from cfie_jax.experiment.label_notes import MODEL_LABELLED, UNANNOTATED, labels_in_use, unannotated
 from cfie_jax.experiment.preparation import Corpus
+from cfie_jax.experiment.warm_start.label_notes import MODEL_LABELLED, UNANNOTATED, labels_in_use, unannotated
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.model.trained import Model
 from cfie_jax.support.messages import inform, some, warn

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from cfie_jax.batching.contexts import contexts_of
-from cfie_jax.batching.growth import grown
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.conditions import FITS_SPAN_MODEL, TAGGER, UNFREEZES
 from cfie_jax.config.overrides import lacking
@@ -15,9 +14,10 @@ from cfie_jax.config.schema import KEYS, Config
 from cfie_jax.corpus.records import GRAPH, Record, labels_in
 from cfie_jax.corpus.splits import Splits
 from cfie_jax.experiment.identity import CARRIED, GRAPH_PARSER, START, TREES, data_hashes
-from cfie_jax.experiment.learnt_from import read_past, without_origins
 from cfie_jax.experiment.preparation import Corpus, finds_graphs, parser_path, prepare, with_encoder_at
-from cfie_jax.experiment.replay import continued
+from cfie_jax.experiment.warm_start.grown_vocabulary import grown
+from cfie_jax.experiment.warm_start.learnt_from import read_past, without_origins
+from cfie_jax.experiment.warm_start.replay import continued
 from cfie_jax.inference.record_parser import open_parser
 from cfie_jax.model.trained import Model
 from cfie_jax.storage.model_folder import load_model
