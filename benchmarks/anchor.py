@@ -14,8 +14,8 @@ from typing import Any
 import torch
 import transformers
 
+from cfie_jax.corpus.readers.tags import Dialect
 from cfie_jax.corpus.records import Record, spans_on_tokens
-from cfie_jax.corpus.tags import Dialect
 from cfie_jax.devices.hardware import multiplies_bf16
 from cfie_jax.pretrained.encoders import open_pretrained
 from cfie_jax.support.messages import progress

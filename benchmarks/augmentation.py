@@ -17,7 +17,7 @@ from benchmarks.measuring import machine
 from benchmarks.swapped_names import with_swapped_names
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import write_records
-from cfie_jax.corpus.splits import load_splits, sample
+from cfie_jax.corpus.splits.loading import load_splits, sample
 from cfie_jax.experiment.comparison import DRAWS, over_seeds, parse_system
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.storage.model_folder import load_model

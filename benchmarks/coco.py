@@ -21,7 +21,7 @@ from cfie_jax.augmentation.generator import Tools
 from cfie_jax.batching.pairing import Pairing
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.graphs import Graphs, read_graphs
-from cfie_jax.corpus.splits import load_splits
+from cfie_jax.corpus.splits.loading import load_splits
 from cfie_jax.evaluation.scores import precision_recall_f1
 from cfie_jax.experiment.preparation import prepare
 from cfie_jax.support.environment import data_root

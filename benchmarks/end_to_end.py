@@ -14,7 +14,7 @@ from typing import Any
 
 from benchmarks.measuring import machine
 from cfie_jax.config.schema import DataConfig
-from cfie_jax.corpus.layouts import find_files
+from cfie_jax.corpus.splits.files import find_files
 from cfie_jax.evaluation.scores import figure_in
 from cfie_jax.support.environment import data_root
 from cfie_jax.support.files import write_json

@@ -22,7 +22,7 @@ from cfie_jax.augmentation.language_models import CausalLM
 from cfie_jax.config.coco_schema import GeneratorName
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import Record
-from cfie_jax.corpus.splits import load_splits
+from cfie_jax.corpus.splits.loading import load_splits
 from cfie_jax.experiment.augmentation import Generation
 from cfie_jax.experiment.preparation import Corpus, prepare
 from cfie_jax.experiment.run_folder import RunFolder

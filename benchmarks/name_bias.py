@@ -17,7 +17,7 @@ from benchmarks.swapped_names import with_swapped_names
 from cfie_jax.config.loading import resolve, with_variants
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.records import Record
-from cfie_jax.corpus.splits import load_splits
+from cfie_jax.corpus.splits.loading import load_splits
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation.tuning import candidates
 from cfie_jax.inference.predictor import Predictor

@@ -17,7 +17,7 @@ import cfie_jax
 from benchmarks.measuring import machine
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import Record, write_records
-from cfie_jax.corpus.splits import load_splits, sample
+from cfie_jax.corpus.splits.loading import load_splits, sample
 from cfie_jax.support.files import write_json
 
 LABEL, OLD_RECORDS, NEW_RECORDS = "depart_date.day_name", 2000, 200

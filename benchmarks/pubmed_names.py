@@ -12,7 +12,7 @@ from statistics import mean
 from cfie_jax import load_config
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import Record
-from cfie_jax.corpus.splits import load_splits
+from cfie_jax.corpus.splits.loading import load_splits
 from cfie_jax.support.files import write_json
 from cfie_jax.support.messages import CfieError
 

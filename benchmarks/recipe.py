@@ -24,8 +24,8 @@ from cfie_jax.config.loading import resolve
 from cfie_jax.config.schema import Config, TaskName
 from cfie_jax.corpus.readers import read_stored
 from cfie_jax.corpus.records import write_records
-from cfie_jax.corpus.seen_texts import DEV, TEST
-from cfie_jax.corpus.splits import load_splits, sample
+from cfie_jax.corpus.splits.loading import load_splits, sample
+from cfie_jax.corpus.splits.seen_texts import DEV, TEST
 from cfie_jax.evaluation.scores import Scorer, figure_in
 from cfie_jax.experiment.held_out import scored_parts
 from cfie_jax.experiment.warm_start.learnt_from import with_run

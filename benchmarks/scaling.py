@@ -18,7 +18,7 @@ from typing import Any
 from benchmarks.measuring import machine, peak_resident_mb, say, seconds
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import COLUMNS, Record, from_tokens, write_records
-from cfie_jax.corpus.splits import Splits, load_splits
+from cfie_jax.corpus.splits.loading import Splits, load_splits
 from cfie_jax.devices.allocator import keep_freed_memory
 from cfie_jax.devices.hardware import CPU
 from cfie_jax.devices.mesh import make_mesh

@@ -21,7 +21,7 @@ from benchmarks import suggest_errors, suggest_rounds, suggest_terms
 from benchmarks.measuring import machine
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import Record
-from cfie_jax.corpus.splits import load_splits
+from cfie_jax.corpus.splits.loading import load_splits
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.reporting.plots import svg
 from cfie_jax.storage.model_folder import load_model

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cfie_jax.config.loading import resolve
-from cfie_jax.corpus.overlap import text_key
 from cfie_jax.corpus.records import Record, Span, spans_on_tokens, write_records
-from cfie_jax.corpus.splits import load_splits, sample
+from cfie_jax.corpus.splits.loading import load_splits, sample
+from cfie_jax.corpus.splits.overlap import text_key
 
 SENTENCES, EACH_KIND = 1000, 25
 KINDS = ("wrong_label", "wrong_bounds", "missing", "spurious")

@@ -19,7 +19,7 @@ from cfie_jax.batching.label_names import label_features
 from cfie_jax.batching.schedule import Schedule
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.records import Record
-from cfie_jax.corpus.splits import load_splits, sample
+from cfie_jax.corpus.splits.loading import load_splits, sample
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.experiment.fitting import untrained_model
 from cfie_jax.experiment.held_out import HeldOut

@@ -7,7 +7,7 @@ from typing import Any
 from benchmarks.recipe import BENCHMARKS
 from cfie_jax import read
 from cfie_jax.config.schema import DataConfig, TaskName
-from cfie_jax.corpus.splits import sample
+from cfie_jax.corpus.splits.loading import sample
 from cfie_jax.suggesting.copies import Texts
 from cfie_jax.suggesting.labels import Labels
 from cfie_jax.suggesting.pool import THRESHOLD, Shortlist

@@ -47,7 +47,7 @@ LONG = (
         "augmentation/test_baselines.py",
     ),
     *("devices/test_hosts.py", "devices/test_hardware.py", "tools/test_compile_for_device.py", "test_package.py"),
-    *("layers/test_bert.py", "corpus/test_fuzz.py", "applying/test_ray.py", "applying/test_service.py"),
+    *("layers/test_bert.py", "corpus/readers/test_fuzz.py", "applying/test_ray.py", "applying/test_service.py"),
 )
 """What --quick leaves out: most tests that train, start processes or compare with PyTorch."""
 

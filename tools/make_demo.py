@@ -11,8 +11,8 @@ import random
 import re
 
 from cfie_jax.config.schema import freeze
-from cfie_jax.corpus.downloads import DEMO_FOLDER
 from cfie_jax.corpus.records import Record, from_tokens, json_lines
+from cfie_jax.corpus.splits.downloads import DEMO_FOLDER
 from cfie_jax.support.files import write_bytes
 from cfie_jax.syntax.annotate import annotate
 from cfie_jax.syntax.needs import EVERYTHING

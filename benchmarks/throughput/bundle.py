@@ -15,7 +15,7 @@ from benchmarks.throughput.jobs import outside_bias
 from benchmarks.throughput.prepared import Prepared
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.records import write_records
-from cfie_jax.corpus.splits import load_splits
+from cfie_jax.corpus.splits.loading import load_splits
 from cfie_jax.experiment.preparation import prepare
 from cfie_jax.support.files import read_versioned, write_json
 from cfie_jax.support.messages import CfieError

@@ -15,7 +15,7 @@ import numpy as np
 from cfie_jax.batching.encoding import Lexicon, Pieces, Sentences
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config, flatten, freeze
-from cfie_jax.corpus.splits import load_splits
+from cfie_jax.corpus.splits.loading import load_splits
 from cfie_jax.experiment.preparation import prepare
 from cfie_jax.model.weights import Architecture
 from cfie_jax.pretrained.encoders import BertSpec

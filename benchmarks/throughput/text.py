@@ -15,7 +15,7 @@ from benchmarks.measuring import in_rounds, say, spread
 from benchmarks.throughput import peers, text_models
 from benchmarks.throughput.peers import Predict
 from cfie_jax.config.loading import resolve
-from cfie_jax.corpus.splits import load_splits
+from cfie_jax.corpus.splits.loading import load_splits
 from cfie_jax.storage.model_folder import load_model
 from cfie_jax.syntax.pipelines import load_parser, locate
 

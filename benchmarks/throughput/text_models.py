@@ -9,7 +9,7 @@ from etils import epath
 
 from benchmarks.throughput.jobs import random_weights
 from cfie_jax.config.schema import Config
-from cfie_jax.corpus.splits import load_splits
+from cfie_jax.corpus.splits.loading import load_splits
 from cfie_jax.effects import Rule
 from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.fitting import untrained_model

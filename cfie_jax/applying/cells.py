@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from cfie_jax.applying.rows import Cells, InBatch, Input
-from cfie_jax.corpus.inputs.objects import PARQUET_ROWS
+from cfie_jax.corpus.readers.objects import PARQUET_ROWS
 from cfie_jax.support.messages import CfieError
 
 

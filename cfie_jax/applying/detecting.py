@@ -5,12 +5,11 @@ import csv
 import itertools
 from dataclasses import replace
 
-from cfie_jax.corpus.inputs import objects
-from cfie_jax.corpus.inputs.fields import Fields
-from cfie_jax.corpus.inputs.source import Source
-from cfie_jax.corpus.readers import formats
+from cfie_jax.corpus.readers import format_table, objects
+from cfie_jax.corpus.readers.fields import Fields
 from cfie_jax.corpus.readers.sheets import SEPARATORS, Sheet, find_sheet
-from cfie_jax.corpus.tags import is_typed_tag
+from cfie_jax.corpus.readers.source import Source
+from cfie_jax.corpus.readers.tags import is_typed_tag
 from cfie_jax.inference.frames import text_column_among
 
 _SAMPLED_ROWS, _TITLE_ROWS = 200, 20
@@ -23,7 +22,7 @@ def first_objects(source: Source) -> list[Fields]:
 def header_of(source: Source, text_column: str | None) -> Sheet | None:
     """Returns how a file is CSV or TSV. The header is its first line, unless one below titles has the texts' column."""
     is_named = source.name.suffix in (".csv", ".tsv") or source.options.format or text_column
-    if not is_named and formats.recognised(source) != "table":
+    if not is_named and format_table.recognised(source) != "table":
         return None
     sheets, separators = [], ("\t" if source.name.suffix == ".tsv" else ",", *SEPARATORS)
     for above, separator in itertools.product(range(min(_TITLE_ROWS, len(source.head))), separators):
@@ -53,14 +52,14 @@ def is_corpus(source: Source, column: str | None) -> bool:
         return _has_words_or_pairs(source, column)
     first = first_objects(source)
     if column is None or any(item.key_of([column], list) or item.key_of([column], dict) for item in first[:1]):
-        return any(map(_has_tokens, first)) or formats.recognised(source) is not None
+        return any(map(_has_tokens, first)) or format_table.recognised(source) is not None
     if source.syntax is objects.parquet_values:
-        return source.task == "re" and formats.recognised(source) not in (None, "records")
+        return source.task == "re" and format_table.recognised(source) not in (None, "records")
     if any(map(_has_tokens, first)):
         return True
     if source.task == "re":
-        return formats.recognised(source) is not None
-    return any(item.has("spans") for item in first) and formats.recognised(source) == "records"
+        return format_table.recognised(source) is not None
+    return any(item.has("spans") for item in first) and format_table.recognised(source) == "records"
 
 
 def _has_tokens(item: Fields) -> bool:
@@ -72,7 +71,7 @@ def _has_tokens(item: Fields) -> bool:
 
 def _has_words_or_pairs(source: Source, column: str | None) -> bool:
     """Returns whether a row is a word or a list of them, or for `re` quotes two arguments from its text."""
-    if column is None and formats.recognised(source) not in (None, "table"):
+    if column is None and format_table.recognised(source) not in (None, "table"):
         return True
     if (sheet := find_sheet(source, certain=True)) is None or not sheet.names:
         return sheet is not None

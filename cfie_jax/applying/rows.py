@@ -11,11 +11,11 @@ from urllib.parse import unquote
 
 from cfie_jax.applying.detecting import first_objects, header_of, is_corpus
 from cfie_jax.corpus import limits
-from cfie_jax.corpus.inputs import archives, objects
-from cfie_jax.corpus.inputs.fields import Fields
-from cfie_jax.corpus.inputs.source import ReadOptions, Source
-from cfie_jax.corpus.readers import docbin, folders, stream
+from cfie_jax.corpus.readers import archives, folders, objects, stream
+from cfie_jax.corpus.readers.fields import Fields
+from cfie_jax.corpus.readers.formats import docbin
 from cfie_jax.corpus.readers.sheets import SEPARATORS, Sheet, rows_of
+from cfie_jax.corpus.readers.source import ReadOptions, Source
 from cfie_jax.corpus.records import Record
 from cfie_jax.corpus.text import TextFile, existing
 from cfie_jax.inference.frames import ANSWERS, no_such_column, record_of, text_column_among

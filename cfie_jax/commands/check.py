@@ -11,9 +11,9 @@ from cfie_jax.commands.rehearsal import rehearse
 from cfie_jax.config.loading import resolve
 from cfie_jax.config.overrides import refuse_idle
 from cfie_jax.config.schema import Config
-from cfie_jax.corpus.layouts import splits_in
 from cfie_jax.corpus.readers import ReadOptions, read_all
 from cfie_jax.corpus.readers.opening import STDIN, copy_pipe, is_pipe
+from cfie_jax.corpus.splits.files import splits_in
 from cfie_jax.corpus.survey import survey
 from cfie_jax.reporting.survey import print_survey
 from cfie_jax.support.files import PathLike, input_path

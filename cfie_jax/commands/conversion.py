@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from cfie_jax.config.schema import EmptyTexts, Splitter, TagMode, TaskName
 from cfie_jax.corpus.readers import ReadOptions
+from cfie_jax.corpus.readers.tags import TagOptions
 from cfie_jax.corpus.records import UNRELATED, Record, finds_spans, fits_tokens
-from cfie_jax.corpus.tags import TagOptions
 from cfie_jax.syntax.layout import spans_cross_lines
 from cfie_jax.syntax.segmenting import segment
 from cfie_jax.syntax.trees import repair_records

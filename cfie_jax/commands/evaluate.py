@@ -7,7 +7,7 @@ from typing import Any
 from cfie_jax.commands.conversion import read_options
 from cfie_jax.commands.output import STDOUT, check_output, write_figures
 from cfie_jax.corpus.readers import read_all
-from cfie_jax.corpus.splits import labelled_only
+from cfie_jax.corpus.splits.loading import labelled_only
 from cfie_jax.devices import hosts
 from cfie_jax.evaluation.thresholds import check_threshold
 from cfie_jax.inference.extractor import Extractor

@@ -5,7 +5,7 @@ import argparse
 from cfie_jax.commands.conversion import read_options
 from cfie_jax.commands.output import STDOUT, check_output, write_figures
 from cfie_jax.corpus.readers import read_all
-from cfie_jax.corpus.splits import labelled_only
+from cfie_jax.corpus.splits.loading import labelled_only
 from cfie_jax.inference.factor_effects import factor_effects
 from cfie_jax.inference.record_parser import RecordParser
 from cfie_jax.storage.model_folder import load_model

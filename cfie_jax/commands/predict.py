@@ -16,8 +16,8 @@ from cfie_jax.applying.rows import Columns, Files, Input, OneText
 from cfie_jax.applying.writers import writer_for
 from cfie_jax.commands.conversion import read_options
 from cfie_jax.commands.output import STDOUT, check_output, write_parts
-from cfie_jax.corpus.inputs.source import ReadOptions
 from cfie_jax.corpus.readers.opening import STDIN, copy_pipe, is_pipe
+from cfie_jax.corpus.readers.source import ReadOptions
 from cfie_jax.devices import hosts
 from cfie_jax.evaluation.thresholds import check_threshold
 from cfie_jax.inference.extractor import Extractor

@@ -6,7 +6,7 @@ from dataclasses import replace
 from cfie_jax.config.loading import refuse_idle_in_file, resolve
 from cfie_jax.config.overrides import refuse_idle
 from cfie_jax.corpus.records import layer_name, layers_of
-from cfie_jax.corpus.splits import load_splits
+from cfie_jax.corpus.splits.loading import load_splits
 from cfie_jax.experiment.preparation import as_private_as_data, prepare, teacher_config
 from cfie_jax.support.environment import cache_folder
 

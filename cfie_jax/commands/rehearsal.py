@@ -1,8 +1,8 @@
 """What training does with a corpus before its first step, without a parser or anything pretrained."""
 
 from cfie_jax.config.schema import Config
-from cfie_jax.corpus.recurring import with_own_sentences
-from cfie_jax.corpus.splits import load_splits
+from cfie_jax.corpus.splits.loading import load_splits
+from cfie_jax.corpus.splits.recurring import with_own_sentences
 from cfie_jax.syntax.annotate import with_tokens
 from cfie_jax.tasks import learn_vocabulary, task_of
 

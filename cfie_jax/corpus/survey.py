@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from cfie_jax.corpus.overlap import text_key
 from cfie_jax.corpus.records import Record, Span, finds_links, finds_spans, labels_in, layer_name, layers_of
-from cfie_jax.corpus.recurring import sentence_keys
+from cfie_jax.corpus.splits.overlap import text_key
+from cfie_jax.corpus.splits.recurring import sentence_keys
 from cfie_jax.support.messages import some
 
 RARE = 5

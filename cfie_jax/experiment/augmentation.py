@@ -18,8 +18,8 @@ from cfie_jax.batching.pairing import Pairing
 from cfie_jax.config.coco_schema import RECOMBINING
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.graphs import Graphs, edges_of, with_graphs
-from cfie_jax.corpus.overlap import without
 from cfie_jax.corpus.records import GRAPH, Record, from_tokens, is_generated
+from cfie_jax.corpus.splits.overlap import without
 from cfie_jax.devices import hosts
 from cfie_jax.devices.hardware import forms_for
 from cfie_jax.devices.mesh import make_mesh

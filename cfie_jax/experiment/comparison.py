@@ -16,8 +16,8 @@ from etils import epath
 from cfie_jax.config.loading import refuse_idle_in_file, resolve, with_variants
 from cfie_jax.config.overrides import lacking, refuse_idle
 from cfie_jax.config.schema import CompareConfig, Config
-from cfie_jax.corpus.seen_texts import TEST
-from cfie_jax.corpus.splits import load_splits, sample
+from cfie_jax.corpus.splits.loading import load_splits, sample
+from cfie_jax.corpus.splits.seen_texts import TEST
 from cfie_jax.devices import timings
 from cfie_jax.devices.workers import run_in_workers
 from cfie_jax.evaluation.scores import figure_in

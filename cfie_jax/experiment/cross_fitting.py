@@ -13,10 +13,10 @@ import numpy as np
 
 from cfie_jax.config.conditions import CROSS_FITS
 from cfie_jax.config.schema import Config
-from cfie_jax.corpus.overlap import without
 from cfie_jax.corpus.records import Record, is_generated
-from cfie_jax.corpus.seen_texts import SeenTexts
-from cfie_jax.corpus.splitter import deal_folds
+from cfie_jax.corpus.splits.overlap import without
+from cfie_jax.corpus.splits.seen_texts import SeenTexts
+from cfie_jax.corpus.splits.splitter import deal_folds
 from cfie_jax.experiment.warm_start.label_notes import unannotated
 from cfie_jax.support.messages import inform
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.records import Record, finds_spans
-from cfie_jax.corpus.seen_texts import TEST, read_seen, sentences_lost
+from cfie_jax.corpus.splits.seen_texts import TEST, read_seen, sentences_lost
 from cfie_jax.evaluation.scores import figure_in
 from cfie_jax.experiment.preparation import Corpus
 from cfie_jax.inference.extractor import Extractor

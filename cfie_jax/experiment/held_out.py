@@ -6,10 +6,10 @@ from itertools import repeat
 
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.config.schema import Config
-from cfie_jax.corpus.overlap import Overlap
 from cfie_jax.corpus.records import Record
-from cfie_jax.corpus.seen_texts import DEV, TEST, SeenTexts, sentences_lost
-from cfie_jax.corpus.splits import sample
+from cfie_jax.corpus.splits.loading import sample
+from cfie_jax.corpus.splits.overlap import Overlap
+from cfie_jax.corpus.splits.seen_texts import DEV, TEST, SeenTexts, sentences_lost
 from cfie_jax.evaluation.metrics import warn_of_unseen_labels
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.experiment.cross_fitting import Folds

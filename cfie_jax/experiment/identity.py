@@ -8,7 +8,7 @@ from typing import Any
 from cfie_jax.config.overrides import lacking
 from cfie_jax.config.schema import MAY_CHANGE_ON_RESUME, Config, MaskConfig, RulesConfig, flatten, freeze
 from cfie_jax.corpus.records import json_lines
-from cfie_jax.corpus.splits import Splits
+from cfie_jax.corpus.splits.loading import Splits
 from cfie_jax.support.files import digest
 
 GENERATED = "generated"

@@ -11,8 +11,8 @@ from cfie_jax.config.schema import Config
 from cfie_jax.corpus.readers import ReadOptions, read_in_parts
 from cfie_jax.corpus.readers.opening import options_beside
 from cfie_jax.corpus.records import Record, finds_spans, from_tokens, labels_of
-from cfie_jax.corpus.recurring import sentence_keys, without_punctuation
-from cfie_jax.corpus.splits import Splits
+from cfie_jax.corpus.splits.loading import Splits
+from cfie_jax.corpus.splits.recurring import sentence_keys, without_punctuation
 from cfie_jax.inference.extractor import Extractor
 from cfie_jax.support.files import input_path
 from cfie_jax.support.messages import inform

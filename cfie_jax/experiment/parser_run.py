@@ -13,7 +13,7 @@ import jax
 from cfie_jax.config.loading import resolve
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.records import Record, is_generated, without_syntax
-from cfie_jax.corpus.seen_texts import DEV, TEST
+from cfie_jax.corpus.splits.seen_texts import DEV, TEST
 from cfie_jax.devices import hosts, timings
 from cfie_jax.devices.mesh import local_rows
 from cfie_jax.devices.programs import fetch

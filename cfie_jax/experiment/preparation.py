@@ -9,13 +9,13 @@ from cfie_jax.batching.label_names import read_descriptions
 from cfie_jax.config.loading import resolve
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.graphs import Graphs, read_graphs
-from cfie_jax.corpus.layouts import own_files
-from cfie_jax.corpus.overlap import Overlap
 from cfie_jax.corpus.readers.folders import document_files
 from cfie_jax.corpus.records import Record
-from cfie_jax.corpus.recurring import with_own_sentences
-from cfie_jax.corpus.seen_texts import SeenTexts
-from cfie_jax.corpus.splits import Splits
+from cfie_jax.corpus.splits.files import own_files
+from cfie_jax.corpus.splits.loading import Splits
+from cfie_jax.corpus.splits.overlap import Overlap
+from cfie_jax.corpus.splits.recurring import with_own_sentences
+from cfie_jax.corpus.splits.seen_texts import SeenTexts
 from cfie_jax.corpus.text import existing
 from cfie_jax.experiment.identity import COMMIT, PIPELINE, TOKENIZER, UNLABELLED
 from cfie_jax.pretrained.encoders import Pretrained, open_pretrained

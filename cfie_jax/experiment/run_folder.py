@@ -16,7 +16,7 @@ from etils import epath
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.readers import read_stored
 from cfie_jax.corpus.records import Record, write_records
-from cfie_jax.corpus.splits import SplitCorpus, split_corpus
+from cfie_jax.corpus.splits.loading import SplitCorpus, split_corpus
 from cfie_jax.devices import hosts, timings
 from cfie_jax.evaluation import metrics
 from cfie_jax.experiment.identity import COMMIT, DATA_FILES, GENERATED, START, data_hashes, differences

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from cfie_jax.corpus.inputs.fields import Fields
-from cfie_jax.corpus.readers.jsonl import with_arguments
+from cfie_jax.corpus.readers.fields import Fields
+from cfie_jax.corpus.readers.formats.jsonl import with_arguments
 from cfie_jax.corpus.records import Record
 from cfie_jax.support.messages import CfieError, some, suggest
 

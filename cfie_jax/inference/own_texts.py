@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cfie_jax.corpus.records import Record
-from cfie_jax.corpus.seen_texts import TEST, read_seen, sentences_lost
+from cfie_jax.corpus.splits.seen_texts import TEST, read_seen, sentences_lost
 from cfie_jax.devices import hosts
 from cfie_jax.model.trained import Model
 from cfie_jax.support.messages import warn

@@ -14,8 +14,8 @@ from etils import epath
 
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config, flatten, freeze
-from cfie_jax.corpus.seen_texts import seen_file
-from cfie_jax.corpus.tags import TagOptions
+from cfie_jax.corpus.readers.tags import TagOptions
+from cfie_jax.corpus.splits.seen_texts import seen_file
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation.calibration import Calibration
 from cfie_jax.model.members import join_members, split_members

@@ -9,7 +9,7 @@ from cfie_jax.config.loading import resolve
 from cfie_jax.config.schema import TaskName
 from cfie_jax.corpus.readers import read_stored
 from cfie_jax.corpus.records import Record
-from cfie_jax.corpus.splits import split_corpus
+from cfie_jax.corpus.splits.loading import split_corpus
 from cfie_jax.experiment.identity import data_hashes
 from cfie_jax.support.files import PathLike, absolute, read_versioned
 from cfie_jax.support.messages import CfieError, silence

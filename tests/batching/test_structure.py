@@ -7,7 +7,7 @@ import pytest
 
 from cfie_jax.batching.windows import MOST_WORDS, windows_of
 from cfie_jax.config.loading import resolve
-from cfie_jax.corpus.pair_rows import with_rows_joined
+from cfie_jax.corpus.readers.pair_rows import with_rows_joined
 from cfie_jax.corpus.records import from_relations, from_tokens
 from cfie_jax.corpus.survey import survey
 from cfie_jax.effects import Logits

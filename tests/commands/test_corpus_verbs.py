@@ -14,13 +14,13 @@ from cfie_jax.commands.conversion import tokenised
 from cfie_jax.corpus import readers, text
 from cfie_jax.corpus.readers import ReadOptions, read_in_parts
 from cfie_jax.corpus.records import from_tokens, labels_of, write_records
-from cfie_jax.corpus.splitter import Item, split
+from cfie_jax.corpus.splits.splitter import Item, split
 from cfie_jax.corpus.survey import group_limits, survey
 from cfie_jax.main import main
 from cfie_jax.reporting.survey import print_survey
 from tests.builders import random_records, spans_of
-from tests.corpus.test_joint_and_events import EVENTS
-from tests.corpus.test_tool_exports import EXPORTS, TEXT, TRIPLES, lines, triples_of
+from tests.corpus.readers.test_joint_and_events import EVENTS
+from tests.corpus.readers.test_tool_exports import EXPORTS, TEXT, TRIPLES, lines, triples_of
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 CASES = sorted(

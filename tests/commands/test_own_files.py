@@ -20,7 +20,7 @@ from cfie_jax.syntax.neighbours import masked_words
 from tests.browsing import browser as browser
 from tests.browsing import opened
 from tests.builders import random_records, random_tree, spans_of
-from tests.corpus.test_tool_exports import annotation, region, task
+from tests.corpus.readers.test_tool_exports import annotation, region, task
 
 pytestmark = pytest.mark.xdist_group("own files")
 

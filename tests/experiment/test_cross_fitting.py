@@ -11,7 +11,7 @@ import cfie_jax
 from cfie_jax.batching.batches import FILLER
 from cfie_jax.batching.schedule import Schedule
 from cfie_jax.corpus.records import write_records
-from cfie_jax.corpus.splits import load_splits
+from cfie_jax.corpus.splits.loading import load_splits
 from cfie_jax.devices import hardware
 from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.inference.predictor import Predictor

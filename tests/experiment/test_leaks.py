@@ -10,7 +10,7 @@ import pytest
 
 import cfie_jax
 from cfie_jax.corpus.records import Relation, from_tokens
-from cfie_jax.corpus.recurring import only_sentences
+from cfie_jax.corpus.splits.recurring import only_sentences
 from cfie_jax.main import main
 from cfie_jax.support.permissions import as_private_as
 from tests.builders import spans_of, tiny_config

@@ -13,7 +13,7 @@ from etils import epath
 import cfie_jax
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import from_tokens, write_records
-from cfie_jax.corpus.splits import load_splits
+from cfie_jax.corpus.splits.loading import load_splits
 from cfie_jax.experiment import held_out, preparation, stages, unfreezing
 from cfie_jax.experiment.model_labels import confident, unlabelled_sentences, variations
 from cfie_jax.experiment.preparation import prepare

@@ -7,8 +7,8 @@ import pytest
 
 import cfie_jax
 from cfie_jax import CfieError
-from cfie_jax.corpus.overlap import text_key
-from cfie_jax.corpus.splits import load_splits
+from cfie_jax.corpus.splits.loading import load_splits
+from cfie_jax.corpus.splits.overlap import text_key
 from cfie_jax.main import main
 from tests.builders import relation_config, tiny_config
 

@@ -16,8 +16,8 @@ from cfie_jax.batching.label_names import read_descriptions
 from cfie_jax.corpus import readers
 from cfie_jax.corpus.graphs import read_graphs
 from cfie_jax.corpus.readers import ReadOptions, read_in_parts
-from cfie_jax.corpus.splits import load_splits
-from cfie_jax.corpus.tags import TagOptions
+from cfie_jax.corpus.readers.tags import TagOptions
+from cfie_jax.corpus.splits.loading import load_splits
 from cfie_jax.main import main
 from cfie_jax.pretrained.vectors import load_vectors
 from cfie_jax.support.files import write_bytes

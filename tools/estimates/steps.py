@@ -15,7 +15,7 @@ from benchmarks.measuring import held_bytes
 from cfie_jax.batching.batches import into_rows, shape_for
 from cfie_jax.batching.schedule import Schedule
 from cfie_jax.config.schema import Config
-from cfie_jax.corpus.splits import load_splits
+from cfie_jax.corpus.splits.loading import load_splits
 from cfie_jax.devices.hardware import CPU, forms_for
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.devices.programs import Program, platform_of

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from cfie_jax.config.schema import EmptyTexts, TagMode, TaskName
 from cfie_jax.corpus import limits
-from cfie_jax.corpus.inputs.empty_texts import settled
-from cfie_jax.corpus.inputs.source import ReadOptions, Report
-from cfie_jax.corpus.pair_rows import with_rows_joined
-from cfie_jax.corpus.readers.formats import FORMATS
+from cfie_jax.corpus.readers.empty_texts import settled
+from cfie_jax.corpus.readers.format_table import FORMATS
 from cfie_jax.corpus.readers.opening import STDIN, records_at
+from cfie_jax.corpus.readers.pair_rows import with_rows_joined
+from cfie_jax.corpus.readers.source import ReadOptions, Report
+from cfie_jax.corpus.readers.tags import TagOptions
 from cfie_jax.corpus.records import GRAPH, Record
-from cfie_jax.corpus.tags import TagOptions
 from cfie_jax.support.files import PathLike, input_path
 from cfie_jax.support.messages import CfieError, suggest, warn
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from cfie_jax.corpus.readers import brat, ontonotes
+from cfie_jax.corpus.readers.formats import brat, ontonotes
 from cfie_jax.corpus.text import existing
 from cfie_jax.support.files import PathLike, input_path, same_file
 

@@ -7,10 +7,10 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from cfie_jax.corpus.inputs.empty_texts import UNSURE
-from cfie_jax.corpus.inputs.fields import Fields
-from cfie_jax.corpus.inputs.source import Source
+from cfie_jax.corpus.readers.empty_texts import UNSURE
+from cfie_jax.corpus.readers.fields import Fields
 from cfie_jax.corpus.readers.set_aside import NOTE, with_overlaps_back
+from cfie_jax.corpus.readers.source import Source
 from cfie_jax.corpus.records import INVISIBLE, Record, Relation, Span
 
 UNLABELLED_RELATION = "RELATED"

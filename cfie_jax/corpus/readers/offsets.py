@@ -7,8 +7,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from cfie_jax.corpus.inputs.source import Source
 from cfie_jax.corpus.readers.marks import Mark, Marked, as_record, stored_words
+from cfie_jax.corpus.readers.source import Source
 from cfie_jax.corpus.records import Record
 from cfie_jax.support.messages import CfieError
 

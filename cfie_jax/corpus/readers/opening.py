@@ -11,10 +11,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from cfie_jax.corpus.inputs import archives
-from cfie_jax.corpus.inputs.signs import annotation_key
-from cfie_jax.corpus.inputs.source import ReadOptions, Report, Source
-from cfie_jax.corpus.readers import brat, folders, formats
+from cfie_jax.corpus.readers import archives, folders, format_table
+from cfie_jax.corpus.readers.formats import brat
+from cfie_jax.corpus.readers.signs import annotation_key
+from cfie_jax.corpus.readers.source import ReadOptions, Report, Source
 from cfie_jax.corpus.records import Record
 from cfie_jax.corpus.text import TextFile, existing
 from cfie_jax.support.messages import CfieError, inform, silence
@@ -65,8 +65,8 @@ def options_beside(path: Path, options: ReadOptions) -> ReadOptions:
         if detected.syntax and detected.file.encoding == "utf-8-sig":
             options = dataclasses.replace(options, encoding=None)
         source = Source(TextFile(path, options.encoding), options)
-        if options.format in formats.FORMATS and (name := formats.recognised(source)):
-            is_other = name == "records" or not formats.FORMATS[options.format].recognises(source)
+        if options.format in format_table.FORMATS and (name := format_table.recognised(source)):
+            is_other = name == "records" or not format_table.FORMATS[options.format].recognises(source)
             options = dataclasses.replace(options, format=None) if is_other else options
     return options
 
@@ -79,7 +79,7 @@ def _sources(root: Path, files: Sequence[Path], options: ReadOptions, report: Re
 
 
 def _format(source: Source) -> str:
-    return source.options.format or formats.recognised(source) or formats.fallback(source)
+    return source.options.format or format_table.recognised(source) or format_table.fallback(source)
 
 
 def _file(source: Source) -> Iterator[Record]:
@@ -91,7 +91,7 @@ def _file(source: Source) -> Iterator[Record]:
     name = _format(source)
     if name == "text" and not source.options.format and sum(bool(line.strip()) for line in source.head) > 1:
         inform(f"{source.path} is read as one text. For one text a line, give --format lines.")
-    return formats.read_as(name, source)
+    return format_table.read_as(name, source)
 
 
 def _corpus(root: Path, sources: list[Source]) -> Iterator[Record]:
@@ -99,7 +99,7 @@ def _corpus(root: Path, sources: list[Source]) -> Iterator[Record]:
     name = _format(sources[0])
     for source in sources:
         source.peers = sources
-        yield from formats.read_as(name, source)
+        yield from format_table.read_as(name, source)
     for text in sorted(root.rglob("[!.]*.txt")) if name == "brat" and root.is_dir() else ():
         if not any(existing(text.with_suffix(suffix)) for suffix in brat.SUFFIXES):
             sources[0].report.note("a .txt file without an .ann file was left out", text.stem)
@@ -129,7 +129,7 @@ def _documents(folder: Path, sources: list[Source]) -> Iterator[Record]:
             source.report.note("a file without known annotations was left out", source.path.name)
             continue
         source.peers = alike[source.name.suffix]
-        for record in formats.read_as(names[source.name.suffix], source):
+        for record in format_table.read_as(names[source.name.suffix], source):
             name = source.path.relative_to(folder).as_posix() if len(names) > 1 else source.document
             is_numbered = record.doc_id and source.path.name in record.doc_id
             document = f"{name}:{record.doc_id}" if is_numbered else record.doc_id or name
@@ -149,7 +149,7 @@ def _plain_texts(folder: Path, plain: Sequence[Source], empty: Sequence[Source])
         plain[0].report.note("a file that is no plain-text document was left out", file.relative_to(folder).as_posix())
     for source in plain:
         name = source.path.relative_to(folder).as_posix()
-        yield from (dataclasses.replace(each, id=name, doc_id=name) for each in formats.read_as("text", source))
+        yield from (dataclasses.replace(each, id=name, doc_id=name) for each in format_table.read_as("text", source))
 
 
 def _without_label_lists(sources: Iterable[Source]) -> Iterator[Source]:
@@ -174,6 +174,6 @@ def _annotated_format(peers: Sequence[Source]) -> str | None:
     """
     for source in itertools.chain(filter(_is_telling, peers), peers):
         with contextlib.suppress(CfieError):
-            if name := formats.recognised(source):
+            if name := format_table.recognised(source):
                 return source.options.format or name
     return None

@@ -6,7 +6,7 @@ They travel, with their relations, as a note that doccano exports unchanged, and
 import dataclasses
 import json
 
-from cfie_jax.corpus.inputs.fields import Fields
+from cfie_jax.corpus.readers.fields import Fields
 from cfie_jax.corpus.records import Record, Relation, Span
 
 NOTE = "overlapping_spans"

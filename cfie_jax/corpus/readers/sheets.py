@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cfie_jax.corpus import limits
-from cfie_jax.corpus.columns import Row, column_roles
-from cfie_jax.corpus.inputs.source import Source
-from cfie_jax.corpus.readers import conll
-from cfie_jax.corpus.tags import OUTSIDE, are_integers, is_tag, is_typed_tag, look_like_tags
+from cfie_jax.corpus.readers.columns import Row, column_roles
+from cfie_jax.corpus.readers.formats import conll
+from cfie_jax.corpus.readers.source import Source
+from cfie_jax.corpus.readers.tags import OUTSIDE, are_integers, is_tag, is_typed_tag, look_like_tags
 from cfie_jax.support.messages import CfieError
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 from cfie_jax.batching.pairing import originals
 from cfie_jax.config.schema import Config, freeze
-from cfie_jax.corpus.layouts import own_files
 from cfie_jax.corpus.readers import read_stored
 from cfie_jax.corpus.records import COLUMNS, GRAPH, NESTED_EVENTS, Record, write_records
-from cfie_jax.corpus.seen_texts import FILE, FORMAT, SeenTexts, cached_file, read_seen, seen_file
-from cfie_jax.corpus.splits import Splits
+from cfie_jax.corpus.splits.files import own_files
+from cfie_jax.corpus.splits.loading import Splits
+from cfie_jax.corpus.splits.seen_texts import FILE, FORMAT, SeenTexts, cached_file, read_seen, seen_file
 from cfie_jax.devices import hosts
 from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.held_out import OUT_OF_FOLD

@@ -12,14 +12,14 @@ from typing import Any
 from cfie_jax.batching.pairing import originals
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config
-from cfie_jax.corpus.layouts import find_files
-from cfie_jax.corpus.overlap import text_key, without
 from cfie_jax.corpus.pair_lists import negative_label
 from cfie_jax.corpus.readers import ReadOptions, stream
 from cfie_jax.corpus.readers.opening import options_beside
 from cfie_jax.corpus.records import Record, is_generated, layers_of
-from cfie_jax.corpus.seen_texts import HELD_OUT, SeenTexts, passages
-from cfie_jax.corpus.splits import Splits
+from cfie_jax.corpus.splits.files import find_files
+from cfie_jax.corpus.splits.loading import Splits
+from cfie_jax.corpus.splits.overlap import text_key, without
+from cfie_jax.corpus.splits.seen_texts import HELD_OUT, SeenTexts, passages
 from cfie_jax.experiment.warm_start.label_notes import UNANNOTATED, labels_in_use, unannotated
 from cfie_jax.experiment.warm_start.learnt_from import READ_FROM, Past
 from cfie_jax.support.files import input_path

@@ -12,7 +12,7 @@ from cfie_jax.config.conditions import FITS_SPAN_MODEL, TAGGER, UNFREEZES
 from cfie_jax.config.overrides import lacking
 from cfie_jax.config.schema import KEYS, Config
 from cfie_jax.corpus.records import GRAPH, Record, labels_in
-from cfie_jax.corpus.splits import Splits
+from cfie_jax.corpus.splits.loading import Splits
 from cfie_jax.experiment.identity import CARRIED, GRAPH_PARSER, START, TREES, data_hashes
 from cfie_jax.experiment.preparation import Corpus, finds_graphs, parser_path, prepare, with_encoder_at
 from cfie_jax.experiment.warm_start.grown_vocabulary import grown

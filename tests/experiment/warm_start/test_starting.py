@@ -13,8 +13,8 @@ from cfie_jax import CfieError
 from cfie_jax.batching.vocabulary import TagSet
 from cfie_jax.config.schema import freeze
 from cfie_jax.corpus.records import Relation, from_tokens, write_records
-from cfie_jax.corpus.seen_texts import DEV, TRAINED, SeenTexts
-from cfie_jax.corpus.splits import load_splits
+from cfie_jax.corpus.splits.loading import load_splits
+from cfie_jax.corpus.splits.seen_texts import DEV, TRAINED, SeenTexts
 from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.warm_start.label_notes import unannotated
 from cfie_jax.experiment.warm_start.learnt_from import read_past

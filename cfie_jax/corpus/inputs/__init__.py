@@ -1,1 +1,0 @@
-"""What every reader is given: a file as lines or as objects, with the options and a report of its faults."""

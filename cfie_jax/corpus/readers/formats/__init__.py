@@ -1,0 +1,1 @@
+"""A reader for each format. `format_table` says which one a file gets."""
