@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measuring import machine
+from benchmarks.common.measuring import machine
 from cfie_jax.config.loading import default_workdir
 from cfie_jax.evaluation.scores import figure_in
 from cfie_jax.reporting.comparison import POOLED, TITLES

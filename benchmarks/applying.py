@@ -24,7 +24,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 import cfie_jax
-from benchmarks.measuring import in_rounds, machine, peak_resident_mb, spread
+from benchmarks.common.measuring import in_rounds, machine, peak_resident_mb, spread
 from cfie_jax.devices.allocator import keep_freed_memory
 from cfie_jax.support.files import write_json
 

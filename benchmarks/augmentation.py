@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.comparing import compare
-from benchmarks.measuring import machine
-from benchmarks.swapped_names import with_swapped_names
+from benchmarks.common.comparing import compare
+from benchmarks.common.measuring import machine
+from benchmarks.common.swapped_names import with_swapped_names
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import write_records
 from cfie_jax.corpus.splits.loading import load_splits, sample

@@ -13,7 +13,7 @@ import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
-from benchmarks.measuring import machine
+from benchmarks.common.measuring import machine
 from cfie_jax.augmentation.coco.semantic_graphs import derived_edges, tree_edges
 from cfie_jax.augmentation.examples import examples_of
 from cfie_jax.augmentation.generation import GENERATORS, as_record, propose

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measuring import machine
+from benchmarks.common.measuring import machine
 from cfie_jax.config.schema import DataConfig
 from cfie_jax.corpus.splits.files import find_files
 from cfie_jax.evaluation.scores import figure_in

@@ -17,7 +17,7 @@ from typing import Any, get_args
 import numpy as np
 
 import cfie_jax
-from benchmarks.measuring import machine, say
+from benchmarks.common.measuring import machine, say
 from cfie_jax.augmentation.language_models import CausalLM
 from cfie_jax.config.coco_schema import GeneratorName
 from cfie_jax.config.loading import resolve

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.comparing import compare
-from benchmarks.measuring import machine
-from benchmarks.swapped_names import with_swapped_names
+from benchmarks.common.comparing import compare
+from benchmarks.common.measuring import machine
+from benchmarks.common.swapped_names import with_swapped_names
 from cfie_jax.config.loading import resolve, with_variants
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.records import Record

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import cfie_jax
-from benchmarks.measuring import machine
+from benchmarks.common.measuring import machine
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import Record, write_records
 from cfie_jax.corpus.splits.loading import load_splits, sample

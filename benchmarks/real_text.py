@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import cfie_jax
-from benchmarks.measuring import machine
+from benchmarks.common.measuring import machine
 from cfie_jax.corpus.records import Record
 from cfie_jax.support.files import write_json
 

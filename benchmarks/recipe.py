@@ -16,8 +16,8 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any
 
-from benchmarks.comparing import compare
-from benchmarks.measuring import machine
+from benchmarks.common.comparing import compare
+from benchmarks.common.measuring import machine
 from cfie_jax import load, read
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.loading import resolve
@@ -123,7 +123,7 @@ def summarise(run: Path) -> dict[str, Any]:
 
 def anchor_run(config: Config, seed: int, workdir: Path) -> dict[str, Any]:
     """Returns the figures of ordinary fine-tuning on dev and test. Its predictions are kept in the workdir."""
-    from benchmarks.anchor import FineTuned  # It needs PyTorch.
+    from benchmarks.pytorch.anchor import FineTuned  # It needs PyTorch.
 
     splits = {
         name: annotate(records, config, name, frozenset(), scored=name != "train")

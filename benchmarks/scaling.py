@@ -15,7 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measuring import machine, peak_resident_mb, say, seconds
+from benchmarks.common.measuring import machine, peak_resident_mb, say, seconds
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import COLUMNS, Record, from_tokens, write_records
 from cfie_jax.corpus.splits.loading import Splits, load_splits

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import cfie_jax
-from benchmarks.measuring import machine
+from benchmarks.common.measuring import machine
 from cfie_jax.config.schema import Splitter
 from cfie_jax.corpus.records import Record
 from cfie_jax.support.environment import data_root

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.coco import DEVELOPMENT_SENTENCES, graph_scores
-from benchmarks.comparing import compare
-from benchmarks.measuring import machine
+from benchmarks.common.comparing import compare
+from benchmarks.common.measuring import machine
 from benchmarks.recipe import BENCHMARKS, data_settings, figures_of
 from cfie_jax import load, train
 from cfie_jax.config.loading import resolve

@@ -16,7 +16,7 @@ from typing import Any
 import jax
 import torch
 
-from benchmarks.measuring import machine, say
+from benchmarks.common.measuring import machine, say
 from benchmarks.throughput import bundle, on_cpu, on_gpu
 from cfie_jax.devices.allocator import keep_freed_memory
 from cfie_jax.support.files import write_json

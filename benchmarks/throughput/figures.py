@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.measuring import spread
+from benchmarks.common.measuring import spread
 from cfie_jax.evaluation.scores import correct_spans
 
 LEAST_AGREEMENT = 0.7

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.measuring import Job
+from benchmarks.common.measuring import Job
 from cfie_jax.batching.batches import Batch
 from cfie_jax.model.weights import BERT
 

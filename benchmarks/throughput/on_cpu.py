@@ -8,8 +8,8 @@ import jax
 import numpy as np
 from torch._dynamo.exc import TorchDynamoException
 
-from benchmarks.measuring import compilations, in_rounds, say, seconds, settle_heap, spread
-from benchmarks.pytorch_tagger import Tuning
+from benchmarks.common.measuring import compilations, in_rounds, say, seconds, settle_heap, spread
+from benchmarks.pytorch.tagger import Tuning
 from benchmarks.throughput import ours, theirs
 from benchmarks.throughput.figures import job_figures
 from benchmarks.throughput.flops import large_product

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from benchmarks.measuring import machine, seconds
+from benchmarks.common.measuring import machine, seconds
 from benchmarks.throughput import prepared
 from benchmarks.throughput.jobs import Job, Spec
 from cfie_jax.devices import timings

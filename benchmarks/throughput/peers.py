@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.measuring import say
+from benchmarks.common.measuring import say
 from cfie_jax.model.trained import Model
 from cfie_jax.syntax.pipelines import locate
 

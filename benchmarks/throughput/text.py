@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import cfie_jax
-from benchmarks.measuring import in_rounds, say, spread
+from benchmarks.common.measuring import in_rounds, say, spread
 from benchmarks.throughput import peers, text_models
 from benchmarks.throughput.peers import Predict
 from cfie_jax.config.loading import resolve

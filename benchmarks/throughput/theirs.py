@@ -11,10 +11,10 @@ import jax
 import numpy as np
 import torch
 
-from benchmarks.measuring import say, seconds
-from benchmarks.pytorch_accelerated import forms, inference_job, training_job
-from benchmarks.pytorch_bert import PyTorchBert
-from benchmarks.pytorch_tagger import PyTorchTagger, PyTorchTrainer, Tuning, to_tensors, total
+from benchmarks.common.measuring import say, seconds
+from benchmarks.pytorch.accelerated import forms, inference_job, training_job
+from benchmarks.pytorch.bert import PyTorchBert
+from benchmarks.pytorch.tagger import PyTorchTagger, PyTorchTrainer, Tuning, to_tensors, total
 from benchmarks.throughput import prepared
 from benchmarks.throughput.jobs import Job, Spec
 from cfie_jax.batching.batches import make_batch

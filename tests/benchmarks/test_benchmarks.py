@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.pytorch_tagger import PyTorchTagger, PyTorchTrainer, Tuning
+from benchmarks.pytorch.tagger import PyTorchTagger, PyTorchTrainer, Tuning
 from benchmarks.throughput import on_cpu, ours, peers, text, text_models, theirs
 from benchmarks.throughput.figures import job_figures
 from benchmarks.throughput.jobs import Job, Spec

@@ -9,10 +9,10 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from benchmarks.pytorch_accelerated import decoding, forms, inference_job, training_job
-from benchmarks.pytorch_accelerated.form import form_named
-from benchmarks.pytorch_bert import PyTorchBert
-from benchmarks.pytorch_tagger import PyTorchTagger, PyTorchTrainer, Tuning, to_tensors, total
+from benchmarks.pytorch.accelerated import decoding, forms, inference_job, training_job
+from benchmarks.pytorch.accelerated.form import form_named
+from benchmarks.pytorch.bert import PyTorchBert
+from benchmarks.pytorch.tagger import PyTorchTagger, PyTorchTrainer, Tuning, to_tensors, total
 from cfie_jax.batching.batches import FILLER, make_batch, shape_for
 from cfie_jax.config.schema import Config
 from cfie_jax.model.weights import BERT

@@ -1,6 +1,6 @@
 """The errors that the benchmark of `cfie suggest` plants are of the kind that it says."""
 
-from benchmarks.suggest_errors import KINDS, is_hit, plant
+from benchmarks.suggest.errors import KINDS, is_hit, plant
 from cfie_jax.suggesting.doubts import most_doubtful
 from cfie_jax.suggesting.labels import Labels
 from tests.builders import random_records

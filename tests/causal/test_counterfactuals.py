@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from benchmarks.measuring import compilations
+from benchmarks.common.measuring import compilations
 from cfie_jax.devices.hardware import ACCELERATOR, CPU
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.effects import RULES, Logits

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from etils import epath
 
-from benchmarks.measuring import compilations
+from benchmarks.common.measuring import compilations
 from cfie_jax import CfieError
 from cfie_jax.batching.batches import FILLER
 from cfie_jax.batching.encoding import gold_tags

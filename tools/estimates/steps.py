@@ -11,7 +11,7 @@ import numpy as np
 from jax.extend.core import Jaxpr, jaxprs_in_params
 from jax.sharding import Mesh
 
-from benchmarks.measuring import held_bytes
+from benchmarks.common.measuring import held_bytes
 from cfie_jax.batching.batches import into_rows, shape_for
 from cfie_jax.batching.schedule import Schedule
 from cfie_jax.config.schema import Config

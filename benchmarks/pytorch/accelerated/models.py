@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from benchmarks.pytorch_accelerated.compiling import region
-from benchmarks.pytorch_accelerated.form import Form
-from benchmarks.pytorch_accelerated.layout import LSTM, NEVER, head_weights, tagger_weights
-from benchmarks.pytorch_bert import Block, PyTorchBert
-from benchmarks.pytorch_tagger import Tuning, Yardstick
+from benchmarks.pytorch.accelerated.compiling import region
+from benchmarks.pytorch.accelerated.form import Form
+from benchmarks.pytorch.accelerated.layout import LSTM, NEVER, head_weights, tagger_weights
+from benchmarks.pytorch.bert import Block, PyTorchBert
+from benchmarks.pytorch.tagger import Tuning, Yardstick
 from cfie_jax.batching.batches import Batch
 from cfie_jax.config.schema import ModelConfig
 from cfie_jax.model.weights import BERT

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from benchmarks.pytorch_accelerated.compiling import region
+from benchmarks.pytorch.accelerated.compiling import region
 
 _COMPILED_STEPS = 8
 """The tokens that one call of the compiled search takes, so that it can fuse their kernels."""

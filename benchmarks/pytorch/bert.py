@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from benchmarks.pytorch_tagger import Tuning, Yardstick, real_slots, taken
+from benchmarks.pytorch.tagger import Tuning, Yardstick, real_slots, taken
 from cfie_jax.batching.batches import Batch
 from cfie_jax.config.schema import ModelConfig
 from cfie_jax.model.weights import BERT

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from scipy.special import entr
 
-from benchmarks.measuring import say
+from benchmarks.common.measuring import say
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.batching.label_names import label_features
 from cfie_jax.batching.schedule import Schedule

@@ -17,8 +17,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from benchmarks import suggest_errors, suggest_rounds, suggest_terms
-from benchmarks.measuring import machine
+from benchmarks.common.measuring import machine
+from benchmarks.suggest import errors, rounds, terms
 from cfie_jax.config.loading import resolve
 from cfie_jax.corpus.records import Record
 from cfie_jax.corpus.splits.loading import load_splits
@@ -66,15 +66,15 @@ def rare(run: Path, split: str) -> dict[str, Any]:
     }
 
 
-def rounds(seeds: range, split: str, precision: str, workdir: Path) -> list[dict[str, Any]]:
+def kept_curves(seeds: range, split: str, precision: str, workdir: Path) -> list[dict[str, Any]]:
     """Returns each seed's curves. They are kept in the workdir, so a later command adds only further seeds."""
     paths = {seed: workdir / f"rounds-{split}-{precision}-seed{seed}.json" for seed in seeds}
     if lacking := [seed for seed, path in paths.items() if not path.exists()]:
-        settings = suggest_rounds.SETTINGS | {"model.bert_precision": precision}
+        settings = rounds.SETTINGS | {"model.bert_precision": precision}
         config = resolve("maven:subset,frozen", {key: str(value) for key, value in settings.items()})
-        world = suggest_rounds.Simulation(config, split)
+        world = rounds.Simulation(config, split)
         for seed in lacking:
-            write_json(paths[seed], suggest_rounds.curves(world, seed))
+            write_json(paths[seed], rounds.curves(world, seed))
     return [json.loads(path.read_bytes()) for path in paths.values()]
 
 
@@ -109,11 +109,11 @@ def main() -> None:
     if flags.measure == "rare":
         runs = [rare(flags.recipe / f"maven-whole/systems/frozen/seed{seed}", flags.split) for seed in seeds]
     elif flags.measure == "terms":
-        runs = [suggest_terms.measure(corpus, flags.split) for corpus in suggest_terms.FILES]
+        runs = [terms.measure(corpus, flags.split) for corpus in terms.FILES]
     elif flags.measure == "errors":
-        runs = [suggest_errors.measure(seed, precision, flags.workdir / f"errors-seed{seed}") for seed in seeds]
+        runs = [errors.measure(seed, precision, flags.workdir / f"errors-seed{seed}") for seed in seeds]
     else:
-        runs = rounds(seeds, flags.split, precision, flags.workdir)
+        runs = kept_curves(seeds, flags.split, precision, flags.workdir)
     options = " ".join(f"--{name} {getattr(flags, name)}" for name in ("seeds", "split", "bert_precision"))
     command = f"python -m benchmarks.suggest {flags.measure} {options}"
     if flags.json:

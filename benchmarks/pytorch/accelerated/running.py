@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.pytorch_accelerated.form import Form
-from benchmarks.pytorch_tagger import trimmed
+from benchmarks.pytorch.accelerated.form import Form
+from benchmarks.pytorch.tagger import trimmed
 from cfie_jax.batching.batches import Batch
 
 Shapes = tuple[tuple[int, ...], ...]

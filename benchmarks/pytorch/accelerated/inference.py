@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.pytorch_accelerated.compiling import region
-from benchmarks.pytorch_accelerated.decoding import Decoder, spans_of
-from benchmarks.pytorch_accelerated.form import form_named
-from benchmarks.pytorch_accelerated.models import Model, make_model, round_operands
-from benchmarks.pytorch_accelerated.running import Launcher
+from benchmarks.pytorch.accelerated.compiling import region
+from benchmarks.pytorch.accelerated.decoding import Decoder, spans_of
+from benchmarks.pytorch.accelerated.form import form_named
+from benchmarks.pytorch.accelerated.models import Model, make_model, round_operands
+from benchmarks.pytorch.accelerated.running import Launcher
 from cfie_jax.batching.batches import Batch
 from cfie_jax.config.schema import Config
 from cfie_jax.pretrained.encoders import BertSpec

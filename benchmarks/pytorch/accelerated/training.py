@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from benchmarks.pytorch_accelerated.compiling import region
-from benchmarks.pytorch_accelerated.form import Form, form_named
-from benchmarks.pytorch_accelerated.models import Model, make_model, real_tokens, round_operands
-from benchmarks.pytorch_accelerated.running import Launcher
-from benchmarks.pytorch_tagger import total
+from benchmarks.pytorch.accelerated.compiling import region
+from benchmarks.pytorch.accelerated.form import Form, form_named
+from benchmarks.pytorch.accelerated.models import Model, make_model, real_tokens, round_operands
+from benchmarks.pytorch.accelerated.running import Launcher
+from benchmarks.pytorch.tagger import total
 from cfie_jax.batching.batches import Batch
 from cfie_jax.config.schema import Config, TrainConfig
 from cfie_jax.pretrained.encoders import BertSpec

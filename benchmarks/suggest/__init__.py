@@ -1,0 +1,1 @@
+"""How well `cfie suggest` chooses."""
