@@ -83,8 +83,8 @@ def counterfactuals(run: Path, record: Record, general: bool) -> dict[str, float
     keep_freed_memory()
     model, mesh = load_model(run), make_mesh()
     sentence = Predictor(model, mesh).encode([record])
-    forms = dataclasses.replace(CPU, general_step_up_to=sys.maxsize if general else 0)
-    architecture = dataclasses.replace(model.architecture(), forms=forms)
+    options = dataclasses.replace(CPU, general_step_up_to=sys.maxsize if general else 0)
+    architecture = dataclasses.replace(model.architecture(), hardware=options)
     runner = Runner(architecture, model.config.mask, model.widths, 1, mesh)
     elapsed = seconds(lambda: list(runner.blocks(model.weights, sentence, RULES["cfie"].reads)))
     return {"tokens": len(record.tokens), "seconds": round(elapsed, 1), "mb": round(peak_resident_mb())}

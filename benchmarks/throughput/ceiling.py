@@ -2,7 +2,7 @@
 
     python -m benchmarks.throughput.ceiling MODEL TEXTS CORES
 
-It runs in the accelerator's forms, in a process of its own that is held to so many cores. The device answers that every
+It runs as on an accelerator, in a process of its own that is held to so many cores. The device answers that every
 tenth word is a span. The `first pass` meets each word for the first time, and the `long stream` repeats the texts.
 """
 

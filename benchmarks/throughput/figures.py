@@ -16,24 +16,24 @@ LARGEST_DIFFERENCE = 1e-4
 
 
 def job_figures(ours: Mapping[str, Any], theirs: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    """One job's figures, from our result and that of each of PyTorch's forms. A speed-up is a ratio for each round."""
+    """One job's figures, from our result and that of each of PyTorch's setups. A speed-up is a ratio for each round."""
     if "error" in ours:
         return dict(ours)
-    median, forms = statistics.median(ours["seconds"]), {}
+    median, setups = statistics.median(ours["seconds"]), {}
     figures = {key: ours[key] for key in ("real_tokens", "compiled", "bytes_to_host") if key in ours}
     figures |= {"seconds": spread(ours["seconds"]), "tokens_per_second": ours["real_tokens"] / median}
     figures |= {"tflops": ours["flops"] / median / 1e12} if "flops" in ours else {}
-    for form, own in theirs.items():
-        forms[form] = {key: own[key] for key in ("error", "torch") if key in own}
+    for setup, own in theirs.items():
+        setups[setup] = {key: own[key] for key in ("error", "torch") if key in own}
         if own.get("output") is not None:
-            forms[form] |= _agreement(ours["output"], own["output"])
-        if "error" not in forms[form]:
-            forms[form]["tokens_per_second"] = ours["real_tokens"] / statistics.median(own["seconds"])
-    if rates := {form: own["tokens_per_second"] for form, own in forms.items() if "error" not in own}:
+            setups[setup] |= _agreement(ours["output"], own["output"])
+        if "error" not in setups[setup]:
+            setups[setup]["tokens_per_second"] = ours["real_tokens"] / statistics.median(own["seconds"])
+    if rates := {setup: own["tokens_per_second"] for setup, own in setups.items() if "error" not in own}:
         fastest = max(rates, key=rates.__getitem__)
         ratios = np.divide(theirs[fastest]["seconds"], ours["seconds"]).tolist()
         figures |= {"fastest_pytorch": fastest, "over_pytorch": spread(ratios)}
-    return figures | {"pytorch": forms}
+    return figures | {"pytorch": setups}
 
 
 def _agreement(ours: Any, theirs: Any) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from benchmarks.throughput.prepared import Prepared, some_sentences
 from cfie_jax.batching.batches import FILLER
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.batching.schedule import Schedule, training_widths
-from cfie_jax.devices.hardware import Forms
+from cfie_jax.devices.hardware import HardwareOptions
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.effects import Rule
 from cfie_jax.inference.runner import Runner
@@ -44,13 +44,13 @@ class Spec:
 class Job:
     """A Spec's data. The corpus is repeated, so that batches are as full as on a large one, and has all its buckets."""
 
-    def __init__(self, spec: Spec, model: Prepared, forms: Forms, outside: float = 0.0) -> None:
+    def __init__(self, spec: Spec, model: Prepared, options: HardwareOptions, outside: float = 0.0) -> None:
         """`outside` is the bias on the tag O."""
         self.spec, self._outside, self.model = spec, outside, model
         self.config = model.changed(train={"batch_size": spec.batch, "epochs": 1}).config
-        general = sys.maxsize if spec.work == "general step" else forms.general_step_up_to
-        forms = dataclasses.replace(forms, few_programs=False, general_step_up_to=general)
-        self.architecture = dataclasses.replace(self.model.architecture(), forms=forms)
+        general = sys.maxsize if spec.work == "general step" else options.general_step_up_to
+        options = dataclasses.replace(options, few_programs=False, general_step_up_to=general)
+        self.architecture = dataclasses.replace(self.model.architecture(), hardware=options)
         self.rule = Rule("plain") if spec.work in ("training", "inference") else Rule("cfie", 1.5)
         self.mesh = make_mesh(jax.devices()[:1])
         short = np.flatnonzero(self.model.train.sizes <= LONGEST)

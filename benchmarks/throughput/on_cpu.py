@@ -18,7 +18,7 @@ from benchmarks.throughput.prepared import Prepared
 from cfie_jax.devices.hardware import CPU
 
 TRIAL_BATCHES = 4
-"""How many batches each of PyTorch's forms is tried on."""
+"""How many batches each of PyTorch's setups is tried on."""
 TAGGER = (
     Spec("tagger", "training", 32, 32),
     Spec("tagger", "inference", 64, 12),
@@ -74,11 +74,11 @@ def side_by_side(jobs: Sequence[Job], rounds: int, compiles: bool) -> tuple[dict
     settle_heap(timed, most_rounds=1)
     times, found = in_rounds(timed, rounds), {}
     for job in jobs:
-        name, forms = job.spec.name, {}
+        name, setups = job.spec.name, {}
         if job in peers:
-            forms[peers[job][0]] = {"seconds": times[f"PyTorch: {name}"], "output": peers[job][1]}
-        found[name] = job_figures(own[job] | {"seconds": times[name]}, forms)
-        if errors := [form["error"] for form in found[name]["pytorch"].values() if "error" in form]:
+            setups[peers[job][0]] = {"seconds": times[f"PyTorch: {name}"], "output": peers[job][1]}
+        found[name] = job_figures(own[job] | {"seconds": times[name]}, setups)
+        if errors := [setup["error"] for setup in found[name]["pytorch"].values() if "error" in setup]:
             raise RuntimeError(f"PyTorch's {name} is not ours, so its time would mean nothing: {errors[0]}")
         if "tflops" in found[name]:
             found[name]["share_of_peak"] = found[name]["tflops"] * 1e12 * min(times["product"]) / product_flops

@@ -76,6 +76,6 @@ def measure(path: Path, folder: Path, small: bool) -> Iterator[dict[str, Any]]:
             our_results[each.args[0].name] = failed or result
         else:
             for spec in each.args[0]:
-                kind = "compiled forms" if each.args[1] else "other forms"
+                kind = "compiled setups" if each.args[1] else "other setups"
                 their_results[spec.name] |= {kind: failed} if failed else result[spec.name]
         yield figures()

@@ -20,14 +20,14 @@ from cfie_jax.training.trainer import Trainer
 
 
 def job_for(job: Job) -> Callable[[], Any]:
-    """Returns what is timed. Inference ends with spans in the accelerator's forms, and otherwise with the logits."""
+    """Returns what is timed. Inference ends with spans in the accelerator's options, and otherwise with the logits."""
     if job.spec.work == "training":
         return _training(job)
-    return _to_spans(job) if job.architecture.forms.decodes_on_device else _to_logits(job)
+    return _to_spans(job) if job.architecture.hardware.decodes_on_device else _to_logits(job)
 
 
 def measure(spec: Spec, models: Path, outside: float, rounds: int, wait: Callable[[], None]) -> dict[str, Any]:
-    """In the accelerator's forms: compiles, waits for its turn, and then runs one round untimed and `rounds` timed."""
+    """As on an accelerator: compiles, waits for its turn, and then runs one round untimed and `rounds` timed."""
     job, started = Job(spec, prepared.load(models)[spec.model], ACCELERATOR, outside), time.perf_counter()
     with timings.recording() as spent:
         run = job_for(job)
@@ -78,7 +78,7 @@ def _to_logits(job: Job) -> Callable[[], Any]:
 def _to_spans(job: Job) -> Callable[[], Any]:
     vocabulary, runner, sentences, rule = job.model.vocabulary, job.runner(), job.sentences, job.rule
     tags = vocabulary.tags(job.config.model.scheme)
-    programs = DecodingPrograms(tags, vocabulary.log_prior(tags), job.mesh, job.architecture.forms.unroll)
+    programs = DecodingPrograms(tags, vocabulary.log_prior(tags), job.mesh, job.architecture.hardware.unroll)
     weights, loaded = place(job.weights, job.mesh, REPLICATED), runner.load(sentences)
     runner.compile(loaded, RULES[rule.name].reads)
     DeviceDecoder(programs, sentences, loaded.plan, None).compile([rule])

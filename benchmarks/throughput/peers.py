@@ -1,4 +1,4 @@
-"""What a user might run in our place, from raw text to spans, each in its fastest ordinary form."""
+"""What a user might run in our place, from raw text to spans, each in its fastest ordinary setup."""
 
 import importlib.util
 import itertools
@@ -57,16 +57,16 @@ def with_encoder(model: Model, scratch: Path) -> dict[str, Predict]:
 
         return logits
 
-    forms = {
+    setups = {
         f"transformers, {name}": in_pytorch(tagger(dtype).to(device))
         for name, dtype in (("f32", torch.float32), ("bf16", torch.bfloat16))
     }
     if importlib.util.find_spec("onnxruntime"):
-        forms["ONNX Runtime, int8"] = _in_onnx_runtime(tagger(torch.float32), scratch)
+        setups["ONNX Runtime, int8"] = _in_onnx_runtime(tagger(torch.float32), scratch)
     else:
         say("ONNX Runtime is left out. To have it, pip install onnx onnxruntime.")
     size = BATCH_PIECES * (32 if device == "cuda" else 1)
-    return {name: partial(spans_in, tokenizer, logits, size) for name, logits in forms.items()}
+    return {name: partial(spans_in, tokenizer, logits, size) for name, logits in setups.items()}
 
 
 def spans_in(tokenizer: Any, logits: Logits, batch_pieces: int, texts: list[str]) -> list[list[tuple[int, int, int]]]:

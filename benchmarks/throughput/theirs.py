@@ -1,4 +1,4 @@
-"""PyTorch's side of a job, in each of its forms. Its batches are planned outside the timing, and built inside it."""
+"""PyTorch's side of a job, in each of its setups. Its batches are planned outside the timing, and built inside it."""
 
 import gc
 import itertools
@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from benchmarks.common.measuring import say, seconds
-from benchmarks.pytorch.accelerated import forms, inference_job, training_job
+from benchmarks.pytorch.accelerated import inference_job, setups, training_job
 from benchmarks.pytorch.bert import PyTorchBert
 from benchmarks.pytorch.tagger import PyTorchTagger, PyTorchTrainer, Tuning, to_tensors, total
 from benchmarks.throughput import prepared
@@ -24,12 +24,12 @@ from cfie_jax.effects import RULES
 
 
 def cpu_tunings(job: Job) -> list[Tuning]:
-    """Returns the forms to try on a CPU. Only CFIE's tagger and BERT have a twin in PyTorch."""
+    """Returns the setups to try on a CPU. Only CFIE's tagger and BERT have a twin in PyTorch."""
     if job.spec.model not in ("tagger", "bert"):
         return []
     copies = (128,) if job.rule.name == "plain" else (64, 256, 1024)
-    forms = itertools.product((False, True), (True, False) if len(copies) == 1 else (True,), copies)
-    return [Tuning()] if job.model.bert else [Tuning(*each) for each in forms]
+    setups = itertools.product((False, True), (True, False) if len(copies) == 1 else (True,), copies)
+    return [Tuning()] if job.model.bert else [Tuning(*each) for each in setups]
 
 
 def cpu_job(job: Job, tuning: Tuning, trial: int | None = None) -> Callable[[], Any]:
@@ -64,7 +64,7 @@ def cpu_job(job: Job, tuning: Tuning, trial: int | None = None) -> Callable[[], 
 def measure(
     specs: Sequence[Spec], compiled: bool, models: Path, outside: float, rounds: int, wait: Callable[[], None]
 ) -> dict[str, dict[str, Any]]:
-    """For a GPU: for each spec, the figures of each form with or without `torch.compile`, or its error.
+    """For a GPU: for each spec, the figures of each setup with or without `torch.compile`, or its error.
 
     The largest batch comes first, since the compiled kernels are tuned for the first that they see.
     """
@@ -75,30 +75,30 @@ def measure(
         Job(spec, prepared.load(models)[spec.model], ACCELERATOR, outside)
         for spec in sorted(specs, key=lambda spec: -spec.batch)
     ]
-    chosen = [form for form in forms(device, jobs[0].model.bert) if ("compiled" in form) == compiled]
+    chosen = [setup for setup in setups(device, jobs[0].model.bert) if ("compiled" in setup) == compiled]
     for job in jobs if "compiled" in chosen else ():
         _tried("compiled", job, device, 0)
     wait()
-    return {job.spec.name: {form: _tried(form, job, device, rounds) for form in chosen} for job in jobs}
+    return {job.spec.name: {setup: _tried(setup, job, device, rounds) for setup in chosen} for job in jobs}
 
 
-def _tried(form: str, job: Job, device: torch.device, rounds: int) -> dict[str, Any]:
+def _tried(setup: str, job: Job, device: torch.device, rounds: int) -> dict[str, Any]:
     try:
         with ThreadPoolExecutor(THREADS) as pool:
-            run, spans = _in_form(form, job, device, pool)
+            run, spans = _in_setup(setup, job, device, pool)
             found = spans(run())
             return {"seconds": [seconds(run) for _ in range(rounds)], "output": found, "torch": str(torch.__version__)}
-    except Exception as error:  # Any form may fail on a given card or version, and the others still count.
-        say(f"PyTorch's form {form} failed for {job.spec.name}: {error}")
+    except Exception as error:  # Any setup may fail on a given card or version, and the others still count.
+        say(f"PyTorch's setup {setup} failed for {job.spec.name}: {error}")
         return {"error": f"{type(error).__name__}: {error}"[:500]}
     finally:
         gc.collect()
         torch.cuda.empty_cache()
 
 
-def _in_form(form: str, job: Job, device: torch.device, pool: ThreadPoolExecutor) -> tuple[Callable, Callable]:
+def _in_setup(setup: str, job: Job, device: torch.device, pool: ThreadPoolExecutor) -> tuple[Callable, Callable]:
     """The job, and a function from its result to spans over the corpus."""
-    model = (form, job.config, job.model.bert, job.weights)
+    model = (setup, job.config, job.model.bert, job.weights)
     if job.spec.work == "training":
         schedule, steps = job.schedules[0], job.steps
         vectors = schedule.corpus.lexicon.vectors

@@ -31,8 +31,8 @@ def choose_widths(lengths: Sequence[int], count: int) -> tuple[int, ...]:
 
 def group_by_width(lengths: np.ndarray, widths: Sequence[int]) -> dict[int, np.ndarray]:
     """Returns the sentences' indices by bucket width. Beyond the widest bucket, the widths are powers of two."""
-    ladder = np.array([*widths, *(1 << power for power in range(20) if 1 << power > widths[-1])])
-    assigned = ladder[np.searchsorted(ladder, lengths)]
+    every_width = np.array([*widths, *(1 << power for power in range(20) if 1 << power > widths[-1])])
+    assigned = every_width[np.searchsorted(every_width, lengths)]
     return {int(width): np.flatnonzero(assigned == width) for width in np.unique(assigned)}
 
 

@@ -52,7 +52,7 @@ def general_pass(
     every_entry = jnp.arange(length + 1)
     used = ((entry[..., None] == every_entry).any(1) | (every_entry == 0)) & (batch.lengths[:, None] > 0)
     copy_tokens = length if batch.pieces is None else batch.pieces.shape[1]
-    chunk = max(1, min(model.forms.copy_tokens // copy_tokens, used.size))
+    chunk = max(1, min(model.hardware.copy_tokens // copy_tokens, used.size))
     stack = jnp.flatnonzero(used, size=used.size + chunk)
     stack_index = (jnp.cumsum(used) - 1).reshape(used.shape)
     # Where in the stack each token finds its factual row, and its counterfactual one.

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from cfie_jax.batching.batches import Batch
-from cfie_jax.devices.hardware import Forms
+from cfie_jax.devices.hardware import HardwareOptions
 from cfie_jax.layers import lstm
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.model.edges import LSTMEdge, PerToken
@@ -24,7 +24,7 @@ def resumed_pass(
     model: SCM, batch: Batch, vectors: Array, masking: Bool[Array, ""] | bool = True
 ) -> tuple[PerToken, PerToken, PerToken]:
     """Returns the same S, X and X* as `general_pass`, without running a masked copy of any sentence."""
-    edge, forms, (rows, length) = model.edge, model.forms, batch.heads.shape
+    edge, hardware, (rows, length) = model.edge, model.hardware, batch.heads.shape
     assert isinstance(edge, LSTMEdge)
     s = model.encoder(model.read(batch, vectors, Noise()), batch.lengths, Noise())
     layer = edge.layers[0]
@@ -34,16 +34,16 @@ def resumed_pass(
     ahead = masking * (jnp.arange(length) - batch.heads).T
     distances = jnp.stack(lstm.in_reading_order([ahead, -ahead])).reshape(2, -1)
     reach = jax.vmap(partial(_reach, rows=rows))(distances)
-    chunk = min(reach.shape[1], max(forms.chains, int(forms.chain_share * reach.shape[1])))
+    chunk = min(reach.shape[1], max(hardware.chains, int(hardware.chain_share * reach.shape[1])))
     order = jnp.argsort(-reach)  # Chains of similar length share a chunk.
     longest = jnp.take_along_axis(reach, order[:, ::chunk], 1)
-    resume = partial(_resume, forms, chunk)
+    resume = partial(_resume, hardware, chunk)
     by_direction = [*trace, layer.weights("kernel"), layer.weights("bias"), distances, order]
-    if forms.joint_directions:  # The directions share their loops, so they must share their trip counts.
+    if hardware.joint_directions:  # The directions share their loops, so they must share their trip counts.
         resume = partial(resume, longest=longest.max(0))
     else:
         by_direction.append(longest)
-    resumed = lstm.map_directions(resume, forms, *by_direction)
+    resumed = lstm.map_directions(resume, hardware, *by_direction)
     return s, edge.finish(lstm.join_directions(trace.h)), edge.finish(lstm.join_directions(resumed))
 
 
@@ -64,7 +64,7 @@ def _reach(distances: Int[Array, " slots"], rows: int) -> Int[Array, " slots"]:
 
 
 def _resume(
-    forms: Forms,
+    hardware: HardwareOptions,
     chunk: int,
     projected: Float[Array, "length batch gates"],
     h: Float[Array, "length batch size"],
@@ -80,7 +80,7 @@ def _resume(
 
     `distances` says how far each word comes after its parent, and `longest` how far each chunk of `order` reaches.
     """
-    rows, slots, kernel = h.shape[1], len(order), lstm.as_operand(kernel, forms)
+    rows, slots, kernel = h.shape[1], len(order), lstm.as_operand(kernel, hardware)
     projected, c, gates = (array.reshape(slots, -1) for array in (projected, c, gates))
     chunks = jnp.pad(order, (0, -slots % chunk), constant_values=slots).reshape(-1, chunk)
     nowhere = slots + jnp.arange(chunk)
@@ -91,8 +91,8 @@ def _resume(
         def run_steps(turn: Array, carry: tuple[lstm.State, Array]) -> tuple[lstm.State, Array]:
             """Each turn takes a fixed number of steps, since a GPU asks the host whether a loop goes on."""
             state, outputs = carry
-            for step in range(1, 1 + forms.unroll):
-                distance = forms.unroll * turn + step
+            for step in range(1, 1 + hardware.unroll):
+                distance = hardware.unroll * turn + step
                 slot = masked + rows * distance
                 state = lstm.update_state(_take(projected, slot) + lstm.recurrent_product(state[0], kernel), state[1])
                 target = jnp.where((slot < slots) & (_take(distances, slot) == distance), slot, nowhere)
@@ -102,7 +102,7 @@ def _resume(
         # The factual gates minus the input's part are those of a zero input, so this step needs no product.
         start_c = jnp.where((masked >= rows)[:, None], _take(c, masked - rows), 0)
         skipped = lstm.update_state(_take(gates, masked) - _take(projected, masked) + bias, start_c)
-        return jax.lax.fori_loop(0, -(-longest[index] // forms.unroll), run_steps, (skipped, outputs))[1]
+        return jax.lax.fori_loop(0, -(-longest[index] // hardware.unroll), run_steps, (skipped, outputs))[1]
 
     return jax.lax.fori_loop(0, jnp.count_nonzero(longest), run_chunk, h.reshape(slots, -1)).reshape(h.shape)
 

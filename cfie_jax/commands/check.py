@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cfie_jax.commands.conversion import tokenised
-from cfie_jax.commands.rehearsal import rehearse
+from cfie_jax.commands.dry_run import dry_run
 from cfie_jax.config.loading import resolve
 from cfie_jax.config.overrides import refuse_idle
 from cfie_jax.config.schema import Config
@@ -35,7 +35,7 @@ def run(flags: argparse.Namespace) -> None:
         config = resolve(config, {"data.dir": given[0]} if found else _as_settings(_named(given), labelled))
         refuse_idle(flags.overrides, [config])
         try:
-            rehearse(config)
+            dry_run(config)
         except CfieError as error:
             raise CfieError(f"Training would refuse this. {error}") from error
 

@@ -41,7 +41,7 @@ def jax_is_unusable() -> bool:
     return bool(_started_in) and _started_in[0] != os.getpid()
 
 
-class StandIn:
+class Worker:
     """A copy of an object in a new process, which ends with this one."""
 
     def __init__(self, original: Any) -> None:
@@ -85,7 +85,7 @@ def _end(process: subprocess.Popen, owner: int) -> None:
 
 
 def _serve() -> None:
-    """Answers a StandIn's calls until its process closes the pipe."""
+    """Answers a Worker's calls until its process closes the pipe."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     keep_freed_memory()
     answers = os.fdopen(os.dup(1), "wb")

@@ -1,6 +1,6 @@
 """The setting `hardware`: every difference between the code for a CPU and for an accelerator is chosen here.
 
-Both sets of forms run on any device, and compute the same model from the same batches and dropout masks.
+Both sets of options run on any device, and compute the same model from the same batches and dropout masks.
 """
 
 import functools
@@ -13,7 +13,7 @@ from cfie_jax.config.schema import Hardware, ModelConfig
 
 
 @dataclass(frozen=True)
-class Forms:
+class HardwareOptions:
     """Implementation choices that suit one kind of hardware. The defaults suit a CPU.
 
     A CPU pays for each arithmetic operation; an accelerator for each kernel launch, compilation and transfer.
@@ -80,8 +80,8 @@ class Forms:
         return self.resident_tokens * (1 if self.shares_rows else min(devices, 4))
 
 
-CPU = Forms(name="cpu")
-ACCELERATOR = Forms(
+CPU = HardwareOptions(name="cpu")
+ACCELERATOR = HardwareOptions(
     name="accelerator",
     half=True,
     joint_directions=True,
@@ -118,9 +118,9 @@ GPU_OPTIONS: dict[str, int | bool] = {
 }
 
 
-def forms_for(hardware: Hardware, platform: str) -> Forms:
-    """Returns the forms that the setting `hardware` selects on a platform: `cpu`, `gpu` or `tpu`."""
-    if hardware == "accelerator" or (hardware == "auto" and platform != "cpu"):
+def options_for(setting: Hardware, platform: str) -> HardwareOptions:
+    """Returns the options that the setting `hardware` selects on a platform: `cpu`, `gpu` or `tpu`."""
+    if setting == "accelerator" or (setting == "auto" and platform != "cpu"):
         return ACCELERATOR
     wants_f32 = os.environ.get("JAX_DEFAULT_MATMUL_PRECISION") in ("highest", "float32")
     return replace(CPU, half_encoder=True) if platform == "cpu" and multiplies_bf16() and not wants_f32 else CPU
@@ -137,8 +137,8 @@ def compiler_options(platform: str) -> dict[str, int | bool]:
     return GPU_OPTIONS if platform == "gpu" else {}
 
 
-def precision_of(forms: Forms, model: ModelConfig, platform: str) -> str:
+def precision_of(hardware: HardwareOptions, model: ModelConfig, platform: str) -> str:
     """Names the precision that matrix products really use. By default, JAX rounds f32 operands on accelerators."""
     full = {"gpu": "TF32", "tpu": "bf16"}.get(platform, "f32")
-    usual, bert = ("bf16" if half else full for half in (forms.half, forms.half_bert(model)))
+    usual, bert = ("bf16" if half else full for half in (hardware.half, hardware.half_bert(model)))
     return f"{usual} (BERT: {bert})" if model.encoder == "bert" and bert != usual else usual

@@ -17,7 +17,7 @@ from jax.sharding import Mesh
 from cfie_jax.batching.batches import FILLER, Batch, Shape, batch_gold, make_batch, token_positions
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.devices import hosts
-from cfie_jax.devices.hardware import Forms
+from cfie_jax.devices.hardware import HardwareOptions
 from cfie_jax.devices.mesh import REPLICATED, SHARDED, local_rows, place
 
 GROUP_SLOTS = 32_768
@@ -60,9 +60,9 @@ class Staged:
         return Batch(**arrays, states=states), tags
 
 
-def states_fit(size: int, mesh: Mesh, forms: Forms) -> bool:
+def states_fit(size: int, mesh: Mesh, hardware: HardwareOptions) -> bool:
     """Returns whether a table of `size` bytes may stay on each device. A run holds three, and its steps need room."""
-    if not forms.states_on_device:
+    if not hardware.states_on_device:
         return False
     memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 16 << 30)
     return all(hosts.all_gather(size <= memory // 8))
@@ -80,7 +80,7 @@ class Feed:
         self,
         corpus: Sentences,
         mesh: Mesh,
-        forms: Forms,
+        hardware: HardwareOptions,
         tags: np.ndarray | None = None,
         least: Tables | None = None,
     ) -> None:
@@ -90,7 +90,7 @@ class Feed:
         self.abstract_tables = Tables(_struct_with_rows(vectors, max(len(vectors), least.vectors.shape[0])))
         if states is not None:
             rows = max(table_rows(len(corpus.words)), 0 if least.states is None else least.states.shape[0])
-            if states_fit(rows * states[:1].nbytes, mesh, forms):
+            if states_fit(rows * states[:1].nbytes, mesh, hardware):
                 self.abstract_tables = self.abstract_tables._replace(states=_struct_with_rows(states, rows))
 
     @cached_property

@@ -1,6 +1,7 @@
 """The content of metrics.json, which `train` writes and `evaluate` returns."""
 
-from collections.abc import Mapping
+import statistics
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cfie_jax.batching.vocabulary import Vocabulary
@@ -35,3 +36,29 @@ def warn_of_unseen_labels(scorer: Scorer, config: Config, split: str) -> None:
     where = " in the micro figures, and as in the benchmark's paper in no mean" if config.data.is_benchmark else ""
     if unseen := sorted({*scorer.unseen, *scorer.of_spans.unseen}):
         warn(f"{split} has label(s) unseen in training, which count as missed{where}: {some(unseen, 10)}.")
+
+
+def mean_of_folds(folds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Returns a metrics.json of the folds' means. If they chose different rules, its rule is `auto`."""
+    chosen = {fold["rule"] for fold in folds}
+    rule = chosen.pop() if len(chosen) == 1 else "auto"
+    splits = {
+        split: _mean([fold[split] | {rule: fold[split][fold["rule"]]} for fold in folds])
+        for split in ("dev", "test")
+        if all(split in fold for fold in folds)
+    }
+    shared = {
+        key: folds[0][key]
+        for key in ("format", "task", "tag_mode", "groups", "span_groups", "unseen", "pairs")
+        if key in folds[0]
+    }
+    return shared | {"rule": rule, "rules": {name: {} for name in splits["dev"]}, **splits, "folds": list(folds)}
+
+
+def _mean(values: Sequence[Any]) -> Any:
+    """Averages nested figures key by key, over the folds that have one. Per-label figures and curves are left out."""
+    present = [value for value in values if value is not None]
+    if present and isinstance(present[0], Mapping):
+        keys = dict.fromkeys(key for fold in present for key in fold if key not in ("classes", "thresholds"))
+        return {key: _mean([fold.get(key) for fold in present]) for key in keys}
+    return statistics.mean(present) if present else None

@@ -21,7 +21,7 @@ from cfie_jax.corpus.graphs import Graphs, edges_of, with_graphs
 from cfie_jax.corpus.records import GRAPH, Record, from_tokens, is_generated
 from cfie_jax.corpus.splits.overlap import without
 from cfie_jax.devices import hosts
-from cfie_jax.devices.hardware import forms_for
+from cfie_jax.devices.hardware import options_for
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.devices.programs import platform_of
 from cfie_jax.effects import RULES
@@ -64,7 +64,7 @@ class Generation:
         graphs = hosts.from_leader(partial(_found_graphs, records, config)) if finds_graphs(config) else corpus.graphs
         records = _with_real_graphs(records, graphs, config)
         self._examples, self._origins = examples_of(records, self._pairing, config.data.negatives)
-        half = forms_for(config.hardware, platform_of(make_mesh())).half
+        half = options_for(config.hardware, platform_of(make_mesh())).half
         self._tools = Tools(
             coco,
             config.seed,

@@ -29,8 +29,7 @@ from cfie_jax.experiment.run_folder import RunFolder
 from cfie_jax.experiment.warm_start.learnt_from import with_run
 from cfie_jax.experiment.warm_start.starting import prepare_run, vocabulary_for
 from cfie_jax.reporting.comparison import COMPARED, OWN_SCORES, POOLED, TITLES, domain_figures
-from cfie_jax.reporting.scope import scope_notes
-from cfie_jax.reporting.sizes import group_sizes
+from cfie_jax.reporting.notes import group_sizes, scope_notes
 from cfie_jax.support.files import digest
 from cfie_jax.support.messages import CfieError, inform, some, warn, without_repeats
 from cfie_jax.tasks import task_of

@@ -65,7 +65,7 @@ def _training_records(corpus: Corpus, config: Config) -> tuple[list[Record], lis
     """Returns the annotated records, any copies in capitals and the model-labelled ones, and each copy's original."""
     annotated = corpus.splits["train"]
     copies = copies_in_capitals(annotated) if config.model.recase else {}
-    return [*annotated, *copies.values(), *corpus.taught], list(copies)
+    return [*annotated, *copies.values(), *corpus.pseudo_labelled], list(copies)
 
 
 def members_can_finish(folders: Iterable[RunFolder], folds: Folds) -> bool:
@@ -109,7 +109,7 @@ def fit_models(
 
     def compile_inference() -> None:
         corpora = [split.sentences for split in splits.values()]
-        if predictor.forms.few_programs or sum(corpus.lengths.sum() for corpus in corpora) < SMALL_CORPUS:
+        if predictor.hardware.few_programs or sum(corpus.lengths.sum() for corpus in corpora) < SMALL_CORPUS:
             predictor.precompile(corpora, dev.scorer, [*every_candidate(config), rule])
 
     return train_models(predictor, corpus, runs, folds, dev_score, compile_inference)
@@ -127,7 +127,7 @@ def train_models(
     model, config, records, mesh = predictor.model, predictor.model.config, corpus.splits["train"], predictor.mesh
     labels = "" if model.vocabulary.parses else f" with {len(model.vocabulary.every_count)} labels"
     inform(
-        f"Training on {len(records) + len(corpus.taught)} records{labels}, "
+        f"Training on {len(records) + len(corpus.pseudo_labelled)} records{labels}, "
         f"on {mesh.size} {platform_of(mesh)} device(s) with products in {predictor.precision}, "
         f"in {', '.join(map(str, runs.values()))}"
     )
@@ -155,7 +155,7 @@ def train_models(
         elif not has_best(job.folder):
             raise SharedError(f"{job.folder} has not finished an epoch. Run the command without --finish.")
     trained: dict[_Job, tuple[Weights, int]] = {}
-    for group in _at_the_same_step(every_job, max(len(runs), predictor.forms.seeds_together)):
+    for group in _at_the_same_step(every_job, max(len(runs), predictor.hardware.seeds_together)):
         try:
             trained |= train(group)
         except (jax.errors.JaxRuntimeError, ValueError) as error:  # A program that has run before raises the latter.
@@ -184,10 +184,12 @@ def _trainers(predictor: Predictor, corpus: Corpus, folds: Folds | None) -> Call
     lacking = [unannotated(record) for record in records]
     if unsure := set().union(*lacking):
         tags = marked(tags, sentences, np.array([bool(each) for each in lacking])[model.task.training_owners(records)])
-    sentences, few_programs = sentences.without_unused_pieces(), predictor.forms.few_programs
+    sentences, few_programs = sentences.without_unused_pieces(), predictor.hardware.few_programs
     left_out: list[Any] = [None]
     if folds:
-        by_record = np.pad(np.hstack([folds.left_out, folds.left_out[:, copied]]), ((0, 0), (0, len(corpus.taught))))
+        by_record = np.pad(
+            np.hstack([folds.left_out, folds.left_out[:, copied]]), ((0, 0), (0, len(corpus.pseudo_labelled)))
+        )
         left_out = list(by_record[:, model.task.training_owners(records)])
     schedule = functools.partial(Schedule, sentences, tags, model.widths, config.train)
     last: Trainer | None = None

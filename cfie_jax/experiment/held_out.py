@@ -97,7 +97,7 @@ def held_out(
     return encoded
 
 
-def stand_in_for_dev(
+def dev_from_first_stage(
     first: Model, predictor: Predictor, corpus: Corpus, dev: HeldOut, seen_with: Callable[[Folds], SeenTexts]
 ) -> dict[str, HeldOut]:
     """Returns the out-of-fold split of the model that came first, if dev alone is too small for tuning."""

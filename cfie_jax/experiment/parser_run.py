@@ -113,7 +113,7 @@ def with_own_trees(corpus: Corpus, config: Config, folder: RunFolder, store: Run
         parser = corpus.start.parser
     else:
         with folder.claim(config, corpus.hashes()):
-            parser, notes = _taught(corpus, config, folder / PARSER, store)
+            parser, notes = _learnt_from_spacy(corpus, config, folder / PARSER, store)
     parser = parser.for_trees(config.hardware)
     if lacking := sorted(corpus.needs - set(parser.vocabulary.parses)):
         inform(f"The parser was not taught {' or '.join(lacking)}, so the model does without.")
@@ -126,7 +126,9 @@ def with_own_trees(corpus: Corpus, config: Config, folder: RunFolder, store: Run
     return replace(corpus, splits=splits, split_hashes=corpus.split_hashes | {TREES: parser.parser_name})
 
 
-def _taught(corpus: Corpus, config: Config, folder: RunFolder, store: RunFolder | None) -> tuple[Model, Mapping]:
+def _learnt_from_spacy(
+    corpus: Corpus, config: Config, folder: RunFolder, store: RunFolder | None
+) -> tuple[Model, Mapping]:
     """Returns the parser that learns from spaCy's parses of the training texts, and its agreement with spaCy on dev."""
     if not hosts.from_leader(folder.read_metrics):
         inform("Teaching the parser")

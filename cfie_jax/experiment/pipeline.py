@@ -10,14 +10,14 @@ from typing import Any
 from cfie_jax.config.loading import ConfigLike, refuse_idle_in_file, resolve
 from cfie_jax.config.schema import Config
 from cfie_jax.devices import hosts, timings
-from cfie_jax.devices.hardware import forms_for
+from cfie_jax.devices.hardware import options_for
 from cfie_jax.devices.mesh import enable_compile_cache, make_mesh
 from cfie_jax.devices.programs import platform_of
-from cfie_jax.evaluation.folds import mean_of_folds
+from cfie_jax.evaluation.metrics import mean_of_folds
 from cfie_jax.experiment.augmentation import Generation, with_generated
 from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.fitting import fit_models, has_best, members_can_finish, untrained_model
-from cfie_jax.experiment.held_out import held_out, stand_in_for_dev, with_lost_sentences
+from cfie_jax.experiment.held_out import dev_from_first_stage, held_out, with_lost_sentences
 from cfie_jax.experiment.identity import TUNED, identity, training_config, training_name
 from cfie_jax.experiment.parser_run import run_parser, with_own_trees
 from cfie_jax.experiment.preparation import Corpus, as_private_as_data, pretrained_parts, with_encoder_at
@@ -26,7 +26,7 @@ from cfie_jax.experiment.scoring import tune_and_score
 from cfie_jax.experiment.stages import before_last_stage, encoder_choice, has_stages, in_one_stage
 from cfie_jax.experiment.warm_start.label_notes import label_notes, of_every_fold
 from cfie_jax.experiment.warm_start.learnt_from import keep_data, note_in_cache, with_run
-from cfie_jax.experiment.warm_start.pseudo_labels import taught
+from cfie_jax.experiment.warm_start.pseudo_labels import with_pseudo_labels
 from cfie_jax.experiment.warm_start.starting import open_start, prepare_run
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.model.trained import Model
@@ -87,7 +87,7 @@ def seeds_at_once(config: Config) -> int:
     return (
         1
         if config.coco.generators or has_stages(config)
-        else forms_for(config.hardware, platform_of(make_mesh())).seeds_together
+        else options_for(config.hardware, platform_of(make_mesh())).seeds_together
     )
 
 
@@ -116,7 +116,7 @@ def run(runs: Runs, store: RunFolder | None = None) -> list[dict[str, Any]]:
 
 def _prepare(config: Config, folder: RunFolder, store: RunFolder | None = None) -> Corpus:
     corpus = with_own_trees(_read(config, folder), config, folder, store)
-    return taught(corpus, config) if corpus.start else corpus
+    return with_pseudo_labels(corpus, config) if corpus.start else corpus
 
 
 def _read(config: Config, folder: RunFolder) -> Corpus:
@@ -222,7 +222,7 @@ def _fit_and_score(
         with timings.stage("train"):
             trained = fit_models(predictor, corpus, splits, trained_in, folds)
         if corpus.first:
-            splits |= stand_in_for_dev(
+            splits |= dev_from_first_stage(
                 corpus.first, predictor, corpus, splits["dev"], partial(with_run, corpus.seen, corpus.splits)
             )
         results = []
@@ -237,7 +237,7 @@ def _fit_and_score(
             ]
             note_in_cache(folder)
         seeds = [config.seed for config in runs]
-        hardware = {"seeds": seeds, "hardware": predictor.forms.name, "products": predictor.precision}
+        hardware = {"seeds": seeds, "hardware": predictor.hardware.name, "products": predictor.precision}
         for folder in runs.values():
             folder.write_timings(spent.to_json() | hardware)
     return results

@@ -57,7 +57,7 @@ class Corpus:
     start_notes: dict[str, Any] = field(default_factory=dict)
     """The entry `start` of metrics.json."""
 
-    taught: Sequence[Record] = ()
+    pseudo_labelled: Sequence[Record] = ()
     """Model-labelled records. They are trained on, and count for nothing else."""
     teacher: "Model | None" = None
     first: "Model | None" = None

@@ -9,7 +9,7 @@ from cfie_jax.corpus.records import Record, finds_spans, labels_of
 from cfie_jax.devices import hosts, timings
 from cfie_jax.experiment.distilling import open_teacher
 from cfie_jax.experiment.held_out import OUT_OF_FOLD
-from cfie_jax.experiment.identity import TAUGHT, TUNED, data_hashes
+from cfie_jax.experiment.identity import PSEUDO_LABELLED, TUNED, data_hashes
 from cfie_jax.experiment.model_labels import OWN_SHARE, confident, unlabelled_sentences, variations
 from cfie_jax.experiment.preparation import Corpus, teacher_config
 from cfie_jax.experiment.run_folder import FIRST, TEACHER, RunFolder
@@ -91,9 +91,9 @@ def before_last_stage(corpus: Corpus, config: Config, folder: RunFolder, tunes: 
         inform("Tuning the encoder")
     if config.data.unlabelled or config.train.teacher:
         with timings.stage("label"):
-            corpus = replace(corpus, taught=_model_labelled(labeller, corpus, config, folder))
-        notes[MODEL_LABELLED] = len(corpus.taught)
-        hashes |= data_hashes({TAUGHT: list(corpus.taught)})
+            corpus = replace(corpus, pseudo_labelled=_model_labelled(labeller, corpus, config, folder))
+        notes[MODEL_LABELLED] = len(corpus.pseudo_labelled)
+        hashes |= data_hashes({PSEUDO_LABELLED: list(corpus.pseudo_labelled)})
     notes |= {"encoder": "tuned" if tunes else "frozen"} if may_tune_encoder(config) else {}
     return LastStage(last, corpus, hashes, notes)
 

@@ -9,7 +9,7 @@ import psutil
 from cfie_jax.batching.schedule import passes_per_epoch
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.records import Record
-from cfie_jax.devices.hardware import forms_for
+from cfie_jax.devices.hardware import options_for
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.devices.programs import platform_of
 from cfie_jax.pretrained.encoders import Pretrained
@@ -69,7 +69,7 @@ def tunes_encoder(task: Task, train: Sequence[Record], dev: Sequence[Record], mo
     passes = (1 + more) * passes_per_epoch(round((1 + more) * len(sizes)), unfrozen(config).train)
     train_words, dev_words = (sum(len(each.tokens) for each in split) for split in (train, dev))
     pieces = round(sizes.sum() * (passes + _DEV_COST * dev_words / train_words))
-    minutes = cpu_minutes(pieces, task.encoder, config, forms_for("cpu", platform).half_bert(config.model), cores)
+    minutes = cpu_minutes(pieces, task.encoder, config, options_for("cpu", platform).half_bert(config.model), cores)
     takes = f"about {max(1, round(minutes)):,} minute(s) on {cores} core(s)"
     needed = _BYTES_A_WEIGHT * (
         _layer_weights(task.encoder, config) + task.encoder.spec.pieces * task.encoder.spec.size

@@ -17,7 +17,7 @@ from jax.sharding import Mesh
 from cfie_jax.batching.batches import FILLER, batch_pieces
 from cfie_jax.batching.encoding import Pieces, Sentences, in_parts
 from cfie_jax.batching.planning import Planner
-from cfie_jax.devices.hardware import forms_for
+from cfie_jax.devices.hardware import options_for
 from cfie_jax.devices.mesh import REPLICATED, SHARDED, enable_compile_cache, make_mesh, place
 from cfie_jax.devices.programs import Call, Program, fetch, platform_of
 from cfie_jax.effects import RULES, Rule
@@ -67,20 +67,20 @@ class Engine:
     def __init__(self, model: Model, mesh: Mesh | None = None) -> None:
         enable_compile_cache()
         self._model, self._mesh, config = model, mesh or make_mesh(jax.local_devices()), model.config
-        self.forms = forms = forms_for(config.hardware, platform_of(self._mesh))
-        self._architecture = dataclasses.replace(model.architecture(), forms=forms, bert_in_step=False)
-        self.capacity = forms.tokens_at_once(self._mesh.size)
+        self.hardware = hardware = options_for(config.hardware, platform_of(self._mesh))
+        self._architecture = dataclasses.replace(model.architecture(), hardware=hardware, bert_in_step=False)
+        self.capacity = hardware.tokens_at_once(self._mesh.size)
         """The most tokens that are on the devices together."""
         limit = partial(most_rows, self._architecture, config.train.eval_batch_size, self._mesh.size)
-        grids = dict.fromkeys((min(rows, limit(width)), width) for rows, width in forms.grids)
-        self._planner = Planner(list(grids), self._mesh.size, forms.step_cost)
+        grids = dict.fromkeys((min(rows, limit(width)), width) for rows, width in hardware.grids)
+        self._planner = Planner(list(grids), self._mesh.size, hardware.step_cost)
 
         members = split_members(model.weights)
         tuned = {name.removeprefix(BERT): weight for name, weight in members[0].items() if name.startswith(BERT)}
         stacked = {name: np.stack([each[name] for each in members]) for name in self._architecture.shapes()}
         self._members = place(stacked, self._mesh, REPLICATED)
         self._embedder = WordEmbedder(model, self._architecture, self._members, self._mesh)
-        self._encoder = WordEncoder(model.encoder, config.model, self._mesh, forms, tuned) if model.encoder else None
+        self._encoder = WordEncoder(model.encoder, config.model, self._mesh, hardware, tuned) if model.encoder else None
         self._parser = model.parser and Engine(model.parser.for_trees(config.hardware), self._mesh)
         self._parses = functools.cache(model.parses_in_step)
         self._spare_tables: list[tuple] = []

@@ -10,7 +10,7 @@ from typing import Any, Literal, overload
 
 from cfie_jax.corpus.records import Record
 from cfie_jax.devices import hosts
-from cfie_jax.devices.forks import StandIn, jax_is_unusable, share_gpu
+from cfie_jax.devices.forks import Worker, jax_is_unusable, share_gpu
 from cfie_jax.devices.mesh import REPLICATED, make_mesh, place
 from cfie_jax.devices.programs import finished
 from cfie_jax.effects import Rule
@@ -19,11 +19,11 @@ from cfie_jax.evaluation.metrics import warn_of_unseen_labels
 from cfie_jax.evaluation.thresholds import check_threshold
 from cfie_jax.inference.engine import Engine
 from cfie_jax.inference.frames import is_frame, predict_frame
-from cfie_jax.inference.own_texts import unseen_by
 from cfie_jax.inference.parses import with_parses
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.reading import PARSED_TOKENS, Chunk, Read, in_chunks, read_chunks
 from cfie_jax.inference.record_parser import RecordParser
+from cfie_jax.inference.training_overlap import unseen_by
 from cfie_jax.inference.two_models import TwoModels
 from cfie_jax.model.trained import Model
 from cfie_jax.storage.model_folder import load_model
@@ -36,8 +36,8 @@ from cfie_jax.syntax.needs import EVERYTHING, Needs
 from cfie_jax.syntax.pipelines import tokenizer_pipeline
 
 Texts = str | Record | Iterable[str | Record]
-STAND_IN_TOKENS = 250_000
-"""A forked process hands its stand-in about this many tokens at once."""
+WORKER_TOKENS = 250_000
+"""A forked process hands its worker about this many tokens at once."""
 
 
 def load(path: PathLike, entities: PathLike | None = None) -> "Extractor":
@@ -89,7 +89,7 @@ class Extractor:
         self._model, self._entities, self._known_parsers = model, entities, set(model.parsers)
         self.sentences = model.config.data.sentences
         self._warned_of_scores = False
-        self._stand_in: StandIn | None = None
+        self._worker: Worker | None = None
 
     def __reduce__(self) -> tuple:
         return _unpickled, (pickled(self._model), self._entities)
@@ -146,7 +146,7 @@ class Extractor:
         chosen, records = self._rule(rule), _as_records(texts)
         if not jax_is_unusable():
             return self._stream(records, chosen, threshold)
-        chunks = in_chunks(records, STAND_IN_TOKENS)
+        chunks = in_chunks(records, WORKER_TOKENS)
         return (each for chunk in chunks for each in self._elsewhere("__call__", chunk, rule, threshold))
 
     def part_tokens(self, rule: str | None = None) -> int:
@@ -319,9 +319,9 @@ class Extractor:
         return Predictor(dataclasses.replace(self._model, weights=place(self._model.weights, make_mesh(), REPLICATED)))
 
     def _elsewhere(self, method: str, *arguments: Any) -> Any:
-        if self._stand_in is None or not self._stand_in.is_usable:
-            self._stand_in = StandIn(self)
-        return self._stand_in.call(method, *arguments)
+        if self._worker is None or not self._worker.is_usable:
+            self._worker = Worker(self)
+        return self._worker.call(method, *arguments)
 
     def _evaluate_with_entities(
         self, model: Model, gold: Sequence[Record], rules: Sequence[Rule], threshold: float | None, task: str

@@ -23,7 +23,7 @@ from cfie_jax.model.weights import Architecture, Weights
 def resumes(architecture: Architecture, mask: MaskConfig, rows: int, width: int) -> bool:
     """Returns whether a shard of this shape takes the resumed path. On a GPU the general step wins on small ones."""
     applies = _is_one_lstm(architecture, mask) and mask.scope == "parent"
-    return applies and rows * width**2 > architecture.forms.general_step_up_to
+    return applies and rows * width**2 > architecture.hardware.general_step_up_to
 
 
 def _is_one_lstm(architecture: Architecture, mask: MaskConfig) -> bool:

@@ -70,7 +70,7 @@ def predict_tags(
         own, inputs = member[0] | shared, batch._replace(spellings=member[1])
         return batch_logits(architecture, mask, RULES[rule].reads, own, inputs, resident.words.vectors, True)
 
-    logits = average(map_members(of_member, (members, batch.spellings), architecture.forms))
+    logits = average(map_members(of_member, (members, batch.spellings), architecture.hardware))
     tags = architecture.vocabulary.tags(architecture.config.scheme)
     scores = rule_scores(rule, values, logits, jnp.asarray(architecture.vocabulary.log_prior(tags)))
     return runners_up(architecture, (0.0,), values, scores, rows), scores
@@ -80,7 +80,7 @@ def runners_up(architecture: Architecture, shifts: tuple[float, ...], values: Ar
     """Returns the tags under each shift of the rule's offset, and their confidences at the offset itself."""
     tags, lengths = architecture.vocabulary.tags(architecture.config.scheme), rows.ranges[:, 0, 1]
     offsets, lengths = values[4] + jnp.array(shifts), jnp.minimum(lengths, scores.shape[1])
-    _, bio, confidences = best_tags(scores, lengths, offsets, values[4], tags, architecture.forms.unroll)
+    _, bio, confidences = best_tags(scores, lengths, offsets, values[4], tags, architecture.hardware.unroll)
     return bio.swapaxes(0, 1), confidences().swapaxes(0, 1)
 
 

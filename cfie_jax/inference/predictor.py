@@ -13,7 +13,7 @@ from jax.sharding import Mesh
 from cfie_jax.batching.encoding import Sentences
 from cfie_jax.corpus.records import Record
 from cfie_jax.devices import hosts
-from cfie_jax.devices.hardware import Forms, forms_for, precision_of
+from cfie_jax.devices.hardware import HardwareOptions, options_for, precision_of
 from cfie_jax.devices.mesh import REPLICATED, enable_compile_cache, make_mesh, place
 from cfie_jax.devices.programs import platform_of
 from cfie_jax.effects import COUNTERFACTUAL, Rule, logits_read_by
@@ -47,13 +47,13 @@ class Evaluator:
 
 
 class Predictor:
-    """A model with its compiled programs. By default it uses all devices, and the forms that the config chooses."""
+    """A model with its compiled programs. By default it uses all devices, and the options that the config chooses."""
 
-    def __init__(self, model: Model, mesh: Mesh | None = None, forms: Forms | None = None) -> None:
+    def __init__(self, model: Model, mesh: Mesh | None = None, hardware: HardwareOptions | None = None) -> None:
         enable_compile_cache()
         config, self._model, self.mesh = model.config, model, mesh or make_mesh()
-        self.forms = forms or forms_for(config.hardware, platform_of(self.mesh))
-        self.architecture = dataclasses.replace(model.architecture(), forms=self.forms)
+        self.hardware = hardware or options_for(config.hardware, platform_of(self.mesh))
+        self.architecture = dataclasses.replace(model.architecture(), hardware=self.hardware)
         self.masking_architecture = dataclasses.replace(self.architecture, bert_in_step=True)
         """For words that are masked at the input, where even a frozen BERT has to run again."""
         runner = SpanRunner if model.vocabulary.shapes else Runner
@@ -63,10 +63,10 @@ class Predictor:
         )
         self._frozen = None
         if model.encoder and config.model.bert_frozen:
-            self._frozen = WordEncoder(model.encoder, config.model, self.mesh, self.forms)
+            self._frozen = WordEncoder(model.encoder, config.model, self.mesh, self.hardware)
         self._frozen_weights = functools.cache(functools.partial(_placed_weights, self._frozen, self.mesh))
         self.log_prior = model.vocabulary.log_prior(model.tags)
-        self._decoding = DecodingPrograms(model.tags, self.log_prior, self.mesh, self.forms.unroll)
+        self._decoding = DecodingPrograms(model.tags, self.log_prior, self.mesh, self.hardware.unroll)
         self._ranking = RankingPrograms(model.vocabulary, self.mesh) if model.vocabulary.shapes else None
 
     @property
@@ -76,7 +76,7 @@ class Predictor:
     @property
     def precision(self) -> str:
         """What the matrix products multiply in on these devices, such as `bf16`."""
-        return precision_of(self.forms, self.model.config.model, platform_of(self.mesh))
+        return precision_of(self.hardware, self.model.config.model, platform_of(self.mesh))
 
     def with_model(self, model: Model) -> "Predictor":
         """Returns a predictor that shares these programs. The model may differ only in its seed and what it learnt."""
@@ -131,7 +131,7 @@ class Predictor:
         loaded = runner.load(sentences)
         if self._ranking:
             return Evaluator(runner, loaded, SpanDecoder(self._ranking, sentences, scorer))
-        if self.forms.decodes_on_device:
+        if self.hardware.decodes_on_device:
             return Evaluator(runner, loaded, DeviceDecoder(self._decoding, sentences, loaded.plan, scorer))
         return Evaluator(runner, loaded, HostDecoder(sentences, self.model.tags, self.log_prior, scorer))
 
@@ -151,7 +151,7 @@ class Predictor:
         for number, corpus in enumerate(corpora):
             loaded = self._runner.load(corpus.without_unused_pieces())
             self._runner.compile(loaded, wanted)
-            if self._ranking or not self.forms.decodes_on_device:
+            if self._ranking or not self.hardware.decodes_on_device:
                 continue
             decoder = DeviceDecoder(self._decoding, corpus, loaded.plan, scorer if number == 0 else None)
             if number == 0:

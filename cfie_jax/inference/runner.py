@@ -50,12 +50,14 @@ class Loaded:
 
 def most_rows(architecture: Architecture, batch_size: int | None, shards: int, width: int) -> int:
     """Returns the most rows that an inference batch of this width may have on each device."""
-    forms, vocabulary = architecture.forms, architecture.vocabulary
-    rows, slots = (batch_size, batch_size * FULL_WIDTH) if batch_size else (forms.inference_rows, forms.inference_slots)
+    hardware, vocabulary = architecture.hardware, architecture.vocabulary
+    rows, slots = (
+        (batch_size, batch_size * FULL_WIDTH) if batch_size else (hardware.inference_rows, hardware.inference_slots)
+    )
     tags = 0 if vocabulary.pairing else vocabulary.tags(architecture.config.scheme).size
     weight = max(1, tags / FULL_TAGS, width / FULL_WIDTH if vocabulary.shapes else 0)  # Spans take width ** 2.
     rows = max(1, min(rows, int(slots / width / weight)))
-    return math.ceil(rows / shards) if batch_size or forms.shares_rows else rows
+    return math.ceil(rows / shards) if batch_size or hardware.shares_rows else rows
 
 
 class Runner:
@@ -66,7 +68,7 @@ class Runner:
     def __init__(
         self, architecture: Architecture, mask: MaskConfig, widths: Sequence[int], batch_size: int | None, mesh: Mesh
     ) -> None:
-        self.mesh, self._forms = mesh, architecture.forms
+        self.mesh, self._hardware = mesh, architecture.hardware
         self._architecture, self._mask, self._widths = architecture, mask, widths
         self.most_rows = partial(most_rows, architecture, batch_size, mesh.size)
         self._shapes: dict[tuple[int, int], Shape] = {}
@@ -86,11 +88,11 @@ class Runner:
             self._min_tables = self.load(corpus).feed.abstract_tables
 
     def load(self, corpus: Sentences) -> Loaded:
-        return Loaded(Feed(corpus, self.mesh, self._forms, least=self._min_tables), self.plan(corpus))
+        return Loaded(Feed(corpus, self.mesh, self._hardware, least=self._min_tables), self.plan(corpus))
 
     def plan(self, corpus: Sentences) -> list[Planned]:
         """Returns the rows and the shape of each batch. A shape only ever grows, so later corpora mostly reuse it."""
-        is_few, shards = self._forms.few_programs and corpus.lengths.sum() < LARGE_CORPUS, self.mesh.size
+        is_few, shards = self._hardware.few_programs and corpus.lengths.sum() < LARGE_CORPUS, self.mesh.size
         planner, longest = self._expected, corpus.sizes.max(initial=0)
         if planner is None or planner.grids[-1][1] < longest:
             planner = self._planner(
@@ -105,7 +107,7 @@ class Runner:
         for grid, batches in sorted(by_grid.items()):
             compiled = self._shapes.get(grid)
             shape = shape_for(corpus, np.array(batches), grid[0], shards).covering(compiled)
-            if self._forms.few_programs and compiled not in (None, shape) and not self._shared:
+            if self._hardware.few_programs and compiled not in (None, shape) and not self._shared:
                 # It has to be compiled again, so leave room to spare for the next corpus.
                 shape = dataclasses.replace(shape, words=shape.words * 5 // 4, chars=shape.chars * 5 // 4)
             self._shapes[grid] = shape

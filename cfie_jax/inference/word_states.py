@@ -16,7 +16,7 @@ from cfie_jax.batching.packing import encoder_batches, window_planner
 from cfie_jax.batching.planning import Planner
 from cfie_jax.config.schema import ModelConfig
 from cfie_jax.devices import hosts, timings
-from cfie_jax.devices.hardware import Forms
+from cfie_jax.devices.hardware import HardwareOptions
 from cfie_jax.devices.mesh import AXIS, REPLICATED, SHARDED, local_rows, place, zeros
 from cfie_jax.devices.programs import Call, Program
 from cfie_jax.inference.state_cache import SHARD_WORDS, CorpusInCache
@@ -41,12 +41,17 @@ class WordEncoder:
     """
 
     def __init__(
-        self, encoder: Pretrained, model: ModelConfig, mesh: Mesh, forms: Forms, tuned: Weights | None = None
+        self,
+        encoder: Pretrained,
+        model: ModelConfig,
+        mesh: Mesh,
+        hardware: HardwareOptions,
+        tuned: Weights | None = None,
     ) -> None:
         self._encoder, self._layers, self._tuned = encoder, encoder.spec.layer_numbers(model.bert_layers), tuned
-        self._mesh, self._forms, self._half = mesh, forms, forms.half_bert(model)
-        self._planner = Planner(forms.encoder_grids, mesh.size, forms.encoder_step_cost)
-        self.capacity = forms.tokens_at_once(mesh.size)
+        self._mesh, self._hardware, self._half = mesh, hardware, hardware.half_bert(model)
+        self._planner = Planner(hardware.encoder_grids, mesh.size, hardware.encoder_step_cost)
+        self.capacity = hardware.tokens_at_once(mesh.size)
         """The most tokens that a table holds."""
 
     def model_weights(self) -> Weights:
@@ -63,7 +68,7 @@ class WordEncoder:
             self._steps[is_packed].start(self._weights, table, numbers)  # They compile side by side.
         for is_packed, numbers in batches:
             own = local_rows(numbers).reshape(-1, *numbers.shape[1:]) if self._mesh.is_multi_process else numbers
-            if not self._forms.overlap:  # A CPU's queue would be seconds of work, which nothing could interrupt.
+            if not self._hardware.overlap:  # A CPU's queue would be seconds of work, which nothing could interrupt.
                 table.block_until_ready()
             table = self._steps[is_packed](self._weights, table, place(own, self._mesh, SHARDED))
             yield table
@@ -85,7 +90,7 @@ class WordEncoder:
         """
         if not use_cache or not len(corpus.words):
             return self._computed(corpus)
-        key = [FORMAT, self._encoder.sha256, self._layers, f"bf16, {self._forms.name}" if self._half else "f32"]
+        key = [FORMAT, self._encoder.sha256, self._layers, f"bf16, {self._hardware.name}" if self._half else "f32"]
         cached = CorpusInCache(cache_folder() / "states" / digest(key)[:32], corpus)
         missing = np.unique(np.concatenate(hosts.all_gather(cached.missing())))  # The hosts' caches may differ.
         shards = np.cumsum(corpus.lengths[missing]) // SHARD_WORDS
@@ -112,14 +117,14 @@ class WordEncoder:
     @cached_property
     def _weights(self) -> Weights:
         """They are moved to the devices one by one, so that they are never all held twice."""
-        each = unstacked(self._stacked_weights(), self._half, self._forms)
+        each = unstacked(self._stacked_weights(), self._half, self._hardware)
         return {name: jax.block_until_ready(place(weight, self._mesh, REPLICATED)) for name, weight in each}
 
     @cached_property
     def _steps(self) -> dict[bool, Program]:
         """The programs for packed rows, and for sentences beyond the encoder's limit, which it reads in windows."""
         spec = self._encoder.spec
-        graph, state = jax.eval_shape(lambda: nnx.split(PackedBert(spec, self._layers, self._half, self._forms)))
+        graph, state = jax.eval_shape(lambda: nnx.split(PackedBert(spec, self._layers, self._half, self._hardware)))
 
         def step(is_packed: bool, weights: Weights, table: jax.Array, numbers: jax.Array) -> jax.Array:
             bert, (pieces, positions, words, targets) = merge_weights(graph, state, weights), numbers.swapaxes(0, 1)

@@ -36,7 +36,7 @@ class WordEmbedder:
         config, self._vocabulary, self._members, self._mesh = model.config.model, model.vocabulary, members, mesh
         has_inputs = config.reads_words and config.encoder != "word_list"
         self._vectors, self._char_size = model.vectors if has_inputs else None, config.char_size * has_inputs
-        self._blocks, self.capacity = architecture.forms.word_blocks, architecture.forms.tokens_at_once(mesh.size)
+        self._blocks, self.capacity = architecture.hardware.word_blocks, architecture.hardware.tokens_at_once(mesh.size)
         self._step = Program("embed", partial(_embed, architecture), mesh, (REPLICATED,) * 3, REPLICATED, donate=(1,))
 
     def empty_table(self) -> WordFeatures:
@@ -111,6 +111,6 @@ def _embed(architecture: Architecture, members: Weights, table: WordFeatures, bl
         inputs: Any = architecture.bind(weights).inputs
         return inputs.chars(*chars, chars.shape[1] // CHARS_PER_WORD)
 
-    spellings = None if chars is None else map_members(spelt, members, architecture.forms).swapaxes(0, 1)
+    spellings = None if chars is None else map_members(spelt, members, architecture.hardware).swapaxes(0, 1)
     write = partial(jax.lax.dynamic_update_slice_in_dim, start_index=row, axis=0)
     return jax.tree.map(write, table, WordFeatures(vectors, spellings))

@@ -2,16 +2,16 @@
 
 from flax import nnx
 
-from cfie_jax.devices.hardware import CPU, Forms
+from cfie_jax.devices.hardware import CPU, HardwareOptions
 
 
 class Layer(nnx.Module):
-    """A module whose `forms` choose how it computes, never what its weights are. `use_forms` sets them for a model."""
+    """A module whose `hardware` chooses how it computes, never what its weights are. `use_hardware` sets it."""
 
-    forms: Forms = CPU
+    hardware: HardwareOptions = CPU
 
 
-def use_forms(model: nnx.Module, forms: Forms) -> None:
+def use_hardware(model: nnx.Module, hardware: HardwareOptions) -> None:
     for _, module in nnx.iter_modules(model):
         if isinstance(module, Layer):
-            module.forms = forms
+            module.hardware = hardware

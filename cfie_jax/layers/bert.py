@@ -71,7 +71,7 @@ class Bert(Layer):
             window = jnp.clip((jnp.arange(width) - (per_window - stride) // 2) // stride, 0, last)
             index = (jnp.arange(len(pieces))[:, None], window, 1 + jnp.arange(width) - stride * window)
             rows = jnp.ravel_multi_index(index, states.shape[:-1], mode="clip")
-            piece_states = take_rows(states.reshape(-1, self.spec.size), rows, self.forms)
+            piece_states = take_rows(states.reshape(-1, self.spec.size), rows, self.hardware)
         means = word_means(piece_states, words, length)
         lacks_pieces = ~(words == 0).any(1)[:, None] & (jnp.arange(length) == 0)
         return jnp.where(lacks_pieces[..., None], states[:, 0, :1], means)
@@ -86,7 +86,7 @@ class Bert(Layer):
         def block(x: Array, number: Array | int, weights: nnx.State) -> Array:
             return nnx.merge(graph, weights)(x, real, number, noise.fork(number))
 
-        if self.forms.unrolled_bert:
+        if self.hardware.unrolled_bert:
             return self._unrolled(jax.checkpoint(block) if self.remat else block, x, stacked)
 
         def step(carry: tuple[Array, Array], layer: tuple) -> tuple[tuple[Array, Array], None]:
@@ -99,7 +99,7 @@ class Bert(Layer):
         return total / len(self.layers)
 
     def _embedded(self, windows: Array, positions: Array | slice, noise: Noise) -> Array:
-        x = take_rows(self.pieces[...], windows, self.forms)
+        x = take_rows(self.pieces[...], windows, self.hardware)
         if self.positions is not None:
             x += self.positions[...][positions]
         if self.segment is not None:
@@ -119,7 +119,7 @@ class Bert(Layer):
         return self._in_turn(block, x, (jax.tree.unflatten(structure, weights) for weights in by_layer))
 
     def _in_turn(self, block: Callable, x: Array, by_layer: Iterable[nnx.State]) -> Array:
-        if self.half and self.forms.unrolled_bert and not self.spec.is_modern:
+        if self.half and self.hardware.unrolled_bert and not self.spec.is_modern:
             x = x.astype(jnp.bfloat16)
         chosen = []
         for number, weights in enumerate(by_layer, 1):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from cfie_jax.pretrained.checkpoints import Tensors
 from cfie_jax.pretrained.encoders import Pretrained
-from cfie_jax.pretrained.tensors import Tensors
 from cfie_jax.support.messages import CfieError
 
 Arrays = dict[str, np.ndarray]

@@ -35,10 +35,12 @@ class CharCNN(Layer):
         real = (chars > 0)[:, None]
         # The first convolution is linear in the embeddings, so it is applied to the alphabet and looked up.
         tables, padded = self.embedding[...].at[0].set(0) @ self.kernel_1[...], jnp.pad(chars, 1)
-        left, centre, right = (take_rows(tables[tap], padded[tap : tap + len(chars)], self.forms) for tap in range(3))
+        left, centre, right = (
+            take_rows(tables[tap], padded[tap : tap + len(chars)], self.hardware) for tap in range(3)
+        )
         hidden = jnp.where(real, jax.nn.elu(left + centre + right + self.bias_1[...]), 0)
 
-        taps = product(hidden, self.kernel_2[...], self.forms.half)
+        taps = product(hidden, self.kernel_2[...], self.hardware.half)
         left, centre, right = jnp.split(jnp.pad(taps, ((1, 1), (0, 0))), 3, axis=1)
         pooled = word_maxima(jnp.where(real, left[:-2] + centre[1:-1] + right[2:], _FLOOR), char_words, words)
         # ELU and the bias are monotonic, so they can be applied after the pooling.

@@ -36,7 +36,7 @@ class CRF(Layer):
 
         log_alpha, _ = jax.lax.scan(step, start + emissions[:, 0], (emissions.swapaxes(0, 1)[1:], real.T[1:]))
         previous_tags = jnp.pad(1 + gold[:, :-1], ((0, 0), (1, 0)))
-        arriving = take_rows(jnp.vstack([start, transitions]), previous_tags, self.forms)
+        arriving = take_rows(jnp.vstack([start, transitions]), previous_tags, self.hardware)
         is_last = (jnp.arange(gold.shape[1]) == lengths[:, None] - 1)[..., None]
         is_gold = real[..., None] & (gold[..., None] == jnp.arange(len(start)))
         score = jnp.where(is_gold, emissions + arriving + is_last * end, 0).sum((1, 2))

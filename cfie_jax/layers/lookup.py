@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from cfie_jax.devices.hardware import Forms
+from cfie_jax.devices.hardware import HardwareOptions
 from cfie_jax.layers.products import matmul
 
 LARGEST_ONE_HOT = 1 << 23
@@ -18,18 +18,20 @@ LARGEST_ONE_HOT = 1 << 23
 BLOCK = 128
 
 
-def take_rows(table: Float[Array, "rows size"], ids: Int[Array, "..."], forms: Forms) -> Float[Array, "... size"]:
+def take_rows(
+    table: Float[Array, "rows size"], ids: Int[Array, "..."], hardware: HardwareOptions
+) -> Float[Array, "... size"]:
     """Returns table[ids]. The ids must be within the table."""
-    return _take_rows(table, ids, len(table), forms.half) if forms.one_hot else table[ids]
+    return _take_rows(table, ids, len(table), hardware.half) if hardware.one_hot else table[ids]
 
 
 def take_positions(
-    x: Float[Array, "batch length size"], positions: Int[Array, "batch taken"], forms: Forms
+    x: Float[Array, "batch length size"], positions: Int[Array, "batch taken"], hardware: HardwareOptions
 ) -> Float[Array, "batch taken size"]:
     """Returns x[b, positions[b]] for each sentence b."""
-    if not forms.one_hot:
+    if not hardware.one_hot:
         return x[jnp.arange(len(x))[:, None], positions]
-    return matmul(jax.nn.one_hot(positions, x.shape[1]), x, forms.half)
+    return matmul(jax.nn.one_hot(positions, x.shape[1]), x, hardware.half)
 
 
 def sum_by_id(

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
-from cfie_jax.devices.hardware import Forms
+from cfie_jax.devices.hardware import HardwareOptions
 from cfie_jax.layers.base import Layer
 from cfie_jax.layers.products import kernel_gradient, product
 
@@ -39,9 +39,9 @@ def _sigmoid(x: Array) -> Array:
     return 0.5 * jnp.tanh(0.5 * x) + 0.5
 
 
-def as_operand(x: Array, forms: Forms) -> Array:
+def as_operand(x: Array, hardware: HardwareOptions) -> Array:
     """Casts x to the precision of the recurrent products."""
-    return x.astype(jnp.bfloat16) if forms.half else x
+    return x.astype(jnp.bfloat16) if hardware.half else x
 
 
 def recurrent_product(
@@ -51,9 +51,9 @@ def recurrent_product(
     return jnp.matmul(x.astype(kernel.dtype), kernel, preferred_element_type=jnp.float32)
 
 
-def _scan(projected: Array, kernel: Array, real: Array, forms: Forms) -> tuple[Array, Array, Array]:
+def _scan(projected: Array, kernel: Array, real: Array, hardware: HardwareOptions) -> tuple[Array, Array, Array]:
     """Returns the outputs, cells and gates of every step. Padding keeps the state zero, so it affects no word."""
-    kernel = as_operand(kernel, forms)
+    kernel = as_operand(kernel, hardware)
 
     def step(state: State, inputs: tuple[Array, Array]) -> tuple[State, tuple[Array, Array, Array]]:
         gates = inputs[0] + recurrent_product(state[0], kernel)
@@ -61,7 +61,7 @@ def _scan(projected: Array, kernel: Array, real: Array, forms: Forms) -> tuple[A
         return (h, c), (h, c, gates)
 
     zeros = jnp.zeros_like(projected[0, :, : kernel.shape[0]])
-    return jax.lax.scan(step, (zeros, zeros), (projected, real), unroll=forms.unroll)[1]
+    return jax.lax.scan(step, (zeros, zeros), (projected, real), unroll=hardware.unroll)[1]
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(3,))
@@ -69,20 +69,20 @@ def recur(
     projected: Float[Array, "length batch gates"],
     kernel: Float[Array, "size gates"],
     real: Bool[Array, "length batch 1"],
-    forms: Forms,
+    hardware: HardwareOptions,
 ) -> tuple[Array, Array, Array]:
     """Runs one direction, as `_scan` does. Its gradient for `kernel` is one product after the backward scan."""
-    return _scan(projected, kernel, real, forms)
+    return _scan(projected, kernel, real, hardware)
 
 
-def _recur_forward(projected: Array, kernel: Array, real: Array, forms: Forms) -> tuple[tuple, tuple]:
-    h, c, gates = _scan(projected, kernel, real, forms)
+def _recur_forward(projected: Array, kernel: Array, real: Array, hardware: HardwareOptions) -> tuple[tuple, tuple]:
+    h, c, gates = _scan(projected, kernel, real, hardware)
     return (h, c, gates), (h, c, gates, kernel, real)
 
 
-def _recur_backward(forms: Forms, saved: tuple, cotangents: tuple) -> tuple[Array, Array, None]:
+def _recur_backward(hardware: HardwareOptions, saved: tuple, cotangents: tuple) -> tuple[Array, Array, None]:
     h, c, gates, kernel, real = saved
-    transposed = jax.lax.optimization_barrier(as_operand(kernel, forms).T)
+    transposed = jax.lax.optimization_barrier(as_operand(kernel, hardware).T)
 
     # The derivatives of `update_state` do not depend on the carry, so they are taken for all steps before the loop.
     i, f, g, o = jnp.split(gates, 4, axis=-1)
@@ -95,12 +95,12 @@ def _recur_backward(forms: Forms, saved: tuple, cotangents: tuple) -> tuple[Arra
         d_h = d_carry[0] + d_outputs[0]
         d_c = d_carry[1] + d_outputs[1] + d_h * of_h
         d_gates = of_gates * jnp.where(jnp.arange(4)[:, None] < 3, d_c[:, None], d_h[:, None])
-        d_gates = as_operand(d_gates, forms).reshape(len(d_h), -1)
+        d_gates = as_operand(d_gates, hardware).reshape(len(d_h), -1)
         return (recurrent_product(d_gates, transposed), d_c * of_c), d_gates
 
     zeros = jnp.zeros_like(h[0])
-    d_gates = jax.lax.scan(step, (zeros, zeros), (slopes, cotangents[:2]), reverse=True, unroll=forms.unroll)[1]
-    operands = (as_operand(jax.lax.collapse(array, 0, 2), forms) for array in (previous(h), d_gates))
+    d_gates = jax.lax.scan(step, (zeros, zeros), (slopes, cotangents[:2]), reverse=True, unroll=hardware.unroll)[1]
+    operands = (as_operand(jax.lax.collapse(array, 0, 2), hardware) for array in (previous(h), d_gates))
     return d_gates.astype(jnp.float32), kernel_gradient(*operands), None
 
 
@@ -112,9 +112,9 @@ def previous(states: Float[Array, "length batch size"]) -> Float[Array, "length 
     return jnp.concatenate([jnp.zeros_like(states[:1]), states[:-1]])
 
 
-def map_directions(function: Callable, forms: Forms, *by_direction: Any) -> Any:
+def map_directions(function: Callable, hardware: HardwareOptions, *by_direction: Any) -> Any:
     """Maps a function over the directions, vmapped or one after the other, and stacks its results."""
-    if forms.joint_directions:
+    if hardware.joint_directions:
         return jax.vmap(function)(*map(jnp.stack, by_direction))
     return jax.tree.map(lambda *parts: jnp.stack(parts), *map(function, *by_direction))
 
@@ -146,15 +146,17 @@ class LSTM(Layer):
         return [getattr(direction, name)[...] for direction in self.directions]
 
     def trace(self, x: Float[Array, "batch length input"], lengths: Int[Array, " batch"]) -> Trace:
-        forms, by_time = self.forms, x.swapaxes(0, 1)
+        hardware, by_time = self.hardware, x.swapaxes(0, 1)
         real = in_reading_order([(jnp.arange(len(by_time))[:, None] < lengths)[..., None]] * len(self.directions))
         kernels = self.weights("input_kernel")
-        if forms.joint_directions:
-            parts = jnp.split(product(by_time, jnp.hstack(kernels), forms.half), len(kernels), axis=-1)
+        if hardware.joint_directions:
+            parts = jnp.split(product(by_time, jnp.hstack(kernels), hardware.half), len(kernels), axis=-1)
         else:
-            parts = [product(by_time, kernel, forms.half) for kernel in kernels]
+            parts = [product(by_time, kernel, hardware.half) for kernel in kernels]
         projected = in_reading_order([part + bias for part, bias in zip(parts, self.weights("bias"), strict=True)])
-        states = map_directions(lambda *arrays: recur(*arrays, forms), forms, projected, self.weights("kernel"), real)
+        states = map_directions(
+            lambda *arrays: recur(*arrays, hardware), hardware, projected, self.weights("kernel"), real
+        )
         return Trace(jnp.stack(projected), *states)
 
     def __call__(

@@ -9,8 +9,8 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from cfie_jax.devices.hardware import Forms
-from cfie_jax.layers.base import use_forms
+from cfie_jax.devices.hardware import HardwareOptions
+from cfie_jax.layers.base import use_hardware
 from cfie_jax.layers.bert import Bert, word_means
 from cfie_jax.layers.bert_blocks import Sentences
 from cfie_jax.layers.dropout import Noise
@@ -21,14 +21,14 @@ from cfie_jax.pretrained.encoders import BertSpec
 class PackedBert(Bert):
     """Computes what `Bert` does. Each layer has weights of its own, so that no step has to copy them out of a stack."""
 
-    def __init__(self, spec: BertSpec, layers: Sequence[int], half: bool, forms: Forms) -> None:
-        self.forms = forms
+    def __init__(self, spec: BertSpec, layers: Sequence[int], half: bool, hardware: HardwareOptions) -> None:
+        self.hardware = hardware
         super().__init__(spec, layers, nnx.Rngs(0), half)
-        use_forms(self, forms)
+        use_hardware(self, hardware)
 
     def _blocks(self, make: Callable[..., nnx.Module], rngs: nnx.Rngs) -> Any:
-        options: dict[str, Any] = {"dense": Dense if self.forms.unrolled_bert else TransposedDense}
-        if self.half and self.forms.unrolled_bert and not self.spec.is_modern:
+        options: dict[str, Any] = {"dense": Dense if self.hardware.unrolled_bert else TransposedDense}
+        if self.half and self.hardware.unrolled_bert and not self.spec.is_modern:
             options["fused_gelu"] = True
         return nnx.List([make(rngs, **options) for _ in range(max(self.layers))])
 
@@ -56,7 +56,7 @@ class PackedBert(Bert):
         return self._in_turn(block, x, map(nnx.state, self.blocks))
 
 
-def unstacked(weights: dict[str, Any], half: bool, forms: Forms) -> Iterator[tuple[str, np.ndarray]]:
+def unstacked(weights: dict[str, Any], half: bool, hardware: HardwareOptions) -> Iterator[tuple[str, np.ndarray]]:
     """Takes `Bert`'s weights out of the dictionary, and yields `PackedBert`'s. With `half`, kernels are rounded."""
     for name in list(weights):
         weight = np.asarray(weights.pop(name))
@@ -65,5 +65,5 @@ def unstacked(weights: dict[str, Any], half: bool, forms: Forms) -> Iterator[tup
             continue
         if name.endswith("/kernel"):
             weight = weight.astype(jnp.bfloat16) if half else weight
-            weight = weight if forms.unrolled_bert else weight.mT
+            weight = weight if hardware.unrolled_bert else weight.mT
         yield from ((name.replace("blocks/", f"blocks/{layer}/"), own) for layer, own in enumerate(weight))

@@ -16,10 +16,10 @@ FEW_ROWS = (16, 32, 64)
 
 
 class Dense(nnx.Linear, Layer):
-    """`nnx.Linear`, computed by `product`. `half` overrides the precision that its forms choose."""
+    """`nnx.Linear`, computed by `product`. `half` overrides the precision that its options choose."""
 
     def __call__(self, inputs: Array, half: bool | None = None) -> Array:
-        outputs = product(inputs, self.kernel[...], self.forms.half if half is None else half)
+        outputs = product(inputs, self.kernel[...], self.hardware.half if half is None else half)
         return outputs if self.bias is None else outputs + self.bias[...]
 
     @property

@@ -12,8 +12,8 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from cfie_jax.config.schema import ModelConfig
-from cfie_jax.devices.hardware import Forms
-from cfie_jax.layers import aggcn
+from cfie_jax.devices.hardware import HardwareOptions
+from cfie_jax.layers import gcn
 from cfie_jax.layers.base import Layer
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.layers.gcn import GraphConvolution, adjacency
@@ -62,8 +62,8 @@ class LSTMEdge(Edge):
         s = s if self.narrow is None else jax.nn.gelu(self.narrow(s))
         if self.deprels is None:
             return s
-        parents = take_positions(s, tree.heads, self.forms)
-        return jnp.concatenate([s, parents, embed_feature(self.deprels, tree.deprels, self.forms)], axis=-1)
+        parents = take_positions(s, tree.heads, self.hardware)
+        return jnp.concatenate([s, parents, embed_feature(self.deprels, tree.deprels, self.hardware)], axis=-1)
 
     def mix(self, rows: PerToken, tree: Tree, noise: Noise) -> PerToken:
         for layer in self.layers:
@@ -97,7 +97,7 @@ class AttentionGuided(Edge):
     def __init__(self, config: ModelConfig, input_size: int, rngs: nnx.Rngs) -> None:
         super().__init__(config.edge_size)
         self.dropout, self.prune = config.hidden_dropout, config.prune
-        self.aggcn = aggcn.AGGCN(input_size, self.size, config.aggcn_sublayers, config.aggcn_heads, rngs)
+        self.aggcn = gcn.AGGCN(input_size, self.size, config.aggcn_sublayers, config.aggcn_heads, rngs)
 
     def mix(self, rows: PerToken, tree: Tree, noise: Noise) -> PerToken:
         return self.aggcn(rows, pruned_links(tree, self.prune), tree.real, noise, self.dropout)
@@ -142,6 +142,6 @@ def feature_table(count: int, size: int, rngs: nnx.Rngs) -> nnx.Param:
     return nnx.Param(nnx.initializers.normal(1.0)(rngs.params(), (count + 1, size)))
 
 
-def embed_feature(table: nnx.Param, ids: Int[Array, "batch length"], forms: Forms) -> PerToken:
+def embed_feature(table: nnx.Param, ids: Int[Array, "batch length"], hardware: HardwareOptions) -> PerToken:
     """Embeds feature ids. A value that training never saw has id 0 and gets zeros, not an untrained random vector."""
-    return jnp.where(ids[..., None] > 0, take_rows(table[...], ids, forms), 0)
+    return jnp.where(ids[..., None] > 0, take_rows(table[...], ids, hardware), 0)

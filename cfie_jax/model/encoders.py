@@ -7,7 +7,7 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from cfie_jax.config.schema import ModelConfig
-from cfie_jax.devices.hardware import Forms
+from cfie_jax.devices.hardware import HardwareOptions
 from cfie_jax.layers.bert import Bert
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.layers.lstm import LSTM
@@ -52,11 +52,17 @@ class BertEncoder(Encoder):
     """
 
     def __init__(
-        self, config: ModelConfig, input_size: int, spec: BertSpec, runs_bert: bool, forms: Forms, rngs: nnx.Rngs
+        self,
+        config: ModelConfig,
+        input_size: int,
+        spec: BertSpec,
+        runs_bert: bool,
+        hardware: HardwareOptions,
+        rngs: nnx.Rngs,
     ) -> None:
         super().__init__(config, input_size + spec.size, rngs)
         self.frozen = config.bert_frozen
-        half = forms.half_bert(config)
+        half = hardware.half_bert(config)
         self.bert = (
             Bert(spec, spec.layer_numbers(config.bert_layers), rngs, half, config.bert_remat) if runs_bert else None
         )
@@ -76,8 +82,13 @@ class BertEncoder(Encoder):
 
 
 def make_encoder(
-    config: ModelConfig, input_size: int, bert: BertSpec | None, runs_bert: bool, forms: Forms, rngs: nnx.Rngs
+    config: ModelConfig,
+    input_size: int,
+    bert: BertSpec | None,
+    runs_bert: bool,
+    hardware: HardwareOptions,
+    rngs: nnx.Rngs,
 ) -> Encoder:
     if bert is None:
         return Encoder(config, input_size, rngs)
-    return BertEncoder(config, input_size, bert, runs_bert, forms, rngs)
+    return BertEncoder(config, input_size, bert, runs_bert, hardware, rngs)

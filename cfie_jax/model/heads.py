@@ -21,4 +21,4 @@ class NamedHead(Layer):
         self.projection = nnx.Param(jnp.eye(input_size, name_size) * (jnp.arange(input_size) < word_size)[:, None])
 
     def __call__(self, h: Float[Array, "... input"], names: Float[Array, "tags name"]) -> Float[Array, "... tags"]:
-        return product(h, self.kernel[...] + self.projection[...] @ names.T, self.forms.half) + self.bias[...]
+        return product(h, self.kernel[...] + self.projection[...] @ names.T, self.hardware.half) + self.bias[...]

@@ -45,17 +45,17 @@ class WordInputs(Layer):
         words = jnp.zeros((len(batch.tuned), tuned.shape[1]))
         if len(tuned) > 1:  # Without trained vectors, a model's members share their inputs.
             rows = self._rows(batch.tuned)
-            words = jnp.where(rows[..., None] > 0, take_rows(tuned, rows, self.forms), 0).mean(0)
+            words = jnp.where(rows[..., None] > 0, take_rows(tuned, rows, self.hardware), 0).mean(0)
         if self.pretrained:
             words += self.config.vector_scale * vectors[batch.words]
         spellings = [] if self.chars is None else [batch.spellings]
         if self.chars is not None and batch.spellings is None:
             spellings = [self.chars(batch.chars, batch.char_words, len(words))]
-        parts = jnp.split(take_rows(jnp.hstack([words, *spellings]), batch.tokens, self.forms), [words.shape[1]], -1)
+        parts = jnp.split(take_rows(jnp.hstack([words, *spellings]), batch.tokens, self.hardware), [words.shape[1]], -1)
         parts[0] = noise.drop_words(parts[0], self.config.word_dropout)
         for name in self.config.input_features:
             ids = _roles(batch) if name == "role" else batch.pos if name == "pos" else batch.entity_tags
-            parts.append(embed_feature(self.features[name], ids, self.forms))
+            parts.append(embed_feature(self.features[name], ids, self.hardware))
         return noise.dropout(jnp.concatenate(parts, axis=-1), self.config.input_dropout)
 
     def _rows(self, ids: Int[Array, " words"]) -> Int[Array, "rows words"]:

@@ -84,7 +84,7 @@ class LinkReader(Layer):
     def propose(self, x: PerSpan, spans: Placed) -> EveryPair:
         """Returns each pair's logit of a link: a product of keys, plus both spans' scores for its gap and path."""
         first, second = jnp.split(self.keys(x), 2, axis=-1)
-        pairs = matmul(first[..., :KEY_SIZE], second[..., :KEY_SIZE].mT, self.forms.half) / math.sqrt(KEY_SIZE)
+        pairs = matmul(first[..., :KEY_SIZE], second[..., :KEY_SIZE].mT, self.hardware.half) / math.sqrt(KEY_SIZE)
         by_class = first[:, :, None, KEY_SIZE:] + second[:, None, :, KEY_SIZE:]
         classes = jnp.arange(by_class.shape[-1])
         present = classes == geometry.gap_class(spans.bounds[:, :, None], spans.bounds[:, None])[..., None]
@@ -105,7 +105,7 @@ class LinkReader(Layer):
     ) -> Float[Array, "batch pairs tags"]:
         """Reads both spans, the words between them, and with a tree the words and labels of their dependency path."""
         indices = jnp.unstack(jnp.maximum(pairs, 0), axis=-1)
-        (first, second), (a, b) = map(spans.take, indices), (take_positions(x, each, self.forms) for each in indices)
+        (first, second), (a, b) = map(spans.take, indices), (take_positions(x, each, self.hardware) for each in indices)
         positions = jnp.arange(h.shape[1])
         between = (jnp.minimum(first.bounds, second.bounds)[..., 1:] <= positions) & (
             positions < jnp.maximum(first.bounds, second.bounds)[..., :1]
@@ -116,16 +116,16 @@ class LinkReader(Layer):
             parents = (up | down).astype(jnp.float32) @ jax.nn.one_hot(tree.heads, len(positions)) > 0
             deprels = jax.nn.one_hot(tree.deprels, self.deprels)
             features = [
-                matmul(geometry.mean_weights(parents & ~first.words & ~second.words), h, self.forms.half),
+                matmul(geometry.mean_weights(parents & ~first.words & ~second.words), h, self.hardware.half),
                 *(jnp.minimum(words.astype(jnp.float32) @ deprels, 1) for words in (up, down)),
                 *features,
                 jax.nn.one_hot(geometry.path_class(up.sum(-1), down.sum(-1)), geometry.PATHS),
             ]
-        inputs = [a, b, a * b, matmul(geometry.mean_weights(between), h, self.forms.half), *features]
+        inputs = [a, b, a * b, matmul(geometry.mean_weights(between), h, self.hardware.half), *features]
         link = noise.dropout(jax.nn.gelu(self.dense(jnp.concatenate(inputs, axis=-1))), self.config.hidden_dropout)
         head: nnx.Module = self.head
         logits = head(link) if self.names is None else head(link, jax.lax.stop_gradient(self.names[...]))
-        return with_proposal(logits, pick(take_positions(proposed, indices[0], self.forms), indices[1]))
+        return with_proposal(logits, pick(take_positions(proposed, indices[0], self.hardware), indices[1]))
 
 
 def with_proposal(logits: Float[Array, "... tags"], proposal: Float[Array, "..."]) -> Float[Array, "... tags"]:

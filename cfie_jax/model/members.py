@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import jax
 
-from cfie_jax.devices.hardware import Forms
+from cfie_jax.devices.hardware import HardwareOptions
 from cfie_jax.model.weights import Weights
 
 T = TypeVar("T")
@@ -35,11 +35,11 @@ def split_members(weights: Weights) -> list[Weights]:
     return [members[number] for number in sorted(members)]
 
 
-def map_members(function: Callable[[Any], T], members: Any, forms: Forms) -> T:
+def map_members(function: Callable[[Any], T], members: Any, hardware: HardwareOptions) -> T:
     """Applies a function to each member's part of the stacked arrays, under jit, and stacks the results."""
     if len(jax.tree.leaves(members)[0]) == 1:
         return jax.tree.map(lambda result: result[None], function(jax.tree.map(itemgetter(0), members)))
-    return jax.vmap(function)(members) if forms.seeds_together > 1 else jax.lax.map(function, members)
+    return jax.vmap(function)(members) if hardware.seeds_together > 1 else jax.lax.map(function, members)
 
 
 def stacked(outputs: Sequence[T]) -> T:

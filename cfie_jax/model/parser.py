@@ -12,8 +12,8 @@ from cfie_jax.batching.batches import Batch
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import ModelConfig
 from cfie_jax.corpus.records import GRAPH
-from cfie_jax.devices.hardware import Forms
-from cfie_jax.layers.base import Layer, use_forms
+from cfie_jax.devices.hardware import HardwareOptions
+from cfie_jax.layers.base import Layer, use_hardware
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.layers.lookup import take_positions
 from cfie_jax.layers.products import Dense, matmul
@@ -61,7 +61,7 @@ class Biaffine(Layer):
     def __call__(self, s: PerToken, noise: Noise) -> PerPair:
         dependents, heads = self.roles(s, noise)
         keys, own = jnp.split(self.dense(dependents), [EDGE_SIZE], axis=-1)
-        scores = matmul(keys, heads.mT, self.forms.half) / math.sqrt(EDGE_SIZE)
+        scores = matmul(keys, heads.mT, self.hardware.half) / math.sqrt(EDGE_SIZE)
         return scores + (own if self.is_graph else own * jnp.eye(s.shape[1]))
 
 
@@ -75,11 +75,11 @@ class Parser(Layer):
         vector_size: int,
         bert: BertSpec | None,
         runs_bert: bool,
-        forms: Forms,
+        hardware: HardwareOptions,
         rngs: nnx.Rngs,
     ) -> None:
         self.inputs = WordInputs(config, vocabulary, vector_size, rngs) if config.reads_words else None
-        self.encoder = make_encoder(config, self.inputs.size if self.inputs else 0, bert, runs_bert, forms, rngs)
+        self.encoder = make_encoder(config, self.inputs.size if self.inputs else 0, bert, runs_bert, hardware, rngs)
         size, dropout, taught = self.encoder.size, config.hidden_dropout, vocabulary.parses
         tagged = [name for name in ("pos", "entity_tags") if name in taught]
         self.tags = nnx.Dict({name: Dense(size, len(getattr(vocabulary, name)), rngs=rngs) for name in tagged})
@@ -87,7 +87,7 @@ class Parser(Layer):
         self.label_roles = Roles(size, LABEL_SIZE, dropout, rngs) if "deprels" in taught else None
         self.labels = Dense(3 * LABEL_SIZE, len(vocabulary.deprels), rngs=rngs) if "deprels" in taught else None
         self.edges = Biaffine(size, dropout, True, rngs) if GRAPH in taught else None
-        use_forms(self, forms)
+        use_hardware(self, hardware)
 
     def __call__(self, batch: Batch, vectors: Array, noise: Noise) -> Scores:
         words = self.inputs(batch, vectors, noise) if self.inputs else jnp.zeros((*batch.tokens.shape, 0))
@@ -102,5 +102,5 @@ class Parser(Layer):
         """Returns W [d_i; h_j; d_i * h_j] for each word i and its head j, which is a biaffine with a diagonal U."""
         assert self.label_roles is not None and self.labels is not None
         dependents, as_heads = self.label_roles(s, noise)
-        parents = take_positions(as_heads, heads, self.forms)
+        parents = take_positions(as_heads, heads, self.hardware)
         return self.labels(jnp.concatenate([dependents, parents, dependents * parents], axis=-1))

@@ -70,7 +70,7 @@ class Between(Readout):
         backwards = jnp.pad(starts[:, 1:] < starts[:, :-1], ((0, 0), (1, 0)))
         arity, per_distance, size = self.distances.shape
         ids = per_distance * jnp.arange(arity) + 2 * buckets + backwards
-        distances = take_rows(self.distances[...].reshape(-1, size), ids, self.forms).reshape(len(h), 1, -1)
+        distances = take_rows(self.distances[...].reshape(-1, size), ids, self.hardware).reshape(len(h), 1, -1)
         pooled = max_pool(h, jnp.concatenate([words, path[:, None], between[:, None]], axis=1))
         return noise.dropout(jnp.concatenate([pooled, distances], axis=-1), self.config.hidden_dropout)
 
@@ -91,8 +91,8 @@ class PositionAttention(Readout):
         positions = jnp.arange(h.shape[1])[:, None]
         distances = positions - jnp.clip(positions, tree.arguments[:, None, :, 0], tree.arguments[:, None, :, 1] - 1)
         ids = FARTHEST + jnp.clip(distances, -FARTHEST, FARTHEST)
-        embedded = take_rows(self.distances[...], ids, self.forms).reshape(*h.shape[:2], -1)
-        last = take_positions(h, tree.lengths[:, None] - 1, self.forms)
+        embedded = take_rows(self.distances[...], ids, self.hardware).reshape(*h.shape[:2], -1)
+        last = take_positions(h, tree.lengths[:, None] - 1, self.hardware)
         scores = jnp.tanh(self.key(jnp.concatenate([h, embedded], axis=-1)) + self.query(last)) @ self.score[...]
         return jax.nn.softmax(jnp.where(tree.real, scores, -1e9))[:, None] @ h
 

@@ -11,8 +11,8 @@ from cfie_jax.batching.batches import Batch
 from cfie_jax.batching.label_names import part_vectors
 from cfie_jax.batching.vocabulary import TagSet, Vocabulary
 from cfie_jax.config.schema import ModelConfig
-from cfie_jax.devices.hardware import Forms
-from cfie_jax.layers.base import Layer, use_forms
+from cfie_jax.devices.hardware import HardwareOptions
+from cfie_jax.layers.base import Layer, use_hardware
 from cfie_jax.layers.crf import CRF
 from cfie_jax.layers.dropout import Noise
 from cfie_jax.layers.products import Dense, matmul
@@ -52,12 +52,12 @@ class SCM(Layer):
         vector_size: int,
         bert: BertSpec | None,
         runs_bert: bool,
-        forms: Forms,
+        hardware: HardwareOptions,
         rngs: nnx.Rngs,
     ) -> None:
         self.config, tags = config, vocabulary.tags(config.scheme)
         self.inputs = WordInputs(config, vocabulary, vector_size, rngs) if config.reads_words else None
-        self.encoder = make_encoder(config, self.inputs.size if self.inputs else 0, bert, runs_bert, forms, rngs)
+        self.encoder = make_encoder(config, self.inputs.size if self.inputs else 0, bert, runs_bert, hardware, rngs)
         self.edge = make_edge(config, self.encoder.size, len(vocabulary.deprels), rngs)
         counts = {"pos": len(vocabulary.pos), "ner": len(vocabulary.entity_tags)}
         self.features = nnx.Dict(
@@ -96,7 +96,7 @@ class SCM(Layer):
         self.gate = Dense(sizes["x"], tags.size, rngs=rngs) if config.fusion == "gated" else None
         self.names = nnx.Param(jnp.zeros((tags.size, name_size))) if name_size else None
         self.crf = CRF(tags) if config.crf else None
-        use_forms(self, forms)
+        use_hardware(self, hardware)
 
     def read(self, batch: Batch, vectors: Array, noise: Noise) -> Text:
         words = self.inputs(batch, vectors, noise) if self.inputs else jnp.zeros((*batch.tokens.shape, 0))
@@ -117,12 +117,12 @@ class SCM(Layer):
         for name, ids in (("pos", batch.pos), ("ner", batch.entity_tags)):
             if name in self.config.heads:
                 embedded = embed_feature(
-                    self.features[name], jnp.zeros_like(ids) if name in masked else ids, self.forms
+                    self.features[name], jnp.zeros_like(ids) if name in masked else ids, self.hardware
                 )
                 embedded = embedded if self.readout is None else max_pool(embedded, argument_words(tree))
                 nodes[name] = noise.dropout(embedded, self.config.input_dropout)
         return {
-            name: self._branch(name, node if pooling is None else matmul(pooling, node, self.forms.half))
+            name: self._branch(name, node if pooling is None else matmul(pooling, node, self.hardware.half))
             for name, node in nodes.items()
             if name in self.config.heads
         }

@@ -73,7 +73,7 @@ class SpanReader(Layer):
         """
         sizes = np.cumsum([KEY_SIZE, KEY_SIZE, 1, self.shapes])
         first, last, of_last, by_shape, by_width = jnp.split(self.keys(h), sizes, axis=-1)
-        pairs = matmul(first, last.mT, self.forms.half) / math.sqrt(KEY_SIZE) + of_last.mT
+        pairs = matmul(first, last.mT, self.hardware.half) / math.sqrt(KEY_SIZE) + of_last.mT
         widths = by_width @ jax.nn.one_hot(geometry.bucket(jnp.arange(self.width)), geometry.WIDTHS).T
         shapes = pick(by_shape[:, :, None], geometry.span_shapes(tree, self.width)) if self.shapes else 0
         return UNLIKELY + geometry.band(pairs, self.width) + widths + shapes
@@ -85,7 +85,7 @@ class SpanReader(Layer):
         return jnp.stack([starts, starts + more + 1], axis=-1) * filled[..., None]
 
     def of_kept(self, values: EverySpan, spans: SpanBounds) -> Float[Array, "batch spans"]:
-        return pick(take_positions(values, spans[..., 0], self.forms), spans[..., 1] - spans[..., 0] - 1)
+        return pick(take_positions(values, spans[..., 0], self.hardware), spans[..., 1] - spans[..., 0] - 1)
 
     def __call__(self, h: PerToken, spans: Placed, tree: Tree, noise: Noise) -> PerSpan:
         """Returns X, from the span's ends, mean and width, and with a tree its head word, shape and relation."""
@@ -97,7 +97,7 @@ class SpanReader(Layer):
             deprels = (spans.head * tree.deprels[:, None]).sum(-1)
             weights.insert(2, spans.head)
             features = [jax.nn.one_hot(shapes, geometry.SHAPES), *features, jax.nn.one_hot(deprels, self.deprels)]
-        pooled = matmul(jnp.stack(weights, axis=2).reshape(rows, -1, length), h, self.forms.half)
+        pooled = matmul(jnp.stack(weights, axis=2).reshape(rows, -1, length), h, self.hardware.half)
         pooled = pooled.reshape(rows, count, -1)
         x = jax.nn.gelu(self.dense(jnp.concatenate([pooled, *features], axis=-1)))
         return noise.dropout(x, self.config.hidden_dropout)

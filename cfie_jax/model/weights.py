@@ -9,7 +9,7 @@ from flax import nnx
 
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import ModelConfig
-from cfie_jax.devices.hardware import CPU, Forms
+from cfie_jax.devices.hardware import CPU, HardwareOptions
 from cfie_jax.model.parser import Parser
 from cfie_jax.model.scm import SCM
 from cfie_jax.pretrained.encoders import BertSpec
@@ -31,7 +31,7 @@ class Architecture:
     vocabulary: Vocabulary
     vector_size: int
     bert: BertSpec | None = None
-    forms: Forms = CPU
+    hardware: HardwareOptions = CPU
     bert_in_step: bool | None = None
     """Whether BERT runs in the step. Otherwise its states come with the batch. By default only a tuned one does."""
 
@@ -51,7 +51,7 @@ class Architecture:
     def _build(self, key: jax.Array) -> SCM | Parser:
         runs_bert = self.config.tunes_bert if self.bert_in_step is None else self.bert_in_step
         kind = Parser if self.vocabulary.parses else SCM
-        return kind(self.config, self.vocabulary, self.vector_size, self.bert, runs_bert, self.forms, nnx.Rngs(key))
+        return kind(self.config, self.vocabulary, self.vector_size, self.bert, runs_bert, self.hardware, nnx.Rngs(key))
 
     @cached_property
     def _abstract(self) -> tuple[Any, Any]:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from cfie_jax.pretrained.checkpoints import Tensors
 from cfie_jax.pretrained.configs import open_with_transformers, raw_settings
 from cfie_jax.pretrained.encoders import checkpoint_folder
-from cfie_jax.pretrained.tensors import Tensors
 from cfie_jax.support.messages import CfieError
 from cfie_jax.syntax.parsing import readable
 

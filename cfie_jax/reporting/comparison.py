@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from cfie_jax.effects import RULES
 from cfie_jax.reporting import terminal
+from cfie_jax.reporting.notes import size_text
 from cfie_jax.reporting.plots import svg
-from cfie_jax.reporting.sizes import size_text
 from cfie_jax.support.messages import printable
 
 Comparison = Mapping[str, Any]

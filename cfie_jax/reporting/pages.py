@@ -8,7 +8,7 @@ import jinja2
 
 from cfie_jax.batching.contexts import Range
 from cfie_jax.effects import rule_title
-from cfie_jax.reporting.sizes import counted, number, size_text
+from cfie_jax.reporting.notes import counted, number, size_text
 from cfie_jax.support.messages import printable
 from cfie_jax.tasks.protocol import Excerpt
 

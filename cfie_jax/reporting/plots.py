@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from cfie_jax.evaluation.scores import GROUPS
-from cfie_jax.reporting.sizes import size_text
+from cfie_jax.reporting.notes import size_text
 
 _BINS = 6
 _DOTS: dict[str, Any] = {"marker": "o", "markersize": 3}

@@ -9,8 +9,8 @@ from cfie_jax.evaluation.errors import ErrorFinder
 from cfie_jax.reporting.changes import changes
 from cfie_jax.reporting.label_errors import confusions, label_errors
 from cfie_jax.reporting.next_steps import GOOD_F1, gains_over_plain, largest_loss, needing_examples
+from cfie_jax.reporting.notes import PART_NAMES, leak_notes, scope_notes
 from cfie_jax.reporting.pages import render
-from cfie_jax.reporting.scope import PART_NAMES, leak_notes, scope_notes
 from cfie_jax.reporting.scored import Part, Scored
 from cfie_jax.tasks.protocol import Task
 

@@ -7,7 +7,7 @@ from typing import Any
 from cfie_jax.batching.rows import Spans
 from cfie_jax.corpus.records import Record
 from cfie_jax.evaluation.scores import Scorer
-from cfie_jax.reporting.scope import PART_NAMES
+from cfie_jax.reporting.notes import PART_NAMES
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,7 @@ from cfie_jax.effects import rule_title
 from cfie_jax.evaluation.attachment import FIGURES
 from cfie_jax.evaluation.scores import GROUPS
 from cfie_jax.reporting import terminal
-from cfie_jax.reporting.scope import PART_NAMES, scope_notes
-from cfie_jax.reporting.sizes import group_sizes, number
+from cfie_jax.reporting.notes import PART_NAMES, group_sizes, number, scope_notes
 
 Scores = Mapping[str, Mapping[str, Any]]
 """The report of each rule on one split."""

@@ -9,7 +9,7 @@ from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config
 from cfie_jax.evaluation.attachment import FIGURES
 from cfie_jax.evaluation.scores import GROUPS
-from cfie_jax.reporting.scope import PART_NAMES, scope_notes
+from cfie_jax.reporting.notes import PART_NAMES, scope_notes
 from cfie_jax.support.messages import printable
 from cfie_jax.version import __version__
 

@@ -13,13 +13,13 @@ from cfie_jax.syntax.spelling import in_plain_words
 from cfie_jax.tasks.parsing import ParserTask
 from cfie_jax.tasks.protocol import Task
 from cfie_jax.tasks.relations import RelationTask
-from cfie_jax.tasks.span_model import OVERLAP_THAT_MATTERS, LinkTask, OverlappingSpanTask, has_long_spans, hidden_share
-from cfie_jax.tasks.spans import SpanTask
+from cfie_jax.tasks.span_model import OVERLAP_THAT_MATTERS, LinkTask, SpanModelTask, has_long_spans, hidden_share
+from cfie_jax.tasks.tagger import TaggerTask
 
 
 def _kind(task: TaskName, uses_span_model: bool) -> type[Task]:
     if task in ("ner", "ed"):
-        return OverlappingSpanTask if uses_span_model else SpanTask
+        return SpanModelTask if uses_span_model else TaggerTask
     return {"re": RelationTask, "parser": ParserTask}.get(task, LinkTask)
 
 

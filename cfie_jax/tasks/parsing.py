@@ -10,10 +10,10 @@ from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.graphs import edges_of
 from cfie_jax.corpus.records import COLUMNS, GRAPH, Record, without_syntax
-from cfie_jax.tasks.spans import SpanTask
+from cfie_jax.tasks.tagger import TaggerTask
 
 
-class ParserTask(SpanTask):
+class ParserTask(TaggerTask):
     @staticmethod
     def learn_vocabulary(records: Sequence[Record], config: Config) -> Vocabulary:
         taught = [name for name in COLUMNS if any(getattr(record, name) for record in records)]

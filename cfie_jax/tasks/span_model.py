@@ -26,7 +26,7 @@ from cfie_jax.evaluation.scores import Scorer, is_among
 from cfie_jax.support.messages import CfieError, some, warn
 from cfie_jax.syntax.tokens import Tokens, record_starts, sentence_starts
 from cfie_jax.tasks.protocol import Excerpt, FindSpans, Subject
-from cfie_jax.tasks.spans import SpanTask
+from cfie_jax.tasks.tagger import TaggerTask
 
 OVERLAP_THAT_MATTERS = 0.03
 """`model.span_model=auto` chooses the span model where a tagger would lose this share of the training spans."""
@@ -46,7 +46,7 @@ def has_long_spans(records: Sequence[Record]) -> bool:
     return bool((widths >= LONG_SPAN).mean() >= LONG_THAT_MATTERS and (widths > MAX_WIDTH).mean() < 0.005)
 
 
-class OverlappingSpanTask(SpanTask):
+class SpanModelTask(TaggerTask):
     """Entities or triggers that may nest, overlap and have several labels."""
 
     runner_up_shifts = (-6.0,)
@@ -131,7 +131,7 @@ class OverlappingSpanTask(SpanTask):
         }
 
 
-class LinkTask(OverlappingSpanTask):
+class LinkTask(SpanModelTask):
     """`joint`, entities with their relations, and `events`, triggers with their arguments."""
 
     @staticmethod

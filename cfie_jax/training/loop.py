@@ -37,6 +37,6 @@ def intervals(trainer: Trainer, periods: Sequence[int], after_step: Callable[[],
                 break
             if len(in_flight) > IN_FLIGHT:
                 in_flight.popleft().block_until_ready()
-        if not trainer.forms.overlap:
+        if not trainer.hardware.overlap:
             losses[-1].block_until_ready()
         yield Interval(trainer.step, losses, np.sum(tokens, 0) / (time.perf_counter() - started))

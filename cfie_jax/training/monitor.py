@@ -48,7 +48,7 @@ class Monitor:
     def __init__(self, trainer: Trainer, train: TrainConfig, dev_score: DevScore, histories: Sequence[History]) -> None:
         self._trainer, self._train, self._dev_score, self._histories = trainer, train, dev_score, histories
         size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(trainer.abstract_state))
-        self._rest = max(trainer.forms.checkpoint_seconds, size / _BYTES_A_SECOND if size > _LARGE else 0)
+        self._rest = max(trainer.hardware.checkpoint_seconds, size / _BYTES_A_SECOND if size > _LARGE else 0)
         self._saved_at = time.monotonic()
         self._unread: _Unread | None = None
         self.latest: dict[str, float] = {}
@@ -67,7 +67,7 @@ class Monitor:
         if saves := stops or (due and rested and not writing):
             self._saved_at = time.monotonic()
         self._unread = _Unread(interval, saves, self._snapshots(ends_epoch, saves) if ends_epoch or saves else {})
-        if stops or not self._trainer.forms.overlap or interval.end == self._trainer.total:
+        if stops or not self._trainer.hardware.overlap or interval.end == self._trainer.total:
             self._read()
             self.finish_saving()
             stops = stops or (saves and any(hosts.all_gather(told_to_stop())))

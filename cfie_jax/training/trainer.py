@@ -51,9 +51,9 @@ class Trainer:
         lowest, tags = UNSURE if unannotated else 0, architecture.vocabulary.tags(architecture.config.scheme).size
         if first.tags.ndim == 1 and not lowest <= first.tags.min() <= first.tags.max() < tags:
             raise ValueError("a gold tag lies outside the model's tags")
-        self.schedules, self.mesh, self.forms, self.step = schedules, mesh, architecture.forms, 0
+        self.schedules, self.mesh, self.hardware, self.step = schedules, mesh, architecture.hardware, 0
         self.steps_per_epoch, self.total = first.steps_per_epoch, train.epochs * first.steps_per_epoch
-        self.feed = Feed(first.corpus, mesh, self.forms, first.tags)
+        self.feed = Feed(first.corpus, mesh, self.hardware, first.tags)
         self._shapes = first.shapes
         for schedule in schedules[1:]:
             self._shapes = {width: shape.covering(schedule.shapes[width]) for width, shape in self._shapes.items()}

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import cfie_jax
-from cfie_jax.applying.queueing import RequestQueue
+from cfie_jax.applying.service import RequestQueue
 from cfie_jax.corpus.records import Record
 from cfie_jax.support.messages import CfieError
 

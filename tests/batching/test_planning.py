@@ -11,9 +11,9 @@ SIZES = np.append(np.random.default_rng(0).gamma(6, 6, 4000).astype(int) + 1, [1
 
 
 @pytest.mark.parametrize("shards", [1, 4])
-@pytest.mark.parametrize("forms", [CPU, ACCELERATOR], ids=lambda forms: forms.name)
-def test_every_sentence_gets_a_row_of_a_known_shape(forms, shards):
-    planner = Planner(forms.grids, shards, forms.step_cost)
+@pytest.mark.parametrize("options", [CPU, ACCELERATOR], ids=lambda options: options.name)
+def test_every_sentence_gets_a_row_of_a_known_shape(options, shards):
+    planner = Planner(options.grids, shards, options.step_cost)
     batches = list(planner.deal(SIZES))
     assert sorted(row for rows, _ in batches for row in rows if row != FILLER) == list(range(len(SIZES)))
     assert all(SIZES[rows[rows != FILLER]].max() <= width for rows, width in batches)

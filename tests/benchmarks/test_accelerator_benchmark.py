@@ -38,11 +38,11 @@ def test_the_benchmark_measures_every_aim_from_one_file_without_spacy(tmp_path, 
     figures = json.loads((tmp_path / "out").read_text())
     assert all(each["measured"] > 0 for each in figures["aims"]) and figures["same_bits"]
     assert figures["whole_runs"]["warm"]["timings"]["programs"]["from_cache"] > 0
-    forms = [form for job in figures["jobs"].values() for form in job["pytorch"].values()]
-    assert forms and all("error" not in form and form.get("same_spans", 1) > 0.8 for form in forms)
+    setups = [setup for job in figures["jobs"].values() for setup in job["pytorch"].values()]
+    assert setups and all("error" not in setup and setup.get("same_spans", 1) > 0.8 for setup in setups)
 
 
-def test_pytorchs_fastest_form_counts_unless_it_failed_or_found_other_spans():
+def test_pytorchs_fastest_setup_counts_unless_it_failed_or_found_other_spans():
     spans = np.array([[0, 1, 0], [2, 4, 1]])
     ours = {"seconds": [1.0], "real_tokens": 100, "compiled": {}, "bytes_to_host": 0, "output": spans}
     theirs = {

@@ -46,13 +46,13 @@ def tagger(config):
 
 
 @pytest.mark.parametrize("work", ["inference", "counterfactual"])
-def test_each_of_pytorchs_forms_gives_our_logits_and_other_logits_do_not_count(tagger, work):
+def test_each_of_pytorchs_setups_gives_our_logits_and_other_logits_do_not_count(tagger, work):
     job = Job(Spec("tagger", work, 8, 2), tagger, CPU)
     own = job.sizes() | {"seconds": [1.0], "output": ours.job_for(job)()}
-    forms = {repr(each): {"seconds": [2.0], "output": theirs.cpu_job(job, each)()} for each in theirs.cpu_tunings(job)}
+    setups = {repr(each): {"seconds": [2.0], "output": theirs.cpu_job(job, each)()} for each in theirs.cpu_tunings(job)}
     wrong = {name: [block + 0.01 for block in blocks] for name, blocks in own["output"].items()}
-    figures = job_figures(own, forms | {"wrong": {"seconds": [0.1], "output": wrong}})
-    assert len(forms) >= 4 and all(figures["pytorch"][name]["logit_difference"] < 1e-5 for name in forms)
+    figures = job_figures(own, setups | {"wrong": {"seconds": [0.1], "output": wrong}})
+    assert len(setups) >= 4 and all(figures["pytorch"][name]["logit_difference"] < 1e-5 for name in setups)
     assert "error" in figures["pytorch"]["wrong"] and figures["over_pytorch"]["median"] == 2
 
 

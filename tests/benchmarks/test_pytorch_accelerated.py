@@ -9,8 +9,8 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from benchmarks.pytorch.accelerated import decoding, forms, inference_job, training_job
-from benchmarks.pytorch.accelerated.form import form_named
+from benchmarks.pytorch.accelerated import decoding, inference_job, setups, training_job
+from benchmarks.pytorch.accelerated.setup import setup_named
 from benchmarks.pytorch.bert import PyTorchBert
 from benchmarks.pytorch.tagger import PyTorchTagger, PyTorchTrainer, Tuning, to_tensors, total
 from cfie_jax.batching.batches import FILLER, make_batch, shape_for
@@ -46,11 +46,11 @@ class Case(NamedTuple):
         rng = np.random.default_rng(0)
         return [(batch, rng.integers(TAGS, size=batch.tokens.shape)) for batch in self.batches]
 
-    def training(self, form, half=False):
-        return training_job(form, *self[:4], self.with_tags, CPU, half)
+    def training(self, setup, half=False):
+        return training_job(setup, *self[:4], self.with_tags, CPU, half)
 
-    def inference(self, form, half=False):
-        return inference_job(form, *self[:4], lambda: self.batches * 2, CPU, half)
+    def inference(self, setup, half=False):
+        return inference_job(setup, *self[:4], lambda: self.batches * 2, CPU, half)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -155,23 +155,23 @@ def test_the_decoder_finds_the_best_valid_sequence(monkeypatch, compiled):
     assert spans.tolist() == [[0, 0, 17, 0], *([1, at, at + 1, 1] for at in range(17))]
 
 
-def test_every_form_gives_the_spans_of_the_oracles_logits(case):
+def test_every_setup_gives_the_spans_of_the_oracles_logits(case):
     oracle, expected = case.oracle().eval().requires_grad_(False), []
     for batch in case.batches:
         logits = total(oracle(to_tensors(batch, CPU), torch.tensor(case.vectors)))
         expected.append(by_brute_force(each.numpy() for each in logits.split([n for n in batch.lengths if n])))
     assert sum(len(spans) for spans, _ in expected) > 5
-    for form, half in [*itertools.product(forms(CPU), [False]), ("fixed", True), ("fixed+fp16_lstm", True)]:
-        for found, own in zip(case.inference(form, half)(), expected * 2, strict=True):
+    for setup, half in [*itertools.product(setups(CPU), [False]), ("fixed", True), ("fixed+fp16_lstm", True)]:
+        for found, own in zip(case.inference(setup, half)(), expected * 2, strict=True):
             assert_same_spans(found, own, 0.05 if half else 1e-4)
 
 
-def test_every_form_takes_the_oracles_steps(case):
+def test_every_setup_takes_the_oracles_steps(case):
     oracle, vectors = PyTorchTrainer(case.oracle(), case.config.train), torch.tensor(case.vectors)
     expected = [[oracle.step(*each, vectors).item() for each in case.with_tags()][-1] for _ in range(2)]
     assert expected[1] < 0.9 * expected[0]
-    for form, half in [*itertools.product(forms(CPU), [False]), ("fixed", True), ("fixed+fp16_lstm", True)]:
-        job = case.training(form, half)
+    for setup, half in [*itertools.product(setups(CPU), [False]), ("fixed", True), ("fixed+fp16_lstm", True)]:
+        job = case.training(setup, half)
         np.testing.assert_allclose([job(), job()], expected, rtol=0.03 if half else 1e-4)
 
 
@@ -214,10 +214,10 @@ def test_a_step_with_dropout_can_be_captured_and_multiplies_in_bf16(case):
 
 
 def test_what_cannot_run_as_asked_raises(tagger):
-    assert len({form_named(name, CUDA) for name in forms(CUDA)}) == 7
+    assert len({setup_named(name, CUDA) for name in setups(CUDA)}) == 7
     with pytest.raises(ValueError, match="needs a CUDA device"):
         tagger.training("cuda_graph")
-    with pytest.raises(ValueError, match="no form fastest"):
+    with pytest.raises(ValueError, match="no setup fastest"):
         tagger.inference("fastest")
     with pytest.raises(ValueError, match=r"model\.scheme to be bio"):
         tagger._replace(config=tiny_config(model__scheme="bioes")).inference("eager")

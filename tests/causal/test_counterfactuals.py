@@ -26,12 +26,12 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(on_host, "BLOCK_TOKENS", 70)
 
 
-def run(config, records=RECORDS, widths=(9,), rows=8, devices=1, general=False, forms=CPU):
+def run(config, records=RECORDS, widths=(9,), rows=8, devices=1, general=False, hardware=CPU):
     """In f32, with several chunks to a batch, the last of them part full."""
     small = {"chains": 5, "copy_tokens": 64, "general_step_up_to": 10**9 * general}
-    forms = dataclasses.replace(forms, half=False, **small)
+    options = dataclasses.replace(options, half=False, **small)
     architecture, weights, sentences = random_model(config, records)
-    architecture = dataclasses.replace(architecture, forms=forms)
+    architecture = dataclasses.replace(architecture, hardware=options)
     runner = Runner(architecture, config.mask, widths, rows, make_mesh(jax.devices("cpu")[:devices]))
     return in_corpus_order(runner.blocks(weights, sentences, FIELDS), FIELDS)
 
@@ -84,8 +84,8 @@ def test_resumed_path_equals_general_step_on_random_trees():
         records.append(dataclasses.replace(random_records([30])[0], heads=heads))
     config = tiny_config(model__encoder="bilstm")
     expected = run(config, records, widths=(30,), general=True)
-    for forms in (CPU, ACCELERATOR):
-        assert_same(run(config, records, widths=(30,), forms=forms), expected)
+    for options in (CPU, ACCELERATOR):
+        assert_same(run(config, records, widths=(30,), hardware=options), expected)
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_resumed_path_equals_general_step_on_random_trees():
 def test_resumed_path_is_chosen_where_it_is_exact(changes, exact):
     config = tiny_config(**changes)
     plain = random_model(config, RECORDS)[0]
-    accelerated = dataclasses.replace(plain, forms=ACCELERATOR)
+    accelerated = dataclasses.replace(plain, hardware=ACCELERATOR)
     assert resumes(plain, config.mask, 8, 9) == resumes(accelerated, config.mask, 256, 30) == exact
     assert not resumes(accelerated, config.mask, 64, 30)
 

@@ -1,4 +1,4 @@
-"""The accelerator's forms, run on the CPU and held equal to the plain ones, and lowered for CUDA and TPU."""
+"""The accelerator's options, run on the CPU and held equal to the plain ones, and lowered for CUDA and TPU."""
 
 import dataclasses
 
@@ -11,7 +11,7 @@ from jax.extend.core import jaxprs_in_params
 from cfie_jax.batching.batches import into_rows, make_batch, shape_for
 from cfie_jax.config.schema import ModelConfig
 from cfie_jax.devices import hardware
-from cfie_jax.devices.hardware import ACCELERATOR, CPU, compiler_options, forms_for, precision_of
+from cfie_jax.devices.hardware import ACCELERATOR, CPU, compiler_options, options_for, precision_of
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.layers import lookup
 from cfie_jax.layers.char_cnn import word_maxima
@@ -50,11 +50,11 @@ def config_of(model, bert, **changes):
     }[model]()
 
 
-def outputs_and_gradients(config, forms):
+def outputs_and_gradients(config, options):
     """With dropout, and for BERT with sentences beyond its position limit."""
     records = (relation_records if config.task == "re" else random_records)([9, 5, 7, 6, 8])
     architecture, weights, sentences = random_model(config, records)
-    architecture, rows = dataclasses.replace(architecture, forms=forms), into_rows(np.arange(5), 6, 1)
+    architecture, rows = dataclasses.replace(architecture, hardware=options), into_rows(np.arange(5), 6, 1)
     batch = make_batch(sentences, rows[0], shape_for(sentences, rows, int(sentences.sizes.max()), 1))
 
     def loss(weights):
@@ -68,7 +68,7 @@ def outputs_and_gradients(config, forms):
 
 
 @pytest.mark.parametrize("model", ["tagger", "bert_crf", "attention"])
-def test_the_forms_give_the_plain_logits_and_gradients_and_in_bfloat16_nearly_so(tiny_bert, model):
+def test_the_options_give_the_plain_logits_and_gradients_and_in_bfloat16_nearly_so(tiny_bert, model):
     config = config_of(model, tiny_bert)
     plain, exact = outputs_and_gradients(config, CPU), outputs_and_gradients(config, EXACT)
     for name in plain:
@@ -132,9 +132,9 @@ def test_tied_characters_share_a_words_gradient():
     assert gradient.tolist() == [[0.5, 0], [0.5, 1], [0, 0], [1, 1]]
 
 
-def test_the_setting_chooses_the_forms_and_the_precision():
-    assert [forms_for("auto", platform) for platform in ("cpu", "gpu", "tpu")] == [CPU, ACCELERATOR, ACCELERATOR]
-    assert (forms_for("cpu", "gpu"), forms_for("accelerator", "cpu")) == (CPU, ACCELERATOR)
+def test_the_setting_chooses_the_options_and_the_precision():
+    assert [options_for("auto", platform) for platform in ("cpu", "gpu", "tpu")] == [CPU, ACCELERATOR, ACCELERATOR]
+    assert (options_for("cpu", "gpu"), options_for("accelerator", "cpu")) == (CPU, ACCELERATOR)
     bert, full = ModelConfig(encoder="bert"), ModelConfig(encoder="bert", bert_precision="f32")
     assert ACCELERATOR.half_bert(bert) and not CPU.half_bert(bert)
     assert [precision_of(CPU, bert, platform) for platform in ("cpu", "gpu", "tpu")] == ["f32", "TF32", "bf16"]

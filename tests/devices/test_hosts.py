@@ -180,7 +180,7 @@ def test_two_hosts_predict_and_score_each_record_once(start, together, data, tmp
     )
 
 
-def test_two_hosts_in_the_accelerators_forms_score_what_one_predicts(start, train, data, tiny_bert, tmp_path):
+def test_two_hosts_in_the_accelerators_options_score_what_one_predicts(start, train, data, tiny_bert, tmp_path):
     settings = {"hardware": "accelerator", "model.encoder": "bert", "model.bert": tiny_bert, "model.bert_frozen": True}
     settings |= {"model.bert_keeps_words": True, "model.edge": "mlp", "mask.scope": "token", "rules.offsets": 0}
     settings |= {"model.input_dropout": 0, "model.hidden_dropout": 0}

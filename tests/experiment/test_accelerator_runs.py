@@ -22,7 +22,7 @@ from cfie_jax.model.trained import Model
 from cfie_jax.pretrained.encoders import open_pretrained
 from cfie_jax.storage.model_folder import load_model
 from cfie_jax.support.messages import Stopped
-from cfie_jax.tasks.spans import SpanTask
+from cfie_jax.tasks.tagger import TaggerTask
 from cfie_jax.training.trainer import Trainer
 from tests.builders import (
     in_corpus_order,
@@ -69,7 +69,7 @@ def test_dev_tuning_and_test_share_their_programs_and_the_time_is_accounted_for(
     assert spent["seconds"].keys() >= {"prepare", "compile", "train", "dev", "checkpoints", "tune", "test", "write"}
     assert sum(spent["seconds"].values()) == pytest.approx(spent["total_seconds"], abs=0.1)
     assert (spent["hardware"], spent["products"]) == ("accelerator", "bf16")
-    decodings = len(read(alone, "metrics.json")["rules"]) + len(SpanTask.runner_up_shifts)
+    decodings = len(read(alone, "metrics.json")["rules"]) + len(TaggerTask.runner_up_shifts)
     assert 0 < spent["bytes_to_host"]["test"] <= 40 * 8 * decodings * (2 + 4)  # A tag and a confidence, and no logits.
 
 

@@ -230,8 +230,8 @@ def test_a_run_resumes_from_its_own_settings_and_trains_only_the_missing_member(
 def test_members_in_one_program_learn_what_they_learn_in_turn(tmp_path, monkeypatch, caplog):
     config = tiny_config(**SMALL, data__dir=str(write_corpus(tmp_path)), train__epochs=2)
     in_turn = cfie_jax.train(config, tmp_path / "in-turn")
-    forms = dataclasses.replace(hardware.CPU, seeds_together=8, decodes_on_device=True, few_programs=True)
-    monkeypatch.setattr(hardware, "CPU", forms)
+    options = dataclasses.replace(hardware.CPU, seeds_together=8, decodes_on_device=True, few_programs=True)
+    monkeypatch.setattr(hardware, "CPU", options)
     caplog.set_level("INFO", "cfie_jax")
     together = cfie_jax.train(config, tmp_path / "together")
     assert "Member 1, 2, 3, 4 of 4" in caplog.text

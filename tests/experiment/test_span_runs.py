@@ -97,7 +97,7 @@ def test_candidates_and_logits_do_not_depend_on_the_padding(joint):
     np.testing.assert_allclose(found[0][1], found[1][1], atol=1e-4)
 
 
-def test_events_are_learnt_in_the_accelerators_forms(tmp_path):
+def test_events_are_learnt_in_the_accelerators_options(tmp_path):
     metrics, gold = trained(tmp_path, "events", hardware="accelerator", **NO_MASK)
     predicted = cfie_jax.read(tmp_path / "run/predictions/test.jsonl", "events")
     assert spans_of(predicted) == spans_of(gold) and list(map(labelled_links, predicted)) == list(

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.xdist_group("stream")
 BARE = {"model__edge": "mlp", "model__heads": ("x",), "mask__scope": "none", "model__char_size": 0}
 BERT = {"model__encoder": "bert", "model__bert_keeps_words": True}
 SMALL = {"grids": ((2, 16),), "encoder_grids": ((1, 32),), "word_blocks": (8,), "resident_tokens": 48}
-"""Forms with which a few sentences take several chunks, fill the table of words and add wider shapes."""
+"""Options with which a few sentences take several chunks, fill the table of words and add wider shapes."""
 TEXTS = ["near Ada by the old Sorn. Then Bo Lind of Acme left.", "", " \n", "x\ud800 Ada\n\n  Sorn  " + "y" * 600, "a"]
 
 
@@ -42,7 +42,7 @@ def untrained(config, records, members=1):
 
 
 @pytest.fixture
-def small_forms(monkeypatch):
+def small_shapes(monkeypatch):
     monkeypatch.setattr(hardware, "CPU", dataclasses.replace(hardware.CPU, **SMALL))
     monkeypatch.setattr(hardware, "ACCELERATOR", dataclasses.replace(hardware.ACCELERATOR, half=False, **SMALL))
 
@@ -92,7 +92,7 @@ MODELS = {
 
 
 @pytest.mark.parametrize("kind", MODELS)
-def test_the_stream_predicts_what_a_run_scores(kind, tiny_bert, small_forms):
+def test_the_stream_predicts_what_a_run_scores(kind, tiny_bert, small_shapes):
     make_config, settings, members = MODELS[kind]
     config = make_config(**settings | ({"model__bert": str(tiny_bert)} if "model__encoder" in settings else {}))
     by_task = {"re": lambda: relation_records([4, 5, 7, 9, 6, 8, 5, 4, 9, 7] * 2), "joint": lambda: linked_records(20)}
@@ -153,7 +153,7 @@ def test_streams_that_run_at_once_do_not_disturb_each_other(tagger):
 
 
 @pytest.mark.parametrize("kind", ["tagger", "relations", "joint"])
-def test_nothing_compiles_after_a_warm_up(kind, tiny_bert, small_forms):
+def test_nothing_compiles_after_a_warm_up(kind, tiny_bert, small_shapes):
     settings = BARE | {"data__spacy_model": "blank:en"}
     frozen = BERT | {"model__bert": str(tiny_bert), "model__bert_frozen": True, "model__char_size": 4}
     config = {
@@ -173,7 +173,7 @@ def test_nothing_compiles_after_a_warm_up(kind, tiny_bert, small_forms):
 
 
 @pytest.mark.parametrize("finder", ["spaCy", "a tagger with trees", "a tagger without"])
-def test_raw_text_is_parsed_once_for_relations(finder, tiny_pipeline, small_forms, monkeypatch):
+def test_raw_text_is_parsed_once_for_relations(finder, tiny_pipeline, small_shapes, monkeypatch):
     settings = BARE | {"data__spacy_model": str(tiny_pipeline), "data__trees": "spacy"}
     config = relation_config(**settings | {"model__encoder": "words", "model__heads": ("x", "ner")})
     tagging = tiny_config(**settings | ({"model__edge": "gcn"} if "trees" in finder else {}))

@@ -24,7 +24,7 @@ from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.inference.predictor import Predictor
 from cfie_jax.inference.word_states import WordEncoder
 from cfie_jax.layers import bert_blocks
-from cfie_jax.layers.base import use_forms
+from cfie_jax.layers.base import use_hardware
 from cfie_jax.layers.bert import Bert
 from cfie_jax.layers.bert_weights import read_bert
 from cfie_jax.layers.dropout import Noise
@@ -70,8 +70,8 @@ def assert_equal_to_pytorch(encoder, sentences, layers, tolerance=1e-4):
     for states, ours in zip(expected, run(weights, *pieces), strict=True):
         np.testing.assert_allclose(ours[: len(states)], states, atol=tolerance)
 
-    forms = dataclasses.replace(CPU, encoder_grids=((1, 32),), resident_tokens=2048)
-    packing = WordEncoder(encoder, ModelConfig(bert_layers=layers), make_mesh(), forms, tuned=weights)
+    options = dataclasses.replace(CPU, encoder_grids=((1, 32),), resident_tokens=2048)
+    packing = WordEncoder(encoder, ModelConfig(bert_layers=layers), make_mesh(), options, tuned=weights)
     *_, table = packing.fill(packing.empty_table(), corpus)
     np.testing.assert_allclose(np.asarray(table)[: len(corpus.words)], np.concatenate(expected), atol=tolerance)
 
@@ -114,10 +114,10 @@ def test_the_accelerators_form_gives_nearly_the_same_states_and_gradients(tmp_pa
     encoder = open_pretrained(str(save_tiny_encoder(tmp_path, kind)))
     pieces = batch_pieces(as_sentences(encoder, [["Ada", "of", "Sorn"], ["x"]]), np.arange(2), 13)
 
-    def run(forms):
+    def run(options):
         def build():
-            bert = Bert(encoder.spec, [1, 2], nnx.Rngs(0), half=forms.half, remat=forms.half)
-            use_forms(bert, forms)
+            bert = Bert(encoder.spec, [1, 2], nnx.Rngs(0), half=options.half, remat=options.half)
+            use_hardware(bert, options)
             return nnx.split(bert)
 
         graph, state = jax.eval_shape(build)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from cfie_jax.evaluation.folds import mean_of_folds
+from cfie_jax.evaluation.metrics import mean_of_folds
 from cfie_jax.reporting.comparison import markdown, plot, print_comparison
-from cfie_jax.reporting.sizes import group_sizes
+from cfie_jax.reporting.notes import group_sizes
 from cfie_jax.reporting.tables import print_scores
 from tests.reporting.runs import Run, sentence
 from tests.reporting.test_rule_names import comparison_of

@@ -32,12 +32,12 @@ SMALL = {"model__char_size": 0, "model__heads": ("x", "s")}
 NO_DROPOUT = {f"model__{name}_dropout": 0.0 for name in ("word", "input", "hidden")}
 
 
-def make_trainer(config, devices=1, widths=(9,), spoil_tags=0, forms=CPU, seeds=(0,), given=None, records=RECORDS):
+def make_trainer(config, devices=1, widths=(9,), spoil_tags=0, hardware=CPU, seeds=(0,), given=None, records=RECORDS):
     architecture, weights, sentences = random_model(config, records)
     pretrained = {name: each for name, each in weights.items() if name.startswith(BERT)}
     tags = gold_tags(records, TagSet(architecture.vocabulary.labels, config.model.scheme)) + spoil_tags
-    schedules = [Schedule(sentences, tags, widths, config.train, seed, devices, forms.few_programs) for seed in seeds]
-    architecture, mesh = dataclasses.replace(architecture, forms=forms), make_mesh(jax.devices("cpu")[:devices])
+    schedules = [Schedule(sentences, tags, widths, config.train, seed, devices, options.few_programs) for seed in seeds]
+    architecture, mesh = dataclasses.replace(architecture, hardware=options), make_mesh(jax.devices("cpu")[:devices])
     return Trainer(architecture, schedules, config.train, mesh, given or pretrained)
 
 
@@ -142,9 +142,9 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_log(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("scores", "best", "forms"), [([1.0, 5.0, 4.0, 3.0], 2, OVERLAPPING), ([1.0, 5.0, 5.0, 5.0], 4, CPU)]
+    ("scores", "best", "options"), [([1.0, 5.0, 4.0, 3.0], 2, OVERLAPPING), ([1.0, 5.0, 5.0, 5.0], 4, CPU)]
 )
-def test_early_stopping_gives_the_best_epochs_weights(tmp_path, scores, best, forms):
+def test_early_stopping_gives_the_best_epochs_weights(tmp_path, scores, best, options):
     config, seen = tiny_config(train__epochs=9, train__patience=2, **SMALL), []
 
     def dev_score(weights):
@@ -152,7 +152,7 @@ def test_early_stopping_gives_the_best_epochs_weights(tmp_path, scores, best, fo
         return scores[len(seen) - 1]
 
     for _ in range(2):  # The second time it is all read from the checkpoints.
-        weights, epoch = fit_one(make_trainer(config, forms=forms), config, dev_score, tmp_path)
+        weights, epoch = fit_one(make_trainer(config, hardware=options), config, dev_score, tmp_path)
         assert (len(seen), epoch, max(map(int, os.listdir(tmp_path / "checkpoints/latest")))) == (4, best, 12)
         np.testing.assert_equal(copied(weights), seen[best - 1])
 
@@ -164,7 +164,7 @@ def test_the_last_epoch_can_be_kept_whatever_dev_says(tmp_path):
 
 def test_a_non_finite_loss_stops_the_run_before_it_is_saved(tmp_path):
     config = tiny_config(**SMALL)
-    trainer = make_trainer(config, forms=dataclasses.replace(OVERLAPPING, checkpoint_seconds=0))
+    trainer = make_trainer(config, hardware=dataclasses.replace(OVERLAPPING, checkpoint_seconds=0))
     trainer.state.weights["heads/x/bias"] *= np.nan
     with pytest.raises(CfieError, match="diverged"):
         fit_one(trainer, config, lambda _: 0.0, tmp_path)

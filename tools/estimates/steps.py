@@ -16,7 +16,7 @@ from cfie_jax.batching.batches import into_rows, shape_for
 from cfie_jax.batching.schedule import Schedule
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.splits.loading import load_splits
-from cfie_jax.devices.hardware import CPU, forms_for
+from cfie_jax.devices.hardware import CPU, options_for
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.devices.programs import Program, platform_of
 from cfie_jax.devices.staging import Feed
@@ -75,10 +75,14 @@ def step_costs(config: Config, devices: Sequence[Any], chip: Chip, only: Collect
 def steps_of(config: Config, mesh: Mesh) -> Iterator[tuple[str, tuple[int, int], Program, tuple]]:
     """Yields a run's steps for its widest bucket, and prediction's largest, each with its name, rows and width."""
     config = dataclasses.replace(config, hardware="cpu" if config.hardware == "cpu" else "accelerator")
-    corpus, forms = prepare(load_splits(config), config), forms_for(config.hardware, platform_of(mesh))
+    corpus, options = prepare(load_splits(config), config), options_for(config.hardware, platform_of(mesh))
     corpus = _with_parser(corpus, config)
     predictor = Predictor(untrained_model(corpus, config), make_mesh(jax.devices()[:1]), CPU)  # For a frozen encoder.
-    model, train, architecture = predictor.model, config.train, dataclasses.replace(predictor.architecture, forms=forms)
+    model, train, architecture = (
+        predictor.model,
+        config.train,
+        dataclasses.replace(predictor.architecture, hardware=options),
+    )
     sentences, tags = predictor.training_set(corpus.splits["train"])
     sentences = sentences.without_unused_pieces()
     schedule = Schedule(sentences, tags, model.widths, train, config.seed, mesh.size)
@@ -101,11 +105,11 @@ def steps_of(config: Config, mesh: Mesh) -> Iterator[tuple[str, tuple[int, int],
     count = runner.most_rows(shape.width) * mesh.size
     batches = into_rows(np.resize(rows[rows >= 0], count), count, mesh.size)
     planned = (batches[0], shape_for(sentences, batches, schedule.rows(widest)[0], mesh.size))
-    size, feed = (count, planned[1].width), Feed(sentences, mesh, forms)
+    size, feed = (count, planned[1].width), Feed(sentences, mesh, options)
     yield name, size, runner.step(RULES[rule.name].reads), runner.abstract_arguments(feed, planned)
 
     if not model.vocabulary.shapes:
-        programs = DecodingPrograms(model.tags, model.vocabulary.log_prior(model.tags), mesh, forms.unroll)
+        programs = DecodingPrograms(model.tags, model.vocabulary.log_prior(model.tags), mesh, options.unroll)
         capacity, step = programs.for_capacity(Capacity.of([rule], 1))
         yield (
             "decoding",

@@ -14,8 +14,8 @@ Where PyTorch cannot do as we do, it gets the cheaper choice:
 The learning rate is constant, and the same for every weight.
 """
 
-from benchmarks.pytorch.accelerated.form import forms
 from benchmarks.pytorch.accelerated.inference import inference_job
+from benchmarks.pytorch.accelerated.setup import setups
 from benchmarks.pytorch.accelerated.training import training_job
 
-__all__ = ["forms", "inference_job", "training_job"]
+__all__ = ["inference_job", "setups", "training_job"]

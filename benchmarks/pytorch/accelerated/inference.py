@@ -9,9 +9,9 @@ from torch import Tensor
 
 from benchmarks.pytorch.accelerated.compiling import region
 from benchmarks.pytorch.accelerated.decoding import Decoder, spans_of
-from benchmarks.pytorch.accelerated.form import form_named
 from benchmarks.pytorch.accelerated.models import Model, make_model, round_operands
 from benchmarks.pytorch.accelerated.running import Launcher
+from benchmarks.pytorch.accelerated.setup import setup_named
 from cfie_jax.batching.batches import Batch
 from cfie_jax.config.schema import Config
 from cfie_jax.pretrained.encoders import BertSpec
@@ -24,7 +24,7 @@ _AHEAD = 4
 
 
 def inference_job(
-    form: str,
+    setup: str,
     config: Config,
     bert: BertSpec | None,
     weights: Mapping[str, np.ndarray],
@@ -34,7 +34,7 @@ def inference_job(
     half: bool,
 ) -> Callable[[], list[Found]]:
     """A job that returns the spans of each one-shard batch. Its first call may compile and capture."""
-    chosen, heads = form_named(form, device), config.model.heads
+    chosen, heads = setup_named(setup, device), config.model.heads
     model = make_model(config.model, bert, weights, vectors, chosen).to(device).eval().requires_grad_(False)
     if half:
         round_operands(model)

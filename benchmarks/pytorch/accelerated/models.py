@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from benchmarks.pytorch.accelerated.compiling import region
-from benchmarks.pytorch.accelerated.form import Form
 from benchmarks.pytorch.accelerated.layout import LSTM, NEVER, head_weights, tagger_weights
+from benchmarks.pytorch.accelerated.setup import Setup
 from benchmarks.pytorch.bert import Block, PyTorchBert
 from benchmarks.pytorch.tagger import Tuning, Yardstick
 from cfie_jax.batching.batches import Batch
@@ -29,10 +29,10 @@ class Tagger(Yardstick):
     """Those of a batch that it reads."""
     vectors: Tensor
 
-    def __init__(self, config: ModelConfig, weights: Mapping[str, Any], vectors: np.ndarray, form: Form) -> None:
+    def __init__(self, config: ModelConfig, weights: Mapping[str, Any], vectors: np.ndarray, setup: Setup) -> None:
         super().__init__(config, tagger_weights(weights), Tuning())
         self.register_buffer("vectors", torch.tensor(vectors))
-        self._fp16_lstm, self._inputs = form.fp16_lstm, region(Tagger._lstm_inputs, form.compiled)
+        self._fp16_lstm, self._inputs = setup.fp16_lstm, region(Tagger._lstm_inputs, setup.compiled)
 
     def operands(self) -> list[Tensor]:
         """The weights that are rounded for products."""
@@ -117,11 +117,11 @@ class BertTagger(PyTorchBert):
 
     fields = ("lengths", "tokens", "pieces", "piece_words")
 
-    def __init__(self, config: ModelConfig, weights: Mapping[str, Any], spec: BertSpec, form: Form) -> None:
+    def __init__(self, config: ModelConfig, weights: Mapping[str, Any], spec: BertSpec, setup: Setup) -> None:
         own = {name: each for name, each in weights.items() if name.startswith(BERT)}
         super().__init__(config, own | head_weights(weights), Tuning(), spec)
-        self._inputs = region(BertTagger._block_inputs, form.compiled)
-        self._block = region(Block.forward, form.compiled)
+        self._inputs = region(BertTagger._block_inputs, setup.compiled)
+        self._block = region(Block.forward, setup.compiled)
 
     def operands(self) -> list[Tensor]:
         return [*self.blocks.parameters(), self.own["heads/x/kernel"], self.own["heads/x/bias"]]
@@ -149,13 +149,13 @@ _BERT = {"tunes_bert": True, "reads_words": False, "edge": "none", "heads": ("x"
 
 
 def make_model(
-    config: ModelConfig, bert: BertSpec | None, weights: Mapping[str, Any], vectors: np.ndarray, form: Form
+    config: ModelConfig, bert: BertSpec | None, weights: Mapping[str, Any], vectors: np.ndarray, setup: Setup
 ) -> Model:
     """In f32, on the CPU. It refuses a config that describes some other model."""
     for name, value in (_BOTH | (_BERT if bert else _TAGGER)).items():
         if getattr(config, name) != value:
             raise ValueError(f"The PyTorch yardstick needs model.{name} to be {value}, not {getattr(config, name)}.")
-    return BertTagger(config, weights, bert, form) if bert else Tagger(config, weights, vectors, form)
+    return BertTagger(config, weights, bert, setup) if bert else Tagger(config, weights, vectors, setup)
 
 
 def round_operands(model: Model) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.pytorch.accelerated.form import Form
+from benchmarks.pytorch.accelerated.setup import Setup
 from benchmarks.pytorch.tagger import trimmed
 from cfie_jax.batching.batches import Batch
 
@@ -24,14 +24,14 @@ class Launcher:
     current stream before that call. Whatever else outlives a step must have been allocated outside its graph.
     """
 
-    def __init__(self, step: Callable[..., Tensor], fields: Sequence[str], form: Form, device: torch.device) -> None:
-        self._step, self._fields, self._form, self._device = step, fields, form, device
+    def __init__(self, step: Callable[..., Tensor], fields: Sequence[str], setup: Setup, device: torch.device) -> None:
+        self._step, self._fields, self._setup, self._device = step, fields, setup, device
         self._programs: dict[Shapes, tuple[Tensor, Callable[[], Tensor]]] = {}
-        if form.captured:
+        if setup.captured:
             self._stream, self._pool = torch.cuda.Stream(device), torch.cuda.graph_pool_handle()
 
     def __call__(self, batch: Batch, *others: np.ndarray) -> Tensor:
-        if not self._form.fixed:
+        if not self._setup.fixed:
             batch = trimmed(batch, least=2)  # An axis of size 1 would be compiled for anew.
             others = tuple(each[: batch.tokens.shape[0], : batch.tokens.shape[1]] for each in others)
         arrays = [*(getattr(batch, name) for name in self._fields), *others]
@@ -47,9 +47,9 @@ class Launcher:
             return program()
         buffer = staged.to(self._device, non_blocking=True)
         program = partial(_on_buffer, self._step, self._fields, shapes, buffer)
-        result = self._warm_up(program) if self._form.captured else program()
-        if self._form.fixed:
-            self._programs[shapes] = buffer, self._captured(program) if self._form.captured else program
+        result = self._warm_up(program) if self._setup.captured else program()
+        if self._setup.fixed:
+            self._programs[shapes] = buffer, self._captured(program) if self._setup.captured else program
         return result
 
     def _warm_up(self, program: Callable[[], Tensor]) -> Tensor:

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from benchmarks.pytorch.accelerated.compiling import region
-from benchmarks.pytorch.accelerated.form import Form, form_named
 from benchmarks.pytorch.accelerated.models import Model, make_model, real_tokens, round_operands
 from benchmarks.pytorch.accelerated.running import Launcher
+from benchmarks.pytorch.accelerated.setup import Setup, setup_named
 from benchmarks.pytorch.tagger import total
 from cfie_jax.batching.batches import Batch
 from cfie_jax.config.schema import Config, TrainConfig
@@ -22,7 +22,7 @@ _FP16_LOSS_SCALE = 256.0
 
 
 def training_job(
-    form: str,
+    setup: str,
     config: Config,
     bert: BertSpec | None,
     weights: Mapping[str, np.ndarray],
@@ -35,7 +35,7 @@ def training_job(
 
     Its first call may compile and capture. Each call goes on from the weights that the one before left.
     """
-    chosen = form_named(form, device)
+    chosen = setup_named(setup, device)
     model = make_model(config.model, bert, weights, vectors, chosen).to(device).train()
     launch = Launcher(_Step(model, config.train, chosen, half), model.fields, chosen, device)
 
@@ -46,7 +46,7 @@ def training_job(
         if loss is None:
             raise ValueError("There is no batch to train on.")
         if not math.isfinite(last := loss.item()):
-            raise FloatingPointError(f"PyTorch's loss is {last} in the form {form}.")
+            raise FloatingPointError(f"PyTorch's loss is {last} in the setup {setup}.")
         return last
 
     return job
@@ -55,9 +55,9 @@ def training_job(
 class _Step:
     """The optimiser holds every weight in f32. The model shares those that it does not round, and copies the others."""
 
-    def __init__(self, model: Model, train: TrainConfig, form: Form, half: bool) -> None:
-        self._model, self._train, self._loss = model, train, region(_loss, form.compiled)
-        self._scale = _FP16_LOSS_SCALE if form.fp16_lstm else 1.0
+    def __init__(self, model: Model, train: TrainConfig, setup: Setup, half: bool) -> None:
+        self._model, self._train, self._loss = model, train, region(_loss, setup.compiled)
+        self._scale = _FP16_LOSS_SCALE if setup.fp16_lstm else 1.0
         self._weights = list(model.parameters())
         self._masters = [each.data for each in self._weights]
         if half:
@@ -65,7 +65,7 @@ class _Step:
         self._rounded = [at for at, each in enumerate(self._weights) if each.dtype != torch.float32]
         self._widened = {at: torch.zeros_like(self._masters[at]) for at in self._rounded}
         self._optimiser = torch.optim.AdamW(
-            self._masters, train.learning_rate, weight_decay=train.weight_decay, fused=True, capturable=form.captured
+            self._masters, train.learning_rate, weight_decay=train.weight_decay, fused=True, capturable=setup.captured
         )
 
     def __call__(self, batch: Batch, tags: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
-"""Teaching: where records are not annotated for a label that the start model knows, its predictions stand in.
+"""Pseudo-labels: records that are not annotated for a label of the start model get its predictions.
 
-Otherwise training would count that label's mentions as mistakes, and tuning would suppress it. Test is never taught.
+Otherwise training would count that label's mentions as mistakes, and tuning would suppress it. Test gets none.
 """
 
 import dataclasses
@@ -18,11 +18,11 @@ from cfie_jax.model.trained import Model
 from cfie_jax.support.messages import inform, some, warn
 
 EVIDENCE = 2.0
-"""A label that has training examples is taught only if its predictions' scores add up to this. Fewer may well be false
+"""A label that has training examples gets some only if their scores add up to this. Fewer may well be false
 alarms, which the new records were added to correct."""
 
 
-def taught(corpus: Corpus, config: Config) -> Corpus:
+def with_pseudo_labels(corpus: Corpus, config: Config) -> Corpus:
     """Returns the corpus with the start model's predictions in train and dev, for the labels that they lack."""
     assert corpus.start is not None
     known, splits = corpus.start.vocabulary, dict(corpus.splits)

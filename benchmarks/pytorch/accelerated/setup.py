@@ -10,7 +10,7 @@ FP16_LSTM = "+fp16_lstm"
 
 
 @dataclass(frozen=True)
-class Form:
+class Setup:
     fixed: bool = False
     """Batches keep their buckets' shapes. Otherwise their filler is cut off."""
     captured: bool = False
@@ -21,17 +21,17 @@ class Form:
     """cuDNN's LSTM runs in fp16, as under autocast. Its bf16 kernels are recent, and may be the slower ones."""
 
 
-_FORMS = {
-    "eager": Form(),
-    "fixed": Form(fixed=True),
-    "cuda_graph": Form(fixed=True, captured=True),
-    "compiled": Form(compiled=True),
-    "compiled_cuda_graph": Form(fixed=True, captured=True, compiled=True),
+_SETUPS = {
+    "eager": Setup(),
+    "fixed": Setup(fixed=True),
+    "cuda_graph": Setup(fixed=True, captured=True),
+    "compiled": Setup(compiled=True),
+    "compiled_cuda_graph": Setup(fixed=True, captured=True, compiled=True),
 }
 
 
-def forms(device: torch.device, bert: BertSpec | None = None) -> list[str]:
-    """The forms that are worth a trial, with those that compile last. A `bert` has no LSTM, and so fewer.
+def setups(device: torch.device, bert: BertSpec | None = None) -> list[str]:
+    """The setups that are worth a trial, with those that compile last. A `bert` has no LSTM, and so fewer.
 
     A CPU gets the two that start at once: `fixed` is `cuda_graph` without the capture.
     """
@@ -41,10 +41,10 @@ def forms(device: torch.device, bert: BertSpec | None = None) -> list[str]:
     return ["eager", *(name + end for name in ("cuda_graph", "compiled_cuda_graph", "compiled") for end in endings)]
 
 
-def form_named(name: str, device: torch.device) -> Form:
-    form = _FORMS.get(name.removesuffix(FP16_LSTM))
-    if form is None:
-        raise ValueError(f"There is no form {name}. The forms are {', '.join(_FORMS)}.")
-    if form.captured and device.type != "cuda":
-        raise ValueError(f"The form {name} needs a CUDA device.")
-    return replace(form, fp16_lstm=name.endswith(FP16_LSTM))
+def setup_named(name: str, device: torch.device) -> Setup:
+    setup = _SETUPS.get(name.removesuffix(FP16_LSTM))
+    if setup is None:
+        raise ValueError(f"There is no setup {name}. The setups are {', '.join(_SETUPS)}.")
+    if setup.captured and device.type != "cuda":
+        raise ValueError(f"The setup {name} needs a CUDA device.")
+    return replace(setup, fp16_lstm=name.endswith(FP16_LSTM))

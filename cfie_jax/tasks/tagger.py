@@ -20,7 +20,7 @@ from cfie_jax.syntax.tokens import Tokens, record_starts
 from cfie_jax.tasks.protocol import Excerpt, FindSpans, Place, Subject, Task
 
 
-class SpanTask(Task):
+class TaggerTask(Task):
     preferred_rules = ("x_and_s", "x_only")
     runner_up_shifts: ClassVar[Sequence[float]] = (-1.0, -2.0, -3.0, -4.5, -6.0)
     explained_scopes: ClassVar[Mapping[str, Scope]] = {

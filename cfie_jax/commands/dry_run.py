@@ -7,7 +7,7 @@ from cfie_jax.syntax.annotate import with_tokens
 from cfie_jax.tasks import learn_vocabulary, task_of
 
 
-def rehearse(config: Config) -> None:
+def dry_run(config: Config) -> None:
     """Raises the error that training would raise over the config's data."""
     loaded = load_splits(config).items()
     splits = {name: with_tokens(records, config, name, False, name != "train") for name, records in loaded}
