@@ -107,6 +107,13 @@ def tiny_bert(tmp_path_factory):
     return save_tiny_encoder(tmp_path_factory.mktemp("bert"), "bert")
 
 
+@pytest.fixture(scope="session")
+def tiny_pipeline(tmp_path_factory):
+    from tests.storage.exports import write_pipeline
+
+    return write_pipeline(tmp_path_factory.mktemp("spacy") / "tiny")
+
+
 @pytest.fixture
 def write(tmp_path):
     """Writes a file under the test's folder, and gives its path."""

@@ -42,6 +42,6 @@ def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     where = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site"), "JAX_NUM_CPU_DEVICES": "1"}}
     assert python("-c", "import cfie_jax; print(cfie_jax.__file__)", **where).startswith(str(tmp_path))
-    assert "Overall" in python("-m", "cfie_jax.main", "--config", "demo", "--config.train.epochs=2", **where)
+    assert "Overall" in python("-m", "cfie_jax.main", "--config", "demo", "--config.train.epochs=4", **where)
     [metrics] = tmp_path.glob("runs/demo-*/metrics.json")
-    assert json.loads(metrics.read_text())["test"]["cfie"]["types"] > 5
+    assert json.loads(metrics.read_text())["test"]["cfie"]["micro_f1"] > 50

@@ -51,7 +51,7 @@ def rare(run: Path, split: str) -> dict[str, Any]:
         return statistics.mean(any(span.label in few for span in record.spans) for record in records)
 
     def figures(rarity: float) -> dict[str, float]:
-        shortlist = Shortlist(Labels(model.vocabulary), COUNT, annotated, rarity)
+        shortlist = Shortlist(Labels(model.task), COUNT, annotated, rarity)
         shortlist.offer(gold, predicted)
         chosen = [choice.record for choice in shortlist.chosen()]
         labels = few & {span.label for record in chosen for span in record.spans}

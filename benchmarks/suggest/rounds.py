@@ -122,7 +122,7 @@ def _uncertain(world: Simulation, model: Predictor, train: Sequence[Record], poo
 
 
 def _suggested(world: Simulation, model: Predictor, train: Sequence[Record], pool: Sequence[Record]) -> list[Record]:
-    shortlist = Shortlist(Labels(model.model.vocabulary), STEP, Texts(record.text for record in train))
+    shortlist = Shortlist(Labels(model.model.task), STEP, Texts(record.text for record in train))
     shortlist.offer(pool, world.candidates(model, pool))
     return [choice.record for choice in shortlist.chosen()]
 

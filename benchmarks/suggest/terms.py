@@ -31,7 +31,7 @@ def measure(corpus: str, split: str) -> dict[str, Any]:
         if taken[label] < TERMS and text not in terms:
             terms[text], taken[label] = label, taken[label] + 1
     finder = TermFinder(terms, DataConfig.spacy_model)
-    shortlist = Shortlist(Labels(finder.vocabulary), COUNT, Texts())
+    shortlist = Shortlist(Labels(finder.task), COUNT, Texts())
     shortlist.offer(pool, finder(pool, THRESHOLD))
     chosen = [choice.record for choice in shortlist.chosen()]
     right = [

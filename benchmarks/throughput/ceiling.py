@@ -33,10 +33,10 @@ def answering_at_once(program: Any, *arguments: Any) -> Future:
             return given[1]  # The table that it would have written into.
         lengths, places = np.asarray(given[-1].ranges)[:, :1, 1:], np.arange(given[-1].width)
         tags = ((places % 10 == 5) & (places < lengths)).astype(np.uint16)
-        results = jax.device_put((tags, np.full(tags.shape, 0.9, np.float32))), None
+        results = jax.device_put((tags, np.full(tags.shape, 0.9, np.float32)))
         if given[2].of_parser is None:
-            return results
-        return results, Parsed(jax.device_put(np.ones((len(tags), len(places), 4), np.int32)), None)
+            return results, None, None
+        return results, None, Parsed(jax.device_put(np.ones((len(tags), len(places), 4), np.int32)), None)
 
     done: Future = Future()
     done.set_result(answer)

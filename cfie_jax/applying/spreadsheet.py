@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from cfie_jax.corpus.records import Record, Span
+from cfie_jax.corpus.records import Record, Span, finds_spans
 from cfie_jax.evaluation.relation_scores import directed
 from cfie_jax.tasks.protocol import Task
 
@@ -18,22 +18,18 @@ Cell = str | float | None
 
 def header(task: Task) -> list[str]:
     """A span is its row's subject. An argument's subject is the trigger. Offsets count characters in the text."""
-    pairing = task.vocabulary.pairing
-    roles = _ROLES[: pairing.arity if pairing else 2 if task.vocabulary.links else 1]
+    roles = _ROLES[: task.arity]
     return ["kind", "label", "score", *(role + end for role in roles for end in ("", "_type", "_start", "_end"))]
 
 
 def rows(record: Record, task: Task) -> Iterator[list[Cell]]:
-    of_events = task.config.task == "events"
-    triggers = set(task.vocabulary.of_spans().labels)
-    for span in record.spans:
-        if not of_events or span.label in triggers:
-            yield ["trigger" if of_events else "span", span.label, span.score, *_cells(span)]
-    for relation in record.relations:
-        if relation.label and relation.label != task.negative_label:
-            label, args = directed(relation.label, relation.args)
-            cells = [cell for index in args for cell in _cells(record.spans[index])]
-            yield ["argument" if of_events else "relation", label, relation.score, *cells]
+    """A relation model's rows also list the spans that it was given."""
+    given = [] if finds_spans(task.config.task) else record.spans
+    yield from (["span", span.label, span.score, *_cells(span)] for span in given)
+    for kind, label, score, spans in task.annotations(record):
+        if label != task.negative_label:
+            stem, order = directed(label, range(len(spans))) if len(spans) > 1 else (label, [0])
+            yield [kind, stem, score, *(cell for at in order for cell in _cells(spans[at]))]
 
 
 def _cells(span: Span) -> list[Cell]:

@@ -56,15 +56,14 @@ def _from_model(flags: argparse.Namespace) -> tuple[Suggester, ReadOptions]:
     if flags.spacy_model:
         raise CfieError("--spacy_model goes with --terms. A model has its own.")
     model, entities = load_model(flags.model), load_model(flags.entities) if flags.entities else None
-    if model.config.task == "parser":
-        raise CfieError(f"suggest needs a model that finds spans or relations, and {flags.model} is a parser.")
+    model.task.require_labels("suggest")
     check_output(flags, sources_of(model, entities))
     task, pairing = model.config.task, model.vocabulary.pairing
     if flags.to != "records" and pairing and pairing.arity != 2:
         raise CfieError(f"{flags.to} cannot show this model's relations of {pairing.arity} spans. Give --to records.")
     extractor = Extractor(model, Extractor(entities) if entities else None)
     options = read_options(flags, task, model.integer_labels, model.config.data.tag_mode)
-    return Suggester(extractor, model.vocabulary, TrainingTexts.of(flags.model, task)), options
+    return Suggester(extractor, model.task, TrainingTexts.of(flags.model, task)), options
 
 
 def _from_terms(flags: argparse.Namespace) -> tuple[Suggester, ReadOptions]:
@@ -72,7 +71,7 @@ def _from_terms(flags: argparse.Namespace) -> tuple[Suggester, ReadOptions]:
         raise CfieError("--entities and --mode errors need a --model. --terms only chooses texts to annotate.")
     check_output(flags)
     finder = TermFinder(read_terms(flags.terms), flags.spacy_model or DataConfig.spacy_model)
-    return Suggester(finder, finder.vocabulary, TrainingTexts(())), read_options(flags, "ner")
+    return Suggester(finder, finder.task, TrainingTexts(())), read_options(flags, "ner")
 
 
 def _may_hold_work(output: str) -> bool:

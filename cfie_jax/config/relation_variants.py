@@ -14,6 +14,7 @@ from cfie_jax.config.variants import (
     rule_variants,
     small_encoder,
 )
+from cfie_jax.support.messages import CfieError
 
 
 def for_relations(config: ConfigDict) -> ConfigDict:
@@ -136,9 +137,9 @@ _THRESHOLDS: dict[str, dict[str, tuple[float, ...]]] = {
 
 
 def _duplicates(config: ConfigDict) -> None:
-    """Makes the control for the generators that an earlier variant chose, or else for `coco`."""
+    """Makes the control for the generators that an earlier variant chose."""
     if not config.coco.generators:
-        _coco(config)
+        raise CfieError("duplicates is the control for a generator, which comes first, as in coco,duplicates.")
     config.coco.duplicate = True
 
 

@@ -297,7 +297,7 @@ class Config:
     seed: Annotated[int, Field(ge=0, lt=2**31)] = setting(0, "Decides initial weights, batches and dropout, not splits")
     hardware: Hardware = setting(
         "auto",
-        "Which [options](architecture.md#hardware) compute the model, also in later predictions: `cpu` or `accelerator`. "
+        "Whose [options](architecture.md#hardware) compute the model, also in predictions: `cpu` or `accelerator`. "
         "`auto` follows the device, which `JAX_PLATFORMS` chooses",
     )
     data: DataConfig = DataConfig()

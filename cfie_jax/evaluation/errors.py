@@ -20,15 +20,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from cfie_jax.batching import rows
 from cfie_jax.batching.rows import Spans
-from cfie_jax.batching.vocabulary import Vocabulary
-from cfie_jax.evaluation.mentions import Mention, link_reader, pair_reader, span_reader
-from cfie_jax.evaluation.scores import Scorer, is_among
+from cfie_jax.evaluation.scores import Mention, Scorer, is_among
 
 SIDES = {"false_positives": "false_alarm", "false_negatives": "missed"}
 """Each side of the errors, with its kind for one that nothing on the other side explains."""
-_OF_SPANS = ("wrong_label", "wrong_bounds", "wrong_bounds_and_label")
 
 
 class Error(NamedTuple):
@@ -49,25 +45,16 @@ class Error(NamedTuple):
 
 
 class ErrorFinder:
-    """Finds the errors that a scorer counts. `part` is the scorer's key among the `parts` of another, if it is one."""
+    """Finds the errors that a scorer counts."""
 
-    def __init__(self, scorer: Scorer, vocabulary: Vocabulary, task: str, part: str = "") -> None:
-        self._scorer = scorer
-        self._kinds: tuple[str, ...]
-        if vocabulary.pairing:
-            self._read, self._kinds = pair_reader(scorer, vocabulary.pairing), ("wrong_direction", "wrong_label")
-        elif scorer.columns == rows.COLUMNS:
-            self._read = link_reader(scorer, vocabulary, task, strict := part == "strict")
-            self._kinds = ("wrong_direction",) * (task == "joint") + ("wrong_type",) * (task == "events" or strict)
-            self._kinds += _OF_SPANS
-        else:
-            self._read, self._kinds = span_reader(scorer), _OF_SPANS
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer, self._kinds = scorer, scorer.error_kinds
 
     def errors(self, predicted: Spans) -> list[Error]:
         """Returns the false negatives and then the false positives, each in the text's order."""
         gold = self._scorer.gold
         lost, wrong = (
-            [self._read(row) for row in sorted(ours[~is_among(ours, theirs)].tolist())]
+            [self._scorer.mention(row) for row in sorted(ours[~is_among(ours, theirs)].tolist())]
             for ours, theirs in ((gold, predicted), (predicted, gold))
         )
         return [*self._explained("false_negatives", lost, wrong), *self._explained("false_positives", wrong, lost)]

@@ -19,7 +19,8 @@ from cfie_jax.batching.structure import argument_types_of, links_of
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import ScoreConfig
 from cfie_jax.corpus.records import Record
-from cfie_jax.evaluation.scores import Gold, Scorer, span_places
+from cfie_jax.evaluation.relation_scores import directed
+from cfie_jax.evaluation.scores import Gold, Mention, Scorer, span_places
 
 _ZERO = rows.COLUMNS
 _FORMS = {
@@ -64,6 +65,20 @@ class LinkScorer(Scorer):
         super().__init__(records, vocabulary.of_links(), config, counts_unseen)
         self._whole = self.gold + len(vocabulary.labels) * (np.arange(rows.COLUMNS) == rows.LABEL)
         self.gold = self.rows(self._whole)
+        self._types = [*dict.fromkeys([*vocabulary.labels, *(span.label for each in records for span in each.spans)])]
+        self._typed = [column for column in (rows.TYPE, rows.SECOND_TYPE) if self._form[column] != _ZERO]
+        self._starts = list({self._form[column]: column for column in (rows.START, rows.SECOND_START)}.values())
+        self.error_kinds = (
+            ("wrong_direction",) * (task == "joint") + ("wrong_type",) * bool(self._typed) + Scorer.error_kinds
+        )
+
+    def mention(self, row: Sequence[int]) -> Mention:
+        """A link has only the spans and the types that its form compares."""
+        places, label = [(row[column], row[column + 1]) for column in self._starts], self.labels[row[rows.LABEL]]
+        stem, order = directed(label, range(len(places)))
+        ranges = tuple(self._true_ranges.get(places[at], places[at]) for at in order)
+        types = tuple(self._types[row[column]] for column in self._typed)
+        return Mention(label, stem, ranges, types, self._true_ranges.keys().isdisjoint(places))
 
     def _read_gold(self, records: Sequence[Record]) -> Gold:
         assert self._vocabulary.links is not None

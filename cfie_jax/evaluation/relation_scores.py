@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from cfie_jax.batching.pairing import Pair
 from cfie_jax.batching.rows import NO_SPANS, Spans
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Metric, ScoreConfig
 from cfie_jax.corpus.records import Record
-from cfie_jax.evaluation.scores import Gold, Scorer, correct_spans, percent, precision_recall_f1
+from cfie_jax.evaluation.scores import Gold, Mention, Scorer, correct_spans, percent, precision_recall_f1
+from cfie_jax.syntax.tokens import record_starts
 
 _DIRECTION = re.compile(r"\(e[12],e[12]\)$")
 
@@ -36,8 +39,14 @@ def semeval_scores(counts: np.ndarray, labels: Sequence[str]) -> dict[str, Any]:
     return {"micro_f1": precision_recall_f1(*merged.sum(-1))["f1"]} | means
 
 
+_Placed = tuple[int, Record, Pair]
+"""A pair, with its record and the place of that record's first token in the corpus."""
+
+
 class RelationScorer(Scorer):
     """Every label of a pair is gold, and a pair gets one prediction. The negative label counts in `accuracy` alone."""
+
+    error_kinds = ("wrong_direction", "wrong_label")
 
     def __init__(
         self, records: Sequence[Record], vocabulary: Vocabulary, config: ScoreConfig, counts_unseen: bool = True
@@ -46,6 +55,26 @@ class RelationScorer(Scorer):
         self._pairing = vocabulary.pairing
         super().__init__(records, vocabulary, config, counts_unseen)
         self._is_semeval = all(_DIRECTION.search(label) for label in vocabulary.labels)
+
+    def mention(self, row: Sequence[int]) -> Mention:
+        (start, end), label, (offered, never_offered) = row[:2], self.labels[row[2]], self._pairs_by_place
+        offset, record, pair = never_offered.get((start, end, label)) or offered[start]
+        stem, arguments = directed(label, pair)
+        ranges = (record.spans[index].token_range for index in arguments)
+        return Mention(label, stem, tuple((offset + first, offset + last) for first, last in ranges))
+
+    @cached_property
+    def _pairs_by_place(self) -> tuple[list[_Placed], dict[tuple[int, int, str], _Placed]]:
+        """The inverse of `_read_gold`: the pairs that the model is offered, and by its row the gold that it is not."""
+        offered: list[_Placed] = []
+        never_offered: dict[tuple[int, int, str], _Placed] = {}
+        for offset, record in zip(record_starts(self.records).tolist(), self.records, strict=False):
+            first, pairs = len(offered), dict.fromkeys(self._pairing.pairs(record))
+            offered += [(offset, record, pair) for pair in pairs]
+            for number, (pair, labels) in enumerate(self._pairing.listed(record).items()):
+                if pair not in pairs:
+                    never_offered |= {(first, first + 2 + number, label): (offset, record, pair) for label in labels}
+        return offered, never_offered
 
     def _read_gold(self, records: Sequence[Record]) -> Gold:
         spans, starts = set(), []

@@ -1,10 +1,12 @@
 """Span scores, in percent. A span is right if its boundaries and its label both are."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from cfie_jax.batching.contexts import Range
 from cfie_jax.batching.rows import Spans
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Metric, ScoreConfig
@@ -90,6 +92,20 @@ class Gold(NamedTuple):
     """Each sentence's domain, if it has one."""
 
 
+class Mention(NamedTuple):
+    """The words that a span, a relation or a link is about, with its label."""
+
+    label: str
+    stem: str
+    """The label without any direction such as `(e2,e1)`."""
+    ranges: tuple[Range, ...]
+    """The span, or the arguments in their true order, in tokens that count through the corpus."""
+    types: tuple[str, ...] = ()
+    """The labels of a link's spans, as far as the score compares them."""
+    whole_words: bool = True
+    """False for gold that begins or ends inside a word, and so differs from a prediction of the same tokens."""
+
+
 class Scorer:
     """Scores predictions against the gold of some records.
 
@@ -101,6 +117,8 @@ class Scorer:
     """
 
     columns = 3
+    error_kinds: tuple[str, ...] = ("wrong_label", "wrong_bounds", "wrong_bounds_and_label")
+    """The ways in which a prediction may be nearly right, the nearest first. `errors` explains them."""
 
     def __init__(
         self, records: Sequence[Record], vocabulary: Vocabulary, config: ScoreConfig, counts_unseen: bool = True
@@ -131,6 +149,22 @@ class Scorer:
         }
         starts = sentence_starts(records)
         return Gold(spans, starts, [record.extra.get("domain") for record in records for _ in record.sentences()])
+
+    def mention(self, row: Sequence[int]) -> Mention:
+        """Reads one row, of the gold or of the predictions."""
+        place, label = (row[0], row[1]), self.labels[row[2]]
+        return Mention(label, label, (self._true_ranges.get(place, place),), (), place not in self._true_ranges)
+
+    @cached_property
+    def _true_ranges(self) -> dict[Range, Range]:
+        """The tokens of each span to which `span_places` gives an end that no prediction has."""
+        records, offsets = self.records, record_starts(self.records).tolist()
+        return {
+            place: true
+            for offset, record, places in zip(offsets, records, span_places(records), strict=False)
+            for span, place in zip(record.spans, places, strict=True)
+            if (true := (offset + span.token_range[0], offset + span.token_range[1])) != place
+        }
 
     def concerns(self, predicted: Spans) -> np.ndarray:
         """Marks the predictions that this scorer judges."""

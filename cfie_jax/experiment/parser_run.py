@@ -36,6 +36,7 @@ from cfie_jax.model.weights import Architecture, Weights
 from cfie_jax.storage.model_folder import load_model
 from cfie_jax.support.files import is_remote
 from cfie_jax.support.messages import CfieError, inform
+from cfie_jax.tasks.protocol import recasing
 from cfie_jax.training.monitor import DevScore
 
 
@@ -117,7 +118,7 @@ def with_own_trees(corpus: Corpus, config: Config, folder: RunFolder, store: Run
     parser = parser.for_trees(config.hardware)
     if lacking := sorted(corpus.needs - set(parser.vocabulary.parses)):
         inform(f"The parser was not taught {' or '.join(lacking)}, so the model does without.")
-    carried = RecordParser(parser, corpus.encoder.split if corpus.encoder and config.model.recase else None)
+    carried = RecordParser(parser, recasing(config, corpus.encoder))
     corpus = replace(corpus, parser=carried, parser_notes=notes)
     with timings.stage("parse"):
         splits = hosts.from_leader(

@@ -146,9 +146,7 @@ def prepare(splits: Splits, config: Config, start: "Model | None" = None, began_
         config = replace(config, data=replace(config.data, sentences="prose"))
     ready = {name: ready_to_parse(records, config, name, True, name != "train") for name, records in splits.items()}
     ready = ready if began_earlier or config.data.is_benchmark else with_own_sentences(ready)
-    needs = columns_read(
-        config, start.vocabulary.shapes is not None if start else takes_span_model(ready["train"], config)
-    )
+    needs = columns_read(config, start.task.allows_overlap if start else takes_span_model(ready["train"], config))
     if start:  # It labels records under its own rule.
         needs |= start.task.needs([start.rule])
     if config.coco.generators:

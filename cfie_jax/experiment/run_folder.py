@@ -16,6 +16,7 @@ from etils import epath
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.readers import read_stored
 from cfie_jax.corpus.records import Record, write_records
+from cfie_jax.corpus.splits.first_splitter import split_as_first_released
 from cfie_jax.corpus.splits.loading import SplitCorpus, split_corpus
 from cfie_jax.devices import hosts, timings
 from cfie_jax.evaluation import metrics
@@ -97,10 +98,10 @@ class RunFolder:
         """Returns the run's splits and their hashes. A run that splitter 1 began keeps the training set that it had."""
         if (stored := self._earlier_run()) and stored.get("splitter", 1) == 1:
             with silence():
-                hashes = data_hashes(split_corpus(config, as_first_released=True).hashed)
+                hashes = data_hashes(split_as_first_released(config).hashed)
             if hashes.items() <= stored["data"].items():
                 inform("This run keeps the training set that an earlier release gave it.")
-                return split_corpus(config, as_first_released=True), hashes
+                return split_as_first_released(config), hashes
         corpus = split_corpus(config, merges_conflicts=self.began_earlier())
         return corpus, data_hashes(corpus.hashed)
 

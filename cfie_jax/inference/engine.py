@@ -22,19 +22,15 @@ from cfie_jax.devices.mesh import REPLICATED, SHARDED, enable_compile_cache, mak
 from cfie_jax.devices.programs import Call, Program, fetch, platform_of
 from cfie_jax.effects import RULES, Rule
 from cfie_jax.evaluation.candidates import Candidates
-from cfie_jax.inference.decoding.on_device import spans_in
-from cfie_jax.inference.decoding.span_decoder import Found, found_in
 from cfie_jax.inference.parses import Parses
 from cfie_jax.inference.prediction_step import (
     Resident,
     Rows,
     parsing_first,
-    predict_graph,
-    predict_parses,
-    predict_tags,
     runners_up,
 )
 from cfie_jax.inference.runner import most_rows
+from cfie_jax.inference.task_steps import steps_of
 from cfie_jax.inference.word_states import WordEncoder
 from cfie_jax.inference.word_table import WordEmbedder, WordTable
 from cfie_jax.model.members import split_members
@@ -84,6 +80,7 @@ class Engine:
         self._parser = model.parser and Engine(model.parser.for_trees(config.hardware), self._mesh)
         self._parses = functools.cache(model.parses_in_step)
         self._spare_tables: list[tuple] = []
+        self._steps = steps_of(model.task)
         self._step = functools.cache(self._make_step)
         shifted = partial(runners_up, self._architecture, tuple(model.task.runner_up_shifts))
         self._runners_up = Program("runners_up", shifted, self._mesh, (REPLICATED, SHARDED, SHARDED), SHARDED)
@@ -115,7 +112,7 @@ class Engine:
                 pieces = (np.zeros((count, width), np.int32),) * 2 if in_step else None
                 rows = Rows(np.zeros((count, 1 + (pairing.arity if pairing else 0), 2), np.int32), pieces, width)
                 yield self._step(rule.name), (self._weights(rule), _values(rule), resident, rows)
-                if self._is_tagged:
+                if self._steps.has_tags:
                     scores = jax.ShapeDtypeStruct((count, 1 if pairing else width, self._model.tags.size), np.float32)
                     yield self._runners_up, (_values(rule), scores, rows)
 
@@ -129,10 +126,6 @@ class Engine:
             of_parser = yield from self._parser._table_calls(stream.of_parser, _PLAIN, longest)
         columns = np.zeros((6, self.capacity), np.int32)
         return Resident(columns, stream.words.features, None if in_step else stream.states, of_parser)
-
-    @property
-    def _is_tagged(self) -> bool:
-        return not (self._model.vocabulary.shapes or self._model.vocabulary.parses)
 
     @contextlib.contextmanager
     def _stream(self) -> Iterator[_Stream]:
@@ -164,13 +157,10 @@ class Engine:
             for chosen, rows in batches:
                 go_on()
                 rows = place(rows, self._mesh, SHARDED)
-                results = step(weights, values, resident, rows)
-                results, parsed = (
-                    results if self._parses(rule.name) or self._model.vocabulary.parses else (results, None)
-                )
-                if self._is_tagged:
-                    own, scores = results
-                    results = [own, self._runners_up(values, scores, rows)] if with_runners_up else [own]
+                found, scores, parsed = step(weights, values, resident, rows)
+                results = [found]
+                if with_runners_up and self._steps.has_tags:
+                    results.append(self._runners_up(values, scores, rows))
                 launched.append((np.where(chosen == FILLER, FILLER, sentences[chosen]), results, parsed))
         return launched
 
@@ -207,29 +197,11 @@ class Engine:
         self, corpus: Sentences, launched: list[Launched], rule: Rule, with_runners_up: bool
     ) -> tuple[Candidates, Parses | None]:
         """Waits for a chunk's results, and returns them as candidates and parses."""
-        batches, (results, parsed) = (
-            [each[0] for each in launched],
-            fetch([[each[at] for each in launched] for at in (1, 2)]),
-        )
-        parses = Parses.of(corpus, zip(batches, parsed, strict=True)) if any(parsed) else None
-        if self._model.vocabulary.parses:
-            return Candidates(np.zeros((0, 3), np.int64), np.zeros(0), np.zeros(0, bool)), parses
-        return self._candidates(corpus, batches, results, rule, with_runners_up), parses
-
-    def _candidates(
-        self, corpus: Sentences, batches: list[np.ndarray], results: list, rule: Rule, with_runners_up: bool
-    ) -> Candidates:
-        task, vocabulary = self._model.task, self._model.vocabulary
+        task, batches = self._model.task, [sentences for sentences, _, _ in launched]
+        results, parsed = fetch([[each[at] for each in launched] for at in (1, 2)])
         family = [rule, *(task.runners_up(rule) if with_runners_up else ())]
-        if vocabulary.shapes:
-            found = Found.join(list(map(partial(found_in, family, vocabulary, corpus.places), batches, results)))
-            found = found.agreeing(vocabulary)
-            return task.gather(found.predictions(each, rule, vocabulary) for each in family)
-        tags, confidences = ([np.concatenate([each[at] for each in own], axis=1) for own in results] for at in (0, 1))
-        return task.gather(
-            spans_in(corpus, batches, [each[:, number] for each in tags], [each[:, number] for each in confidences])
-            for number in range(len(family))
-        )
+        candidates = task.gather(self._steps.read(task.vocabulary, corpus, batches, results, family))
+        return candidates, Parses.of(corpus, zip(batches, parsed, strict=True)) if any(parsed) else None
 
     def _encodes_in_step(self, rule: Rule) -> bool:
         """Where words are masked at the input, the encoder runs again for each mask."""
@@ -246,11 +218,8 @@ class Engine:
 
     def _make_step(self, rule: str) -> Program:
         architecture = dataclasses.replace(self._architecture, bert_in_step=self._encodes_in_step(Rule(rule)))
-        predict = predict_graph if self._model.vocabulary.shapes else predict_tags
-        step = partial(predict, architecture, self._model.config.mask, rule)
-        if self._model.vocabulary.parses:
-            step = partial(predict_parses, architecture)
-        elif self._parser and self._parses(rule):
+        step = partial(self._steps.predict, architecture, self._model.config.mask, rule)
+        if self._parser and self._parses(rule):
             step = partial(parsing_first, self._parser._architecture, self._model.vocabulary, step)
         return Program("predict", step, self._mesh, (REPLICATED, REPLICATED, REPLICATED, SHARDED), SHARDED)
 

@@ -12,7 +12,8 @@ from scipy.special import expit
 
 from cfie_jax.batching.batches import Batch, make_batch, shape_for
 from cfie_jax.batching.buckets import group_by_width
-from cfie_jax.batching.contexts import Range, words_in
+from cfie_jax.batching.contexts import Range
+from cfie_jax.causal.masks import masked_words
 from cfie_jax.corpus.records import UNTYPED, Record, Span
 from cfie_jax.devices.hardware import compiler_options
 from cfie_jax.devices.programs import platform_of
@@ -26,7 +27,6 @@ from cfie_jax.model.trained import Model
 from cfie_jax.reporting.explanations import Effect, Explanation
 from cfie_jax.support.messages import CfieError, inform, warn
 from cfie_jax.syntax.annotate import annotate
-from cfie_jax.syntax.neighbours import masked_words
 from cfie_jax.syntax.pipelines import BLANK, left_out
 from cfie_jax.syntax.segmenting import segment
 from cfie_jax.syntax.trees import OUTSIDE
@@ -105,7 +105,7 @@ def _explanation(
     masks: dict[str, tuple[set[int], tuple[str, ...]]] = {"nothing": (set(), ())}
     for title, scope in model.task.explained_scopes.items():
         if scope == "token" or record.deprels:
-            masks[title] = (masked_words(scope, excerpt.heads, words_in(excerpt.focus)), ())
+            masks[title] = (masked_words(scope, excerpt.heads, excerpt.focus), ())
     for title, (name, column) in _TAGS.items():
         if name in (*model.config.model.heads, *model.config.model.input_features):
             masks[title] = (set(), (column,))

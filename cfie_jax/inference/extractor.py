@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import multiprocessing
-import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal, overload
@@ -27,7 +26,7 @@ from cfie_jax.inference.training_overlap import unseen_by
 from cfie_jax.inference.two_models import TwoModels
 from cfie_jax.model.trained import Model
 from cfie_jax.storage.model_folder import load_model
-from cfie_jax.storage.pickling import pickled
+from cfie_jax.storage.pickling import pickled, unpickled
 from cfie_jax.support.collector import collector_paused
 from cfie_jax.support.files import PathLike
 from cfie_jax.support.messages import CfieError, progress, some, suggest, warn
@@ -125,8 +124,7 @@ class Extractor:
             CfieError: If the model has no such rule, the threshold is out of range, or it cannot take an input.
         """
         if is_frame(texts):
-            if self.task == "parser":
-                raise CfieError("A parser gives Records, not a table. Give it the table's column of texts.")
+            self._model.task.require_labels("Predicting on a table")
             return predict_frame(texts, text_column, self.task, lambda records: self(records, rule, threshold))
         if text_column is not None:
             raise CfieError("text_column goes with a table, and this input is none.")
@@ -345,9 +343,10 @@ class Extractor:
 
     def _check_threshold(self, threshold: float | None) -> None:
         check_threshold(threshold)
-        if threshold is not None and self.task == "parser":
-            raise CfieError("A parser takes no threshold.")
-        if threshold is not None and not self._model.calibrations and not self._warned_of_scores:
+        if threshold is None:
+            return
+        self._model.task.require_labels("A threshold")
+        if not self._model.calibrations and not self._warned_of_scores:
             self._warned_of_scores = True
             warn(
                 "This model has no calibration, so the threshold applies to softmax confidences and not to chances. "
@@ -385,7 +384,7 @@ class Extractor:
 
 def _unpickled(model: bytes, entities: Extractor | None) -> Extractor:
     share_gpu()
-    return Extractor(pickle.loads(model), entities)
+    return Extractor(unpickled(model), entities)
 
 
 def _as_records(items: Texts) -> Iterator[Record]:

@@ -50,6 +50,15 @@ class Rows:
     """[4, rows, width]: the three tags and the heads, in place of the resident ones."""
 
 
+class Predicted(NamedTuple):
+    """A batch's results, on the devices."""
+
+    found: Any = None
+    scores: Any = None
+    """[rows, units, tags]: a tagger's or a relation model's, from which `runners_up` finds further predictions."""
+    parsed: Parsed | None = None
+
+
 def predict_tags(
     architecture: Architecture,
     mask: MaskConfig,
@@ -58,8 +67,8 @@ def predict_tags(
     values: Float[Array, " 5"],
     resident: Resident,
     rows: Rows,
-) -> tuple[Any, Float[Array, "rows units tags"]]:
-    """Returns the BIO tags with their confidences, and the scores from which `runners_up` finds others.
+) -> Predicted:
+    """Returns the BIO tags with their confidences, and the scores.
 
     `weights` are the members', stacked, and any that all share. `values` are the rule's alpha, s_share, tau, link_tau
     and offset.
@@ -73,7 +82,7 @@ def predict_tags(
     logits = average(map_members(of_member, (members, batch.spellings), architecture.hardware))
     tags = architecture.vocabulary.tags(architecture.config.scheme)
     scores = rule_scores(rule, values, logits, jnp.asarray(architecture.vocabulary.log_prior(tags)))
-    return runners_up(architecture, (0.0,), values, scores, rows), scores
+    return Predicted(runners_up(architecture, (0.0,), values, scores, rows), scores)
 
 
 def runners_up(architecture: Architecture, shifts: tuple[float, ...], values: Array, scores: Array, rows: Rows) -> Any:
@@ -92,7 +101,7 @@ def predict_graph(
     values: Float[Array, " 5"],
     resident: Resident,
     rows: Rows,
-) -> Any:
+) -> Predicted:
     """As `predict_tags`, for the span model. Returns the candidates that the first member kept, and their ranks."""
     (members, shared), batch = weights, _gathered(resident, rows)
 
@@ -104,14 +113,20 @@ def predict_graph(
         return kept, logits
 
     kept, logits = jax.lax.scan(of_member, no_candidates(architecture, *batch.tokens.shape), (members, batch.spellings))
-    return *kept, rank((rule,), architecture.vocabulary, jnp.int32(0), values, average(logits), *kept)
+    return Predicted((*kept, rank((rule,), architecture.vocabulary, jnp.int32(0), values, average(logits), *kept)))
 
 
-def predict_parses(parser: Architecture, weights: tuple, _: Any, resident: Resident, rows: Rows) -> tuple[None, Parsed]:
-    """As `predict_tags`, for a parser. It finds no spans."""
+def predict_parses(
+    parser: Architecture, mask: MaskConfig, rule: str, weights: tuple, values: Array, resident: Resident, rows: Rows
+) -> Predicted:
+    """As `predict_tags`, for a parser. It has no mask or rule, and finds no spans."""
+    return Predicted(parsed=_parsed(parser, weights[0], resident, rows))
+
+
+def _parsed(parser: Architecture, members: Weights, resident: Resident, rows: Rows) -> Parsed:
     batch = _gathered(resident, dataclasses.replace(rows, pieces=None))
-    own, spellings = jax.tree.map(itemgetter(0), (weights[0], batch.spellings))
-    return None, parse(parser.bind_parser(own), batch._replace(spellings=spellings), resident.words.vectors)
+    own, spellings = jax.tree.map(itemgetter(0), (members, batch.spellings))
+    return parse(parser.bind_parser(own), batch._replace(spellings=spellings), resident.words.vectors)
 
 
 def parsing_first(
@@ -122,13 +137,13 @@ def parsing_first(
     values: Array,
     resident: Resident,
     rows: Rows,
-) -> tuple[Any, Parsed]:
+) -> Predicted:
     """Returns the results of a model's step on its own parser's trees, and those. The parser's weights come last."""
-    _, parsed = predict_parses(parser, weights[2:], values, resident.of_parser, rows)
+    parsed = _parsed(parser, weights[2], resident.of_parser, rows)
     *tags, heads = jnp.unstack(parsed.columns, axis=-1)
     ids = (known.ids(name, ["", *getattr(parser.vocabulary, name)]) for name in ("pos", "entity_tags", "deprels"))
     syntax = jnp.stack([*(jnp.asarray(own)[theirs] for own, theirs in zip(ids, tags, strict=True)), heads])
-    return step(weights[:2], values, resident, dataclasses.replace(rows, syntax=syntax)), parsed
+    return step(weights[:2], values, resident, dataclasses.replace(rows, syntax=syntax))._replace(parsed=parsed)
 
 
 def _gathered(resident: Resident, rows: Rows) -> Batch:

@@ -25,7 +25,7 @@ from cfie_jax.inference.decoding.on_device import Capacity, DecodingPrograms, De
 from cfie_jax.inference.decoding.on_host import HostDecoder
 from cfie_jax.inference.decoding.span_decoder import RankingPrograms, SpanDecoder
 from cfie_jax.inference.runner import Loaded, Runner
-from cfie_jax.inference.span_step import SpanRunner
+from cfie_jax.inference.task_steps import steps_of
 from cfie_jax.inference.word_states import WordEncoder
 from cfie_jax.model.members import join_members, split_members
 from cfie_jax.model.trained import Model
@@ -56,7 +56,7 @@ class Predictor:
         self.architecture = dataclasses.replace(model.architecture(), hardware=self.hardware)
         self.masking_architecture = dataclasses.replace(self.architecture, bert_in_step=True)
         """For words that are masked at the input, where even a frozen BERT has to run again."""
-        runner = SpanRunner if model.vocabulary.shapes else Runner
+        runner = steps_of(model.task).runner
         self._runner, self._feature_runner, self._masking_runner = (
             runner(architecture, config.mask, model.widths, config.train.eval_batch_size, self.mesh)
             for architecture in (self.architecture, self.architecture, self.masking_architecture)
@@ -67,7 +67,7 @@ class Predictor:
         self._frozen_weights = functools.cache(functools.partial(_placed_weights, self._frozen, self.mesh))
         self.log_prior = model.vocabulary.log_prior(model.tags)
         self._decoding = DecodingPrograms(model.tags, self.log_prior, self.mesh, self.hardware.unroll)
-        self._ranking = RankingPrograms(model.vocabulary, self.mesh) if model.vocabulary.shapes else None
+        self._ranking = RankingPrograms(model.vocabulary, self.mesh) if model.task.allows_overlap else None
 
     @property
     def model(self) -> Model:

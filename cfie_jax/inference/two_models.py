@@ -41,11 +41,12 @@ class TwoModels:
         task, scorer, reports = self.task, self.task.scorer(gold), {}
         warn_of_unseen_labels(scorer, task.config, "The input")
         parts = {"": scorer} | scorer.parts
-        finders = {name: ErrorFinder(part, task.vocabulary, task.config.task, name) for name, part in parts.items()}
         for rule, records in predicted.items():
             rows = rows_of(records, task.vocabulary)
             own = {name: part.rows(rows) for name, part in parts.items()}
-            by_part = {name: part.report(own[name]) | finders[name].report(own[name]) for name, part in parts.items()}
+            by_part = {
+                name: part.report(own[name]) | ErrorFinder(part).report(own[name]) for name, part in parts.items()
+            }
             reports[rule] = by_part.pop("") | by_part
         header = metrics_header(task.config, task.vocabulary, self.relations.rules, self.relations.rule)
         return header | {"test": reports}

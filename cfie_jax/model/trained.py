@@ -68,7 +68,7 @@ class Model:
 
     def calibrated(self, rule: str, candidates: Candidates) -> Candidates:
         """Returns a rule's candidates with their scores, in place of their confidences."""
-        if self.vocabulary.parses:
+        if not len(candidates.scores):
             return candidates
         return self.task.coherent(self.calibrations.get(rule, Calibration({}))(candidates, self.vocabulary.every_count))
 
@@ -86,13 +86,12 @@ class Model:
     ) -> dict[str, Any]:
         """Returns each rule's part of metrics.json. The model's own rule also gets its scores at every threshold."""
         reports, parts = {}, {"": scorer} | scorer.parts
-        finders = {name: ErrorFinder(part, self.vocabulary, self.config.task, name) for name, part in parts.items()}
         for rule, candidates in by_rule.items():
             predictions = candidates.predictions(threshold)
             rows = {name: part.rows(predictions.labelled().spans) for name, part in parts.items()}
             by_part = {
                 name: self.task.report(records, part, rows[name])
-                | finders[name].report(rows[name])
+                | ErrorFinder(part).report(rows[name])
                 | calibration_report(predictions, part)
                 | (threshold_report(candidates, part) if rule == self.rule else {})
                 for name, part in parts.items()
@@ -109,8 +108,8 @@ class Model:
         return hashlib.sha256(self.stored_weights()).hexdigest()
 
     def parses_in_step(self, rule: str) -> bool:
-        """Returns whether its own parser runs in this rule's step. Pairs and windows are laid out from trees."""
-        return bool(self.parser and not (self.vocabulary.pairing or self.vocabulary.reach) and self.task.needs([rule]))
+        """Returns whether its own parser runs in this rule's step."""
+        return bool(self.parser and self.task.reads_single_sentences and self.task.needs([rule]))
 
     @cached_property
     def parser_name(self) -> str:

@@ -1,6 +1,7 @@
 """The files of a transformers checkpoint: which it needs, and reading its tensors by name."""
 
 import json
+import math
 import re
 import shlex
 import sys
@@ -11,10 +12,10 @@ from typing import Any
 import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16, which some checkpoints use.
 import numpy as np
 import safetensors
+import safetensors.numpy
 
 from cfie_jax.pretrained.configs import CONFIG
 from cfie_jax.support.messages import CfieError
-from cfie_jax.support.packing import read_tensor
 
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
@@ -145,3 +146,22 @@ def _standard_name(name: str, prefixes: tuple[str, ...]) -> str:
     """Drops the prefix of checkpoints with a head, and replaces TensorFlow's names for a layer norm in old ones."""
     name = name.partition(".")[2] if name.startswith(prefixes) else name
     return name.replace("LayerNorm.gamma", "LayerNorm.weight").replace("LayerNorm.beta", "LayerNorm.bias")
+
+
+_PLANES = "zstd_byte_planes"
+"""The key under which an export of format 4 or 5 may note its compressed tensors' shapes."""
+
+
+def read_tensor(file: Any, name: str) -> np.ndarray:
+    """Returns a tensor of any open safetensors file, also of an export that stores it as compressed byte planes."""
+    tensor, shapes = file.get_tensor(name), (file.metadata() or {}).get(_PLANES)
+    if shapes is None or tensor.dtype != np.uint8:
+        return tensor
+    import pyarrow
+
+    try:
+        shape = json.loads(shapes)[name]
+        planes = np.frombuffer(pyarrow.decompress(tensor, 4 * math.prod(shape), "zstd"), np.uint8).reshape(4, -1)
+    except (OSError, ValueError, LookupError, TypeError, MemoryError) as error:
+        raise CfieError(f"The exported tensor {name} is damaged ({error}). Copy the model again.") from error
+    return np.stack(list(planes), axis=1).view(np.float32).reshape(shape)

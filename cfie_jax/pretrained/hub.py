@@ -9,8 +9,8 @@ import contextlib
 import os
 import re
 import shutil
-import tempfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from pathlib import Path, PureWindowsPath
 
 import filelock
@@ -25,14 +25,17 @@ from cfie_jax.pretrained.checkpoints import (
 )
 from cfie_jax.pretrained.configs import CONFIG
 from cfie_jax.support.environment import cache_folder
-from cfie_jax.support.files import PathLike, writing
+from cfie_jax.support.files import PathLike, draft_folder, writing
 from cfie_jax.support.messages import CfieError, inform, warn
 
 DESCRIPTION = "model.json"
 _COMPLETE = ".complete"
 """The file that ends an encoder's download, and has its commit."""
 _TIMEOUT = 10
-"""How many seconds the hub may take to say whether it has a model."""
+"""How many seconds the hub may take to list a repository's files."""
+_NO_MODEL = "{name} on the hub holds no model: it has no model.json, which cfie export writes."
+Choose = Callable[[Path, Collection[str] | None], Iterable[str]]
+"""Gets a repository's folder and, if the hub has answered, its list of files."""
 
 
 def fetch_encoder(name: str, check_config: Callable[[Path, str], None]) -> Path:
@@ -44,15 +47,11 @@ def fetch_encoder(name: str, check_config: Callable[[Path, str], None]) -> Path:
     is_copied = folder.is_dir() and all((folder / file).is_file() for file in weight_files(folder))
     if not (folder / _COMPLETE).exists() and not is_copied:
         inform(f"Fetching the encoder {name}")
-        snapshot = _download(name, check_config)
-        with writing(folder):
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".fetch-") as scratch:
-                _link(snapshot, draft := Path(scratch, "encoder"))
-                with filelock.FileLock(f"{folder}.lock"):
-                    if not (folder / _COMPLETE).exists():
-                        shutil.rmtree(folder, ignore_errors=True)
-                        draft.rename(folder)
+        snapshot = _download(name, "encoder", CONFIG, partial(_encoder_files, name, check_config))
+        with writing(folder), filelock.FileLock(f"{folder}.lock"), draft_folder(folder, is_cache=True) as draft:
+            _link(snapshot, draft)
+            if not (folder / _COMPLETE).exists():
+                shutil.rmtree(folder, ignore_errors=True)
     return folder
 
 
@@ -65,37 +64,49 @@ def at_commit(name: str, commit: str | None) -> str:
     return f"{name.partition('@')[0]}@{commit}" if commit and not Path(name).expanduser().is_dir() else name
 
 
-def _download(name: str, check_config: Callable[[Path, str], None]) -> Path:
-    """Returns the encoder's folder in the hub's cache. The library's call retries, and knows when it is offline."""
+def _download(name: str, kind: str, first: str, choose: Choose, cache: Path | None = None) -> Path:
+    """Returns a repository's folder in the hub's cache, with the file `first` and then those that `choose` yields.
+
+    The library retries, and answers from the cache when the hub does not.
+    """
     import huggingface_hub
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
     repository, _, revision = name.partition("@")
 
     def fetch(file: str, revision: str) -> Path | None:
-        with _reaching(name), contextlib.suppress(RemoteEntryNotFoundError):
-            return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision or None))
+        with _reaching(name, kind), contextlib.suppress(RemoteEntryNotFoundError):
+            return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision or None, cache_dir=cache))
         return None
 
-    if (config := fetch(CONFIG, revision)) is None:
-        raise lacks(name, CONFIG)
-    snapshot, listed = config.parent, None  # It is named after the commit.
-    check_config(snapshot, name)
-    try:
+    if (fetched := fetch(first, revision)) is None:
+        raise lacks(name, first) if kind == "encoder" else CfieError(_NO_MODEL.format(name=name))
+    snapshot, listed = fetched.parent, None  # It is named after the commit.
+    with contextlib.suppress(CfieError), _reaching(name, kind):
         found = huggingface_hub.HfApi().model_info(repository, revision=snapshot.name, timeout=_TIMEOUT)
-        listed = {file.rfilename for file in found.siblings or ()}
-    except Exception:  # The list only saves requests. Without it, each file is asked for, unless the weights are here.
-        if all((snapshot / file).is_file() for file in weight_files(snapshot)):
-            return snapshot
+        listed = [file.rfilename for file in found.siblings or () if is_inside(file.rfilename)]
+    for file in choose(snapshot, listed):
+        if not (snapshot / file).is_file():
+            fetch(file, snapshot.name)
+    return snapshot
+
+
+def _encoder_files(
+    name: str, check_config: Callable[[Path, str], None], snapshot: Path, listed: Collection[str] | None
+) -> Iterator[str]:
+    """Yields the files in turn, so that the index of shards is read once it is there. The list only saves requests."""
+    check_config(snapshot, name)
     if listed is not None:
         require_tokenizer_and_weights(listed, name, None)
+    elif all((snapshot / file).is_file() for file in weight_files(snapshot)):
+        return
     for file in (*SMALL_FILES, WEIGHTS, INDEX):
         if (listed is None or file in listed) and not (file == INDEX and (snapshot / WEIGHTS).is_file()):
-            fetch(file, snapshot.name)
+            yield file
     for file in weight_files(snapshot):
-        if not (snapshot / file).is_file() and not fetch(file, snapshot.name):
+        yield file
+        if not (snapshot / file).is_file():
             raise lacks(name, file)
-    return snapshot
 
 
 def _link(snapshot: Path, folder: Path) -> None:
@@ -127,37 +138,19 @@ def fetch_model(name: str, choose: Callable[[Path, Collection[str]], Collection[
 
     `choose` gets that folder once model.json is in it, and the repository's files. It returns those to fetch.
     """
-    import huggingface_hub
 
-    repository, _, revision = name.partition("@")
-    api, cache = huggingface_hub.HfApi(), cache_folder() / "models"
-    try:
-        with _reaching(name, "model"):
-            found = api.model_info(repository, revision=revision or None, timeout=_TIMEOUT)
-    except CfieError as error:
-        cached = huggingface_hub.try_to_load_from_cache(repository, DESCRIPTION, cache, revision or None)
-        if not isinstance(cached, str):
-            raise
-        warn(f"{error} Its copy in the cache is used.")
-        return Path(cached).parent
-    listed = [file.rfilename for file in found.siblings or () if is_inside(file.rfilename)]
-    if DESCRIPTION not in listed:
-        raise CfieError(f"{name} on the hub holds no model: it has no {DESCRIPTION}, which cfie export writes.")
+    def files(folder: Path, listed: Collection[str] | None) -> Collection[str]:
+        if listed is None:
+            warn(f"The hub does not say what {name} holds now. Its copy in the cache is used.")
+        if missing := [file for file in choose(folder, listed or ()) if not (folder / file).exists()]:
+            inform(f"Fetching the model {name}")
+        return missing
 
-    def fetch(file: str, revision: str) -> Path:
-        with _reaching(name, "model"):
-            return Path(api.hf_hub_download(repository, file, revision=revision or None, cache_dir=cache))
-
-    folder = fetch(DESCRIPTION, revision).parent  # It is named after the commit.
-    if missing := [file for file in choose(folder, listed) if not (folder / file).exists()]:
-        inform(f"Fetching the model {name}")
-    for file in missing:
-        fetch(file, folder.name)
-    return folder
+    return _download(name, "model", DESCRIPTION, files, cache_folder() / "models")
 
 
 @contextlib.contextmanager
-def _reaching(name: str, kind: str = "encoder") -> Iterator[None]:
+def _reaching(name: str, kind: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # The client's errors, and its HTTP library's, have no common base.

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from cfie_jax.batching.contexts import words_in
 from cfie_jax.batching.rows import Spans
+from cfie_jax.causal.masks import masked_words
 from cfie_jax.effects import RULES
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.reporting.pages import marked_words, shortened
 from cfie_jax.reporting.scored import Part
-from cfie_jax.syntax.neighbours import masked_words
 from cfie_jax.tasks.protocol import Place, Task
 
 EXAMPLES = 15
@@ -25,8 +24,7 @@ def changes(task: Task, part: Part, rule: str) -> dict[str, Any]:
     gold, before, after = (
         _labels_at(each, scorer) for each in (scorer.gold, part.predicted["plain"], part.predicted[rule])
     )
-    known = task.vocabulary.of_links() if task.vocabulary.links else task.vocabulary
-    counts = dict(zip(known.labels, known.mentions, strict=True))
+    counts = dict(zip(task.scored.labels, task.scored.mentions, strict=True))
 
     def right(found: Mapping[Place, list[str]], place: Place) -> bool:
         return set(found[place]) <= set(gold.get(place, ())) if place in found else place not in gold
@@ -44,7 +42,7 @@ def changes(task: Task, part: Part, rule: str) -> dict[str, Any]:
         chosen = [places[at] for at in order]
         rows = []
         for place, excerpt in zip(chosen, task.excerpts(scorer.records, chosen), strict=True):
-            words = marked_words(excerpt, masked_words(scope, excerpt.heads, words_in(excerpt.focus)))
+            words = marked_words(excerpt, masked_words(scope, excerpt.heads, excerpt.focus))
             answers = [", ".join(each.get(place, ())) for each in (gold, before, after)]
             rows.append({"words": shortened(words, excerpt.focus, _CONTEXT), "labels": answers})
         shown[kind] = {"count": len(places), "rows": rows}

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from cfie_jax.batching.contexts import words_in
 from cfie_jax.corpus.records import Record
 from cfie_jax.evaluation.errors import SIDES, Error
-from cfie_jax.evaluation.mentions import Mention
+from cfie_jax.evaluation.scores import Mention
 from cfie_jax.reporting.pages import clipped, shortened
 from cfie_jax.syntax.tokens import record_starts
 

@@ -64,7 +64,7 @@ def _shown(part: Part, metrics: Mapping[str, Any], task: Task) -> dict[str, Any]
     """Returns all that the page shows of one part. Its labels come rarest first."""
     rule, scorer = metrics["rule"], part.scorer
     classes = dict(sorted(scorer.classes(part.predicted[rule]).items(), key=lambda each: (each[1]["train"], each[0])))
-    errors = ErrorFinder(scorer, task.vocabulary, metrics["task"], part.key).errors(part.predicted[rule])
+    errors = ErrorFinder(scorer).errors(part.predicted[rule])
     return {
         "id": "span-" if part.key else "",
         "name": part.name,

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16, which some checkpoints use.
 import numpy as np
+import safetensors.numpy
 
-from cfie_jax.pretrained.checkpoints import SMALL_FILES, WEIGHTS, open_weights
+from cfie_jax.pretrained.checkpoints import SMALL_FILES, WEIGHTS, open_weights, read_tensor
 from cfie_jax.pretrained.configs import CONFIG
 from cfie_jax.pretrained.encoders import Pretrained
 from cfie_jax.support.files import write_json
-from cfie_jax.support.packing import read_tensor, write_tensors
 
 _SETTINGS = (CONFIG, "tokenizer_config.json", "special_tokens_map.json")
 _PATH_KEYS = ("_path", "_file", "_files", "_dir", "folder")
@@ -39,8 +39,15 @@ def copy_encoder(encoder: Pretrained, folder: Path, depth: int) -> Pretrained:
         wanted = tuple(f"{prefix}{module}." for prefix in ("", *names.prefixes) for module in modules)
         for file in open_weights(encoder.folder):
             tensors |= {name: read_tensor(file, name) for name in file.keys() if name.startswith(wanted)}  # noqa: SIM118
-    write_tensors(tensors, folder / WEIGHTS)
+    (folder / WEIGHTS).write_bytes(safetensors.numpy.save({name: _narrowed(each) for name, each in tensors.items()}))
     return Pretrained(folder)
+
+
+def _narrowed(tensor: np.ndarray) -> np.ndarray:
+    """Returns an f32 tensor as f16 if that changes no number, as with RoBERTa."""
+    with np.errstate(over="ignore"):
+        half = tensor.astype(np.float16)
+    return half if tensor.dtype == np.float32 and np.array_equal(half, tensor) else tensor
 
 
 def objection_to_encoder(folder: Path) -> str | None:

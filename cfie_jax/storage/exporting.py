@@ -1,7 +1,6 @@
 """Exporting a model together with its card, and what it reads of its vectors, its encoder and its spaCy pipeline."""
 
 import dataclasses
-import tempfile
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from cfie_jax.storage.hub_models import CARD, TREES
 from cfie_jax.storage.model_card import model_card
 from cfie_jax.storage.model_folder import FORMAT, find_model, load_model, save_model, shares_parts
 from cfie_jax.storage.model_sources import without_paths
-from cfie_jax.support.files import PathLike, absolute, is_remote, read_versioned, write_bytes, writing
+from cfie_jax.support.files import PathLike, absolute, draft_folder, is_remote, read_versioned, write_bytes
 from cfie_jax.support.messages import CfieError, warn
 from cfie_jax.support.ownership import model_files, owner_of
 from cfie_jax.support.packing import same_table, write_table
@@ -41,16 +40,11 @@ def export(source: PathLike, output: PathLike) -> int:
     pipeline = locate(model.config.data.spacy_model)
     if target.is_relative_to(absolute(pipeline)):
         raise CfieError(f"--output {output} lies inside the parser that is to be copied. Name another folder.")
-    with as_private_as(model_files(folder), output), writing(output):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
-            draft = Path(scratch, "model")
-            bundled = _fill(draft, model, pipeline)
-            write_bytes(draft / CARD, _card(model, folder, read_meta(draft / bundled["parser"])))
-            size = sum(path.stat().st_size for path in draft.rglob("*") if path.is_file())
-            keep_permissions(target, draft)
-            draft.replace(target)
-    return size
+    with as_private_as(model_files(folder), output), draft_folder(target) as draft:
+        bundled = _fill(draft, model, pipeline)
+        write_bytes(draft / CARD, _card(model, folder, read_meta(draft / bundled["parser"])))
+        keep_permissions(target, draft)
+    return sum(path.stat().st_size for path in target.rglob("*") if path.is_file())
 
 
 def _with_encoders_name(model: Model, folder: epath.Path) -> Model:

@@ -11,6 +11,8 @@ from cfie_jax.evaluation.attachment import FIGURES
 from cfie_jax.evaluation.scores import GROUPS
 from cfie_jax.reporting.notes import PART_NAMES, scope_notes
 from cfie_jax.support.messages import printable
+from cfie_jax.tasks import task_of
+from cfie_jax.tasks.protocol import Task
 from cfie_jax.version import __version__
 
 _TASKS = {
@@ -22,6 +24,7 @@ _TASKS = {
     "parser": ("parses sentences", "dependency-parsing"),
 }
 """By task: what the model does, and its tag on the hub."""
+_KINDS = {"span": "Spans", "trigger": "Spans", "relation": "Relations", "argument": "Roles"}
 _LICENCES = {
     r"google-bert/bert-(base|large)-(un)?cased|distilbert/distilbert-base-(un)?cased": "Apache-2.0",
     r"google/electra-\w+-discriminator|answerdotai/ModernBERT-(base|large)": "Apache-2.0",
@@ -63,7 +66,7 @@ def model_card(
         *(["Give a Record with spans, or a tagger as `entities`, or else spaCy finds them."] * (config.task == "re")),
         "## Scores",
         *(_scores(metrics, rule) if metrics else ["None were at hand. `cfie evaluate` scores a labelled file."]),
-        *(() if vocabulary.parses else ("## Labels", *_labels(config, vocabulary))),
+        *(["## Labels", *labels] if (labels := [*_labels(task_of(config, vocabulary))]) else ()),
         "## What is bundled",
         "These parts keep their own licences. The licence of the trained weights is for their author to state.",
         "\n".join(_bundled(config, pipeline, has_vectors)),
@@ -126,11 +129,9 @@ def _table(report: Mapping[str, Any], limits: Mapping[str, Any], counts_unseen: 
         yield f"| {title} | {text} | {means['types']:,g} | {count:,.0f} | {' | '.join(cells)} |"
 
 
-def _labels(config: Config, vocabulary: Vocabulary) -> Iterator[str]:
-    kinds = {"Relations" if config.task == "re" else "Spans": vocabulary.of_spans()}
-    if vocabulary.links:
-        kinds["Roles" if config.task == "events" else "Relations"] = vocabulary.of_links()
-    for title, known in kinds.items():
+def _labels(task: Task) -> Iterator[str]:
+    for kind, known in task.labels_by_kind.items():
+        title = _KINDS[kind]
         counted = sorted(zip(known.labels, known.annotated or known.mentions, strict=True), key=lambda pair: -pair[1])
         yield f"{title}, with their mentions in training: " + ", ".join(f"{_code(each)} {n:,}" for each, n in counted)
 

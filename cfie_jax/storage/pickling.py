@@ -15,10 +15,22 @@ from cfie_jax.support.messages import CfieError
 
 
 def pickled(model: Model) -> bytes:
-    """Returns what `pickle.loads` turns into the model, wherever its vectors, encoder and parser have these paths."""
+    """Returns what `unpickled` turns into the model, wherever its vectors, encoder and parser have these paths."""
     stream, weights = io.BytesIO(), {name: np.asarray(weight) for name, weight in model.weights.items()}
     _ByPath(stream).dump(dataclasses.replace(model, weights=weights))
     return stream.getvalue()
+
+
+def unpickled(content: bytes) -> Model:
+    return _Migrating(io.BytesIO(content)).load()
+
+
+class _Migrating(pickle.Unpickler):
+    """A pickle names the modules of its classes, and one that an earlier release stored has two that have moved."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        moved = {"cfie_jax.inference.model": Model.__module__, "cfie_jax.inference.pickling": __name__}
+        return super().find_class(moved.get(module, module), name)
 
 
 class _ByPath(pickle.Pickler):

@@ -10,7 +10,7 @@ from pathlib import Path
 from cfie_jax.storage.exporting import export
 from cfie_jax.storage.model_folder import FORMAT, find_model
 from cfie_jax.support.environment import cache_folder
-from cfie_jax.support.files import read_versioned, same_file, writing
+from cfie_jax.support.files import draft_folder, read_versioned, same_file
 from cfie_jax.support.messages import CfieError
 from cfie_jax.support.ownership import model_files
 from cfie_jax.support.permissions import as_private_as
@@ -27,17 +27,13 @@ def write_copy(source: str, is_copy: bool, target: Path) -> None:
         return
     if target.exists() and not (target / "model.json").is_file() and (not target.is_dir() or any(target.iterdir())):
         raise CfieError(f"{target} is there already, and holds no model. Save the pipeline to another folder.")
-    with as_private_as(model_files(source), target), writing(target):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
-            draft = Path(scratch, "new")
-            if is_copy:
-                shutil.copytree(source, draft)
-            else:
-                export(source, draft)
-            if target.exists():
-                target.rename(Path(scratch, "old"))
-            draft.rename(target)
+    with as_private_as(model_files(source), target), draft_folder(target) as draft:
+        if is_copy:
+            shutil.copytree(source, draft)
+        else:
+            export(source, draft)
+        if target.exists():
+            target.rename(draft.with_name("old"))
 
 
 def packed(source: str, is_copy: bool) -> bytes:
@@ -55,16 +51,9 @@ def unpacked(content: bytes) -> Path:
     folder = cache_folder() / "unpacked" / hashlib.sha256(content).hexdigest()[:32]
     if folder.is_dir():
         return folder
-    with writing(folder):
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".draft-") as scratch:
-            try:
-                with zipfile.ZipFile(io.BytesIO(content)) as archive:
-                    archive.extractall(Path(scratch, "model"))
-                Path(scratch, "model").rename(folder)
-            except zipfile.BadZipFile as error:
-                raise CfieError(f"These bytes are damaged, or are not those of a cfie component ({error}).") from error
-            except OSError:
-                if not folder.is_dir():  # Or another process was faster.
-                    raise
+    try:
+        with draft_folder(folder, is_cache=True) as draft, zipfile.ZipFile(io.BytesIO(content)) as archive:
+            archive.extractall(draft)
+    except zipfile.BadZipFile as error:
+        raise CfieError(f"These bytes are damaged, or are not those of a cfie component ({error}).") from error
     return folder

@@ -1,9 +1,10 @@
-"""The spans and links of every task in one form, so that one ranking serves them all."""
+"""A model's labels, and its spans and links as items that can be compared and ranked."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.corpus.records import Record
+from cfie_jax.tasks.protocol import LINK_KINDS, Task
 
 Place = tuple[tuple[int, int], ...]
 """The characters of a span, or of each of a link's arguments."""
@@ -39,33 +40,24 @@ class Item(NamedTuple):
 class Labels:
     """The labels that a model predicts, with their training counts."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        pairing, links, own = vocabulary.pairing, vocabulary.links, vocabulary.of_spans()
-        counts = zip(own.labels, own.annotated or own.mentions, strict=True)
-        self.counts: dict[Label, int] = {(bool(pairing), label): count for label, count in counts}
-        if links:
-            self.counts |= {(True, label): count for label, count in zip(links.labels, links.counts, strict=True)}
-        self.negative = pairing.negative if pairing else links.negative if links else None
-        self.may_overlap = vocabulary.shapes is not None
-        """Whether the model can predict several labels for the same words."""
-        self._has_spans, self._has_links = not pairing, bool(pairing or links)
-        self._merged = pairing.merged if pairing else None
-        self._mere_arguments = set(vocabulary.labels) - set(own.labels)
+    def __init__(self, task: Task) -> None:
+        self.counts: dict[Label, int] = {
+            (kind in LINK_KINDS, label): count
+            for kind, known in task.labels_by_kind.items()
+            for label, count in zip(known.labels, known.annotated or known.mentions, strict=True)
+        }
+        self.negative, self.may_overlap, self._task = task.vocabulary.negative, task.allows_overlap, task
 
     def items(self, record: Record) -> list[Item]:
         """Returns the record's spans and links, as far as the model's task has them. Negative pairs are left out."""
-        spans = [span for span in record.spans if self._has_spans and span.label not in self._mere_arguments]
-        found = [Item(((span.start, span.end),), span.label, (span.text,), span.score) for span in spans]
-        links = (item for item in self._links(record) if item.label != self.negative)
-        return list(dict.fromkeys([*found, *(item._replace(label=self._merged or item.label) for item in links)]))
+        found = (item for item in self._all(record) if item.key != (True, self.negative))
+        return list(dict.fromkeys(item._replace(label=self._task.learnt_as(item.label)) for item in found))
 
     def negative_pairs(self, record: Record) -> list[Item]:
-        return [item for item in self._links(record) if item.label == self.negative]
+        return [item for item in self._all(record) if item.key == (True, self.negative)]
 
-    def _links(self, record: Record) -> list[Item]:
-        links = []
-        for link in record.relations if self._has_links else ():
-            ends = [record.spans[index] for index in link.args]
-            place, words = tuple((end.start, end.end) for end in ends), tuple(end.text for end in ends)
-            links += [Item(place, link.label, words, link.score)] if link.label else []
-        return links
+    def _all(self, record: Record) -> Iterator[Item]:
+        for _, label, score, spans in self._task.annotations(record):
+            yield Item(
+                tuple((each.start, each.end) for each in spans), label, tuple(each.text for each in spans), score
+            )

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.corpus.records import Record
 from cfie_jax.inference.extractor import Extractor
 from cfie_jax.suggesting.copies import Texts
@@ -14,6 +13,7 @@ from cfie_jax.suggesting.terms import TermFinder
 from cfie_jax.suggesting.training_texts import TrainingTexts
 from cfie_jax.suggesting.writing import Suggestion
 from cfie_jax.support.messages import CfieError, inform, warn
+from cfie_jax.tasks.protocol import Task
 
 Mode = Literal["auto", "pool", "errors"]
 
@@ -24,11 +24,11 @@ _CROSS_FIT = (
 
 
 class Suggester:
-    """A model or a list of terms, with its vocabulary and what is known of its training texts."""
+    """A model or a list of terms, with its task and what is known of its training texts."""
 
-    def __init__(self, extractor: Extractor | TermFinder, vocabulary: Vocabulary, training: TrainingTexts) -> None:
-        self._extractor, self._pairing, self._training = extractor, vocabulary.pairing, training
-        self.labels = Labels(vocabulary)
+    def __init__(self, extractor: Extractor | TermFinder, task: Task, training: TrainingTexts) -> None:
+        self._extractor, self._pairing, self._training = extractor, task.vocabulary.pairing, training
+        self.labels = Labels(task)
 
     def __call__(self, parts: Iterable[Sequence[Record]], count: int, mode: Mode = "auto") -> list[Suggestion]:
         """Returns up to `count` suggestions, the best first. Unlabelled texts are not held in memory.

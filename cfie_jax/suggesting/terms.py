@@ -8,13 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from cfie_jax.batching.vocabulary import Vocabulary
-from cfie_jax.config.schema import DataConfig, ModelConfig
+from cfie_jax.config.schema import Config, DataConfig, ModelConfig
 from cfie_jax.corpus.records import Record, from_tokens, spans_on_tokens
 from cfie_jax.corpus.text import read_text
 from cfie_jax.pretrained.vectors import load_vectors
 from cfie_jax.support.files import input_path
 from cfie_jax.support.messages import CfieError
 from cfie_jax.syntax.segmenting import segment
+from cfie_jax.tasks.tagger import TaggerTask
 
 NEAR = 0.7
 """The least cosine between a term and a neighbour that is shown as a guess. Chosen on dev splits."""
@@ -74,7 +75,7 @@ class TermFinder:
         examples = [
             from_tokens("", each, [(0, len(each), label)]) for each, label in zip(terms, self._labels, strict=True)
         ]
-        self.vocabulary = Vocabulary.build(examples, ModelConfig())
+        self.task = TaggerTask(Config(task="ner"), Vocabulary.build(examples, ModelConfig()))
         self._exact = {_key(each): label for each, label in zip(terms, self._labels, strict=True)}
         self._lengths = sorted(set(map(len, terms)), reverse=True)
         self._is_name = np.array([_has_capital(each) for each in terms])

@@ -4,10 +4,10 @@ import contextlib
 import errno
 import gzip
 import hashlib
-import io
 import json
 import os
 import re
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -65,36 +65,10 @@ class _RemoteInput(PosixGPath):
                 yield from child.rglob(pattern)
 
     def open(self, mode: str = "rb", **options: Any) -> IO[Any]:
-        return io.BufferedReader(_RawStream(super().open(mode, **options)), 1 << 20)
+        """epath's own would be TensorFlow's nonstandard file, wherever that is installed."""
+        import fsspec
 
-
-class _RawStream(io.RawIOBase):
-    """Adapts the file that epath opens to `io`. Where TensorFlow is installed, that file is a nonstandard GFile."""
-
-    def __init__(self, stream: IO[Any]) -> None:
-        self._stream = stream
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._stream.seek(offset, whence)
-        return self._stream.tell()
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            content = self._stream.read(len(buffer))
-        except Exception as error:
-            raise OSError(f"{type(error).__name__}: {error}") from error
-        buffer[: len(content)] = content
-        return len(content)
-
-    def close(self) -> None:
-        self._stream.close()
-        super().close()
+        return fsspec.open(str(self), mode, **options).open()
 
 
 def same_file(first: Path, second: Path) -> bool:
@@ -163,6 +137,23 @@ def _draft_of(target: epath.Path) -> Iterator[IO[bytes]]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def draft_folder(target: Path, is_cache: bool = False) -> Iterator[Path]:
+    """Yields a path in a scratch folder. The folder that the caller puts there becomes `target` once it is complete.
+
+    In a cache, another process may have been faster, and its folder stays.
+    """
+    with writing(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name[:50]}.") as scratch:
+            yield (draft := Path(scratch, "draft"))
+            try:
+                draft.replace(target)
+            except OSError:
+                if not (is_cache and target.is_dir()):
+                    raise
 
 
 def write_to_cache(path: Path, write: Callable[[IO[bytes]], object]) -> None:

@@ -1,23 +1,16 @@
-"""Storing arrays of floats in less room, and getting every bit of them back."""
+"""Storing a table of word vectors in less room, and getting every bit of it back."""
 
-import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import safetensors.numpy
-
-from cfie_jax.support.messages import CfieError
 
 _PLAIN, _VALUES, _CODES = "table.npy", "values.npy", "codes.npy"
 _MOST_VALUES = 1 << 23
 _CHUNK = 1 << 23
 """How many of a table's numbers are worked on at once."""
-_PLANES = "zstd_byte_planes"
-"""The one key under which a safetensors file notes its compressed tensors' shapes. Several would be in any order."""
 
 
 @dataclass(frozen=True)
@@ -91,39 +84,3 @@ def _packed(table: np.ndarray) -> Table:
 def _chunks(table: Table) -> Iterator[slice]:
     step = max(1, _CHUNK // max(1, table.shape[1]))
     return (slice(start, start + step) for start in range(0, table.shape[0], step))
-
-
-def write_tensors(tensors: Mapping[str, np.ndarray], path: Path) -> None:
-    """Writes a safetensors file for `read_tensor`.
-
-    An f32 tensor is stored as f16 if that changes no number, as with RoBERTa. Otherwise its numbers' first bytes are
-    put together, then their second bytes and so on, and compressed. That saves a sixth, since exponents repeat.
-    """
-    import pyarrow
-
-    stored, shapes = dict(tensors), {}
-    for name, tensor in tensors.items():
-        if tensor.dtype != np.float32:
-            continue
-        with np.errstate(over="ignore"):
-            stored[name] = tensor.astype(np.float16)
-        if not np.array_equal(stored[name], tensor):
-            planes = tensor.ravel().view(np.uint8).reshape(-1, 4).T.ravel()
-            stored[name] = np.frombuffer(pyarrow.compress(planes, "zstd"), np.uint8)
-            shapes[name] = tensor.shape
-    path.write_bytes(safetensors.numpy.save(stored, {_PLANES: json.dumps(shapes, sort_keys=True)}))
-
-
-def read_tensor(file: Any, name: str) -> np.ndarray:
-    """Returns a tensor of any open safetensors file, and undoes the compression of `write_tensors`."""
-    tensor, shapes = file.get_tensor(name), (file.metadata() or {}).get(_PLANES)
-    if shapes is None or tensor.dtype != np.uint8:
-        return tensor
-    import pyarrow
-
-    try:
-        shape = json.loads(shapes)[name]
-        planes = np.frombuffer(pyarrow.decompress(tensor, 4 * math.prod(shape), "zstd"), np.uint8).reshape(4, -1)
-    except (OSError, ValueError, LookupError, TypeError, MemoryError) as error:
-        raise CfieError(f"The exported tensor {name} is damaged ({error}). Copy the model again.") from error
-    return np.stack(list(planes), axis=1).view(np.float32).reshape(shape)

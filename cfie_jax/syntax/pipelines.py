@@ -9,7 +9,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ import numpy as np
 from cfie_jax.support.checksums import folder_checksums, folder_stamp
 from cfie_jax.support.collector import collector_paused
 from cfie_jax.support.environment import cache_folder, offline
-from cfie_jax.support.files import digest, file_digest, write_to_cache
+from cfie_jax.support.files import digest, draft_folder, file_digest, write_to_cache
 from cfie_jax.support.messages import CfieError, inform
 
 BLANK = "blank:"
@@ -86,22 +85,25 @@ def locate(name: str) -> Path:
     installed, cached = _installed(name), cache_folder() / "spacy" / pipeline_key(name)
     if installed or cached.is_dir():
         return installed or cached
-    cached.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cached.parent, prefix=".fetch-") as scratch:
+    with draft_folder(cached, is_cache=True) as draft:
         if name.startswith(BLANK):
-            _blank(name).to_disk(draft := Path(scratch, "blank"))
-            return cached if cached.is_dir() else draft.rename(cached)
-        failures = []
-        for index, (origin, command) in enumerate(_fetch_commands(name)):
-            inform(f"Fetching the spaCy pipeline {name} from {origin}")
-            prefix = Path(scratch, str(index))
-            done = subprocess.run([*command, str(prefix)], capture_output=True, text=True, stdin=subprocess.DEVNULL)
-            if done.returncode == 0 and (folder := _data_folder(prefix, name)):
-                if not cached.is_dir():
-                    folder.rename(cached)
-                return cached
-            reason = (done.stderr.strip() or done.stdout.strip() or "no output").splitlines()[-1]
-            failures.append(f"\nFetching it from {origin} failed: {reason.strip()[:200]}")
+            _blank(name).to_disk(draft)
+        else:
+            _fetched(name, draft.parent).rename(draft)
+    return cached
+
+
+def _fetched(name: str, scratch: Path) -> Path:
+    """Returns the pipeline's folder, somewhere within `scratch`."""
+    failures = []
+    for index, (origin, command) in enumerate(_fetch_commands(name)):
+        inform(f"Fetching the spaCy pipeline {name} from {origin}")
+        prefix = scratch / str(index)
+        done = subprocess.run([*command, str(prefix)], capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        if done.returncode == 0 and (folder := _data_folder(prefix, name)):
+            return folder
+        reason = (done.stderr.strip() or done.stdout.strip() or "no output").splitlines()[-1]
+        failures.append(f"\nFetching it from {origin} failed: {reason.strip()[:200]}")
     raise CfieError(
         f"The spaCy pipeline {name} is not installed{' and CFIE_OFFLINE is set' if offline() else ''}. "
         f"Install it with either of:\n  python -m spacy download {name}\n"

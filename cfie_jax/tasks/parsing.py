@@ -10,6 +10,7 @@ from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.graphs import edges_of
 from cfie_jax.corpus.records import COLUMNS, GRAPH, Record, without_syntax
+from cfie_jax.support.messages import CfieError
 from cfie_jax.tasks.tagger import TaggerTask
 
 
@@ -20,6 +21,13 @@ class ParserTask(TaggerTask):
         taught += [GRAPH] * any(GRAPH in record.extra for record in records)
         plain = [dataclasses.replace(record, spans=()) for record in records]
         return dataclasses.replace(Vocabulary.build(plain, config.model), parses=tuple(taught))
+
+    def require_labels(self, purpose: str) -> None:
+        raise CfieError(f"{purpose} needs a model that finds spans or relations, and this one is a parser.")
+
+    @property
+    def labels_by_kind(self) -> dict[str, Vocabulary]:
+        return {}
 
     def training_set(self, records: Sequence[Record]) -> tuple[Sentences, np.ndarray]:
         """The trees and tags are in the sentences' columns.

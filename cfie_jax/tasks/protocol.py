@@ -6,9 +6,9 @@ Between `encode` and `with_predictions`, the same trainer, rules and decoder ser
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from cfie_jax.batching.encoding import Sentences, as_sentences, with_features
 from cfie_jax.batching.rows import Spans
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.rules import rule_names
-from cfie_jax.config.schema import Config, Scope
-from cfie_jax.corpus.records import Record
+from cfie_jax.config.schema import Config, DataConfig, Scope
+from cfie_jax.corpus.records import Record, Span
 from cfie_jax.effects import Rule
 from cfie_jax.evaluation.candidates import Candidates
 from cfie_jax.evaluation.scores import Scorer
@@ -33,6 +33,21 @@ Subject = tuple[Sequence[int], str | None]
 """A prediction to explain: the indices of its spans, and its label."""
 Place = tuple[int, ...]
 """One of a scorer's rows without its label."""
+LINK_KINDS = ("relation", "argument")
+
+
+def recasing(config: Config, encoder: Pretrained | None) -> Split | None:
+    return encoder.split if encoder and config.model.recase else None
+
+
+class Annotation(NamedTuple):
+    """A span or a link of any task, be it gold or predicted."""
+
+    kind: str
+    """`span`, `trigger`, `relation` or `argument`."""
+    label: str
+    score: float | None
+    spans: Sequence[Span]
 
 
 @dataclass(frozen=True)
@@ -65,10 +80,66 @@ class Task(ABC):
     """Added to a rule's offset, in turn, to find the runners-up that a threshold may choose."""
     explained_scopes: ClassVar[Mapping[str, Scope]]
     """The masks that `explain` tries, under their titles."""
+    allows_overlap: ClassVar[bool] = False
+    """Whether the model can give several labels to the same words."""
 
     @staticmethod
     @abstractmethod
     def learn_vocabulary(records: Sequence[Record], config: Config) -> Vocabulary: ...
+
+    def continued(self, data: DataConfig, train: Sequence[Record]) -> DataConfig:
+        """Returns the settings of a run that starts from this model, with the model's choices in place of `auto`."""
+        negative = self.vocabulary.negative
+        return replace(data, negative_label=negative) if negative and data.negative_label == "auto" else data
+
+    def grown(self, vocabulary: Vocabulary) -> Vocabulary:
+        """Returns a vocabulary that has grown from a start model's, with any bounds that the config sets."""
+        return vocabulary
+
+    def training_words(self, records: Sequence[Record]) -> Iterable[str]:
+        """Yields the words that the model reads in training."""
+        return (word for record in records for word in record.tokens)
+
+    def require_labels(self, purpose: str) -> None:  # noqa: B027  All but a parser have labels.
+        """Raises a CfieError that begins with `purpose`, if the model finds neither spans nor relations."""
+
+    @property
+    def arity(self) -> int:
+        """The most spans that a prediction has."""
+        return 1
+
+    @property
+    def scored(self) -> Vocabulary:
+        """The vocabulary whose labels a run's main score is about."""
+        return self.vocabulary
+
+    @property
+    def labels_by_kind(self) -> dict[str, Vocabulary]:
+        """The labels and counts of each kind of Annotation that the model predicts."""
+        return {}
+
+    def annotations(self, record: Record) -> Iterator[Annotation]:
+        """Yields a record's spans and links, as far as the task has them. Negative pairs are among the links."""
+        for kind, known in self.labels_by_kind.items():
+            if kind in LINK_KINDS:
+                links = (link for link in record.relations if link.label)
+                yield from (
+                    Annotation(kind, str(link.label), link.score, [record.spans[at] for at in link.args])
+                    for link in links
+                )
+            else:
+                arguments = self.vocabulary.labels[len(known.labels) :]
+                spans = (span for span in record.spans if span.label not in arguments)
+                yield from (Annotation(kind, span.label, span.score, [span]) for span in spans)
+
+    def learnt_as(self, label: str) -> str:
+        """Returns the model's name for a label of the data."""
+        return label
+
+    @property
+    def reads_single_sentences(self) -> bool:
+        """Whether each input is a sentence, and not a pair's context or a window of several."""
+        return not self.vocabulary.reach
 
     @property
     def default_rule(self) -> str:
@@ -79,7 +150,7 @@ class Task(ABC):
     @property
     def recasing(self) -> Split | None:
         """What `as_shown` takes to recase sentences in capitals, if the model does that."""
-        return self.encoder.split if self.encoder and self.config.model.recase else None
+        return recasing(self.config, self.encoder)
 
     @property
     def negative_label(self) -> str | None:
@@ -123,7 +194,7 @@ class Task(ABC):
 
     def needs(self, rules: Iterable[str] | None = None) -> Needs:
         """Returns the parser's columns that these rules read: by default, any of the config's."""
-        return columns_read(self.config, self.vocabulary.shapes is not None, rules)
+        return columns_read(self.config, self.allows_overlap, rules)
 
     def lacks_arguments(self, record: Record) -> bool:
         """Returns whether spans must be found in a user's record before this model can read it."""

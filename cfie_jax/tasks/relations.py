@@ -14,8 +14,8 @@ from cfie_jax.batching.pairing import Pair, Pairing, originals
 from cfie_jax.batching.rows import Spans
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.coco_schema import RECOMBINING
-from cfie_jax.config.schema import Config, Scope
-from cfie_jax.corpus.records import UNTYPED, Record, Relation, is_generated
+from cfie_jax.config.schema import Config, DataConfig, Scope
+from cfie_jax.corpus.records import UNTYPED, Record, Relation, is_generated, labels_in
 from cfie_jax.evaluation.relation_scores import RelationScorer
 from cfie_jax.evaluation.scores import Scorer
 from cfie_jax.support.messages import CfieError, some, warn
@@ -64,6 +64,32 @@ class RelationTask(Task):
     @property
     def negative_label(self) -> str | None:
         return self.pairing.negative
+
+    @property
+    def arity(self) -> int:
+        return self.pairing.arity
+
+    @property
+    def labels_by_kind(self) -> dict[str, Vocabulary]:
+        return {"relation": self.vocabulary}
+
+    @property
+    def reads_single_sentences(self) -> bool:
+        return False
+
+    def learnt_as(self, label: str) -> str:
+        return self.pairing.merged or label
+
+    def continued(self, data: DataConfig, train: Sequence[Record]) -> DataConfig:
+        if data.pairs == "auto":
+            data = dataclasses.replace(data, pairs="all" if self.pairing.all_pairs else "listed")
+        is_listed = any(self.pairing.negative in labels_in(record, "relations") for record in train)
+        return super().continued(data, train) if data.pairs == "all" or is_listed else data
+
+    def training_words(self, records: Sequence[Record]) -> Iterable[str]:
+        """A pair's context may have words for its arguments that no record has."""
+        pairs = ((record, link.args) for record, link in self.pairing.examples(records, self.config.data.negatives))
+        return super().training_words(contexts_of(pairs, self.config.model.arguments, self.pairing.arity).records)
 
     def training_set(self, records: Sequence[Record]) -> tuple[Sentences, np.ndarray]:
         examples = self.pairing.examples(records, self.config.data.negatives)

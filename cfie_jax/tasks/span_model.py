@@ -50,11 +50,20 @@ class SpanModelTask(TaggerTask):
     """Entities or triggers that may nest, overlap and have several labels."""
 
     runner_up_shifts = (-6.0,)
+    allows_overlap = True
 
     @staticmethod
     def learn_vocabulary(records: Sequence[Record], config: Config) -> Vocabulary:
         shapes = SpanShapes.learn(records, config.model.span_width, ())
         return dataclasses.replace(Vocabulary.build(records, config.model), shapes=shapes)
+
+    def grown(self, vocabulary: Vocabulary) -> Vocabulary:
+        shapes, links, model = vocabulary.shapes, vocabulary.links, self.config.model
+        if shapes and model.span_width:
+            shapes = dataclasses.replace(shapes, width=model.span_width)
+        if links and model.link_reach is not None:
+            links = dataclasses.replace(links, reach=model.link_reach)
+        return dataclasses.replace(vocabulary, shapes=shapes, links=links)
 
     @property
     def width(self) -> int:
@@ -144,6 +153,19 @@ class LinkTask(SpanModelTask):
             shapes=SpanShapes.learn(records, config.model.span_width, arguments),
             links=Links.learn(records, negative, vocabulary.labels, len(arguments), config.model.link_reach),
         )
+
+    @property
+    def arity(self) -> int:
+        return 2
+
+    @property
+    def scored(self) -> Vocabulary:
+        return self.vocabulary.of_links()
+
+    @property
+    def labels_by_kind(self) -> dict[str, Vocabulary]:
+        spans, links = ("trigger", "argument") if self.config.task == "events" else ("span", "relation")
+        return {spans: self.vocabulary.of_spans(), links: self.vocabulary.of_links()}
 
     def describe(self, train: Sequence[Record]) -> list[str]:
         negative = self.vocabulary.links and self.vocabulary.links.negative

@@ -34,6 +34,10 @@ class TaggerTask(Task):
     def learn_vocabulary(records: Sequence[Record], config: Config) -> Vocabulary:
         return Vocabulary.build(records, config.model)
 
+    @property
+    def labels_by_kind(self) -> dict[str, Vocabulary]:
+        return {"span": self.vocabulary}
+
     def training_set(self, records: Sequence[Record]) -> tuple[Sentences, np.ndarray]:
         return self.encode(records), gold_tags(records, self.vocabulary.tags(self.config.model.scheme))
 

@@ -2,15 +2,14 @@
 
 from benchmarks.suggest.errors import KINDS, is_hit, plant
 from cfie_jax.suggesting.doubts import most_doubtful
-from cfie_jax.suggesting.labels import Labels
 from tests.builders import random_records
-from tests.suggesting.marked import vocabulary
+from tests.suggesting.marked import labels_for
 
 
 def test_a_perfect_model_finds_each_planted_error_and_no_other():
     clean = random_records([9] * 60)
     records, planted = plant(clean, 5, seed=0)
-    found = most_doubtful(records, clean, Labels(vocabulary("ner")), 60)
+    found = most_doubtful(records, clean, labels_for("ner"), 60)
     kinds = {records[index].id: doubt.kind for index, [doubt] in found.items()}
     assert kinds == {name: error.kind for name, error in planted.items()} and sorted(kinds.values()) == sorted(
         KINDS * 5

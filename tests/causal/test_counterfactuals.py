@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.common.measuring import compilations
+from cfie_jax.causal import masks
 from cfie_jax.devices.hardware import ACCELERATOR, CPU
 from cfie_jax.devices.mesh import make_mesh
 from cfie_jax.effects import RULES, Logits
@@ -142,3 +143,21 @@ def test_gold_labels_leave_no_trace_in_the_inputs():
     vocabulary = random_model(tiny_config(), RECORDS)[0].vocabulary
     blank = [dataclasses.replace(record, spans=()) for record in RECORDS]
     np.testing.assert_equal(*(dataclasses.asdict(encoded(records, vocabulary)) for records in (RECORDS, blank)))
+
+
+@pytest.mark.parametrize(
+    ("scope", "focus", "masked"),
+    [
+        ("none", [(1, 3)], set()),
+        ("token", [(1, 3)], {1, 2}),
+        ("parent", [(1, 3)], {3}),
+        ("one_hop", [(1, 3)], {0, 3}),
+        ("token_and_one_hop", [(1, 3)], {0, 1, 2, 3}),
+        ("two_hop", [(1, 3)], {0, 3, 4}),
+        ("null", [(1, 3)], {0, 1, 2, 3, 4, 5, 6}),
+        ("path", [(1, 2), (5, 6)], {1, 2, 3, 4, 5}),
+        ("context", [(1, 3), (5, 6)], {0, 3, 4, 6}),
+    ],
+)
+def test_the_words_that_are_shown_as_masked(scope, focus, masked):
+    assert masks.masked_words(scope, [2, 2, 3, 3, 3, 4, 6], focus) == masked

@@ -7,19 +7,15 @@ import shutil
 import subprocess
 import sys
 
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import cfie_jax
-from cfie_jax.causal.masks import pair_mask, scope_masks
 from cfie_jax.corpus import readers
 from cfie_jax.main import main
-from cfie_jax.model.paths import Tree
-from cfie_jax.syntax.neighbours import masked_words
 from tests.browsing import browser as browser
 from tests.browsing import opened
-from tests.builders import random_records, random_tree, spans_of
+from tests.builders import random_records, spans_of
 from tests.corpus.readers.test_tool_exports import annotation, region, task
 
 pytestmark = pytest.mark.xdist_group("own files")
@@ -152,21 +148,3 @@ def test_explain_shows_that_the_word_itself_decides(run, browser, tmp_path, caps
     assert found["the word"] == min(found.values()) < found["nothing"] - 0.3
     assert page.locator("svg path").count() >= 5
     assert main([*command[:-1], "Bo"]) == 2
-
-
-@pytest.mark.parametrize(
-    "scope", ["token", "parent", "one_hop", "token_and_one_hop", "two_hop", "null", "path", "context"]
-)
-def test_the_marked_words_are_those_that_the_step_masks(scope):
-    rng = np.random.default_rng(0)
-    heads = [[*random_tree(rng, 8), 8] for _ in range(9)]
-    tree = Tree(jnp.full(9, 9), jnp.array(heads), None, jnp.array([[[1, 3], [at, at + 1]] for at in range(9)]))
-    masks = np.asarray(
-        pair_mask(scope, tree)
-        if scope in ("path", "context")
-        else scope_masks(scope, tree)[jnp.arange(9), jnp.arange(9)]
-    )
-    for at, own in enumerate(heads):
-        assert masked_words(scope, own, {1, 2, at} if scope in ("path", "context") else {at}) == set(
-            np.flatnonzero(masks[at])
-        )

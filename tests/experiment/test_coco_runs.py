@@ -94,12 +94,12 @@ def test_training_takes_the_reviewed_file_and_then_holds_to_it(stage, flags, tmp
 
 
 def test_compare_shares_the_backbone_and_the_control_has_as_many_copies(flags, tmp_path):
-    systems = "--config.compare.systems=cgcn,cgcn coco,cgcn duplicates"
+    systems = "--config.compare.systems=cgcn,cgcn coco,cgcn coco duplicates"
     assert (
         main(["compare", "--config", "re", "--workdir", str(tmp_path), *flags, systems, "--config.compare.seeds=1"])
         == 0
     )
-    coco, copies = (lines(tmp_path / "systems" / name / "seed0") for name in ("cgcn-coco", "cgcn-duplicates"))
+    coco, copies = (lines(tmp_path / "systems" / name / "seed0") for name in ("cgcn-coco", "cgcn-coco-duplicates"))
     assert len(coco) == len(copies) > 0 and len(list((tmp_path / "trained").iterdir())) == 3
     assert all(each[key] == each["source"][key] for each in copies for key in ("tokens", "relations"))
     assert "micro_f1" in json.loads((tmp_path / "comparison.json").read_text())["systems"][1]["gain"]
@@ -214,7 +214,7 @@ def test_judges_need_a_cross_fitted_backbone(stage, flags, tmp_path, capsys):
         ("re", ()),
         ("re:recombine,duplicates", ("new_frame", "new_names")),
         ("re:coco,light", ("synco", "semco")),
-        ("semeval:duplicates", ("synco", "semco")),
+        ("semeval:coco,duplicates", ("synco", "semco")),
         ("semeval:closs,duplicates", ("closs",)),
     ],
 )
@@ -278,3 +278,8 @@ def test_generated_records_leave_the_pairing_and_the_sampled_negatives_alone():
 def test_settings_that_cannot_work_are_refused(changes, message):
     with pytest.raises(CfieError, match=message):
         relation_config(coco__generators=("semco",), **changes)
+
+
+def test_the_control_needs_a_generator_before_it():
+    with pytest.raises(cfie_jax.CfieError, match="as in coco,duplicates"):
+        cfie_jax.load_config("semeval:duplicates")

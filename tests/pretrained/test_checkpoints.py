@@ -9,13 +9,16 @@ from functools import partial
 
 import huggingface_hub
 import numpy as np
+import pyarrow
 import pytest
+import safetensors.numpy
 import safetensors.torch
 import torch
 import transformers
 
 from cfie_jax import CfieError
 from cfie_jax.layers.bert_weights import read_bert, read_word_head
+from cfie_jax.pretrained.checkpoints import read_tensor
 from cfie_jax.pretrained.encoders import open_pretrained
 from cfie_jax.storage.bundled_encoder import copy_encoder
 from cfie_jax.storage.model_folder import load_model
@@ -215,3 +218,10 @@ def test_a_head_that_is_missing_or_of_another_kind_is_refused(folder, tmp_path):
     modern = save_tiny_encoder(tmp_path / "modern", "modernbert", classifier_activation="silu")
     with pytest.raises(CfieError, match="has the activation silu"):
         read_word_head(open_pretrained(str(modern)))
+
+
+def test_an_exports_compressed_tensors_are_read(tmp_path):
+    matrix = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
+    planes = np.frombuffer(pyarrow.compress(matrix.ravel().view(np.uint8).reshape(-1, 4).T.ravel(), "zstd"), np.uint8)
+    safetensors.numpy.save_file({"matrix": planes}, tmp_path / "file", {"zstd_byte_planes": '{"matrix": [5, 4]}'})
+    np.testing.assert_array_equal(read_tensor(safetensors.safe_open(tmp_path / "file", "np"), "matrix"), matrix)

@@ -73,7 +73,7 @@ def test_a_pair_that_the_model_is_never_offered_is_missed_at_its_own_words():
     near = sentence(TEXT, *SPANS, links=[(0, 1, "r")])
     far = dataclasses.replace(sentence(TEXT, *SPANS[1:], links=[(1, 0, "r")]), sentence_starts=[0, 5])
     run = Run("re", [near], [far, near], {"plain": [sentence(TEXT), near]}, data__pairs="all")
-    [error] = ErrorFinder(run.scored.scorer, run.model.vocabulary, "re").errors(run.scored.predicted["plain"])
+    [error] = ErrorFinder(run.scored.scorer).errors(run.scored.predicted["plain"])
     assert (error.kind, error.own.ranges) == ("missed", ((6, 7), (3, 4)))
 
 

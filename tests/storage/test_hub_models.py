@@ -22,12 +22,13 @@ def hub(tree_free, tmp_path, monkeypatch):
 
 
 def test_a_name_is_fetched_once_and_opens_while_the_hub_is_down(hub, tree_free, capsys):
+    hub.failures = [429]
     hub.files |= {"training-notes.txt": b"x", "parser/tiny/code.py": b"x", "parser/tiny/../../../escaped": b"x"}
     assert load_model("acme/tagger").weights_sha256() == load_model(tree_free / "export").weights_sha256()
     assert not [path for path in hub.asked if path.endswith((".txt", ".py", "escaped"))]
     hub.asked.clear()
     assert cfie_jax.load("acme/tagger@v1").labels == ["LOC", "ORG", "PER"]
-    assert hub.asked == ["/api/models/acme/tagger/revision/v1", "/acme/tagger/resolve/v1/model.json"]
+    assert hub.asked == ["/acme/tagger/resolve/v1/model.json", f"/api/models/acme/tagger/revision/{hub.main}"]
     hub.is_down = True
     assert main(["export", "--model", "acme/tagger", "--output", "mine"]) == 0
     assert Path("mine/README.md").read_bytes() == hub.files["README.md"]
@@ -72,7 +73,7 @@ def test_a_model_that_points_outside_is_refused_before_its_weights_are_fetched(h
     hub.files["model.json"] = json.dumps(stored).encode()
     with pytest.raises(CfieError, match="needs files outside its folder"):
         load_model("acme/tagger")
-    assert hub.asked[-1].endswith("model.json")
+    assert {path.rpartition("/")[2] for path in hub.asked if "/resolve/" in path} == {"model.json"}
 
 
 @pytest.mark.parametrize(

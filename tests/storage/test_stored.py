@@ -5,6 +5,7 @@ To add one for a new format: python -m tests.experiment.test_stored tests/stored
 
 import contextlib
 import json
+import pickle
 import shutil
 import sys
 import tempfile
@@ -91,6 +92,13 @@ def test_a_stored_export_parses_with_the_parser_that_it_carries(tmp_path):
     found = cfie_jax.load(folder / "export")([record.text for record in expected])
     assert any(spans_of(found)) and spans_of(found) == spans_of(expected)
     assert [(each.heads, each.pos) for each in found] == [(each.heads, each.pos) for each in expected]
+
+
+def test_a_stored_pickle_predicts_as_it_did(tmp_path):
+    folder = unpacked("format-4-pickle", tmp_path)
+    expected = cfie_jax.read(folder / "predictions.jsonl", "ner")
+    found = pickle.loads((folder / "extractor.pickle").read_bytes())(expected)
+    assert any(spans_of(found)) and spans_of(found) == spans_of(expected)
 
 
 def test_a_stored_checkpoint_with_checksums_is_whole(tmp_path):

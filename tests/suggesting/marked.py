@@ -6,7 +6,10 @@ import re
 from cfie_jax.batching.pairing import Pairing
 from cfie_jax.batching.structure import Links, SpanShapes
 from cfie_jax.batching.vocabulary import Vocabulary
+from cfie_jax.config.schema import Config
 from cfie_jax.corpus.records import Record, Relation, spans_on_tokens
+from cfie_jax.suggesting.labels import Labels
+from cfie_jax.tasks import task_of
 
 
 def marked(text, *links, id="1", **fields):
@@ -35,3 +38,7 @@ def vocabulary(task, all_pairs=False):
         return flat
     linked = Links(list(links), [*links.values()], "none" if task == "joint" else None, int(task == "events"))
     return dataclasses.replace(flat, shapes=SpanShapes(8, 1, True, False), links=linked)
+
+
+def labels_for(task):
+    return Labels(task_of(Config(task=task), vocabulary(task)))

@@ -5,14 +5,13 @@ import dataclasses
 import pytest
 
 from cfie_jax.suggesting.doubts import most_doubtful
-from cfie_jax.suggesting.labels import Labels
 from cfie_jax.suggesting.training_texts import TrainingTexts
-from tests.suggesting.marked import marked, vocabulary
+from tests.suggesting.marked import labels_for, marked, vocabulary
 
 
 def doubts(pairs, task="ner", count=99):
     gold, predicted = zip(*pairs, strict=True)
-    found = most_doubtful(gold, predicted, Labels(vocabulary(task)), count)
+    found = most_doubtful(gold, predicted, labels_for(task), count)
     return [(index, [doubt.kind for doubt in own]) for index, own in found.items()]
 
 
@@ -56,7 +55,7 @@ def test_links_are_doubted_too(task):
 
 def test_a_listed_pair_is_spurious_with_the_score_of_its_negative_answer():
     gold, predicted = (marked("[Ada PER] and [Bo PER]", link) for link in [(0, 1, "owns"), (0, 1, "none", 0.85)])
-    [[doubt]] = most_doubtful([gold], [predicted], Labels(vocabulary("re")), 1).values()
+    [[doubt]] = most_doubtful([gold], [predicted], labels_for("re"), 1).values()
     args = [{"start": 0, "end": 3, "text": "Ada"}, {"start": 8, "end": 10, "text": "Bo"}]
     assert doubt.to_json() == {"kind": "spurious", "score": 0.85, "annotated": {"args": args, "label": "owns"}}
 

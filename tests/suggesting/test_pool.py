@@ -5,13 +5,12 @@ import itertools
 import pytest
 
 from cfie_jax.suggesting.copies import Texts
-from cfie_jax.suggesting.labels import Labels
 from cfie_jax.suggesting.pool import RESERVE, Shortlist
-from tests.suggesting.marked import bare, marked, vocabulary
+from tests.suggesting.marked import bare, labels_for, marked
 
 
 def chosen(predicted, count, task="ner", annotated=()):
-    shortlist = Shortlist(Labels(vocabulary(task)), count, Texts(annotated))
+    shortlist = Shortlist(labels_for(task), count, Texts(annotated))
     shortlist.offer(map(bare, predicted), predicted)
     return [each.record.id for each in shortlist.chosen()]
 
@@ -75,7 +74,7 @@ def test_a_pool_in_parts_gives_the_same_choice_in_bounded_memory():
     words = map("".join, itertools.product("abcdefghij", repeat=3))
     labels = itertools.cycle(["PER"] * 9 + ["ORG", "LAW", "ART"])
     pool = numbered(*(f"see [{word} {next(labels)} .{(37 * at) % 997:03}]" for at, word in enumerate(words)))
-    shortlist = Shortlist(Labels(vocabulary("ner")), 10, Texts())
+    shortlist = Shortlist(labels_for("ner"), 10, Texts())
     for start in range(0, len(pool), 50):
         shortlist.offer(map(bare, pool[start : start + 50]), pool[start : start + 50])
         assert len(shortlist) <= RESERVE * 10

@@ -8,9 +8,8 @@ import pytest
 import cfie_jax
 from cfie_jax.corpus.records import json_lines
 from cfie_jax.suggesting.doubts import most_doubtful
-from cfie_jax.suggesting.labels import Labels
 from cfie_jax.suggesting.writing import Suggestion, as_record, doccano_file, label_studio_file
-from tests.suggesting.marked import bare, marked, vocabulary
+from tests.suggesting.marked import bare, labels_for, marked
 
 TASKS = ["ner", "ed", "re", "joint", "events"]
 TOOLS = ["records", "label_studio", "doccano"]
@@ -31,7 +30,7 @@ def content(suggestion, tool, task):
     files = {
         "records": json_lines([as_record(suggestion)]),
         "label_studio": label_studio_file([suggestion]),
-        "doccano": doccano_file([suggestion], Labels(vocabulary(task)), task),
+        "doccano": doccano_file([suggestion], labels_for(task), task),
     }
     return b"".join(files[tool])
 
@@ -72,7 +71,7 @@ def test_doccano_exports_only_what_an_annotator_marked(write):
 @pytest.mark.parametrize("task", TASKS)
 def test_a_text_to_check_keeps_its_own_annotations(task, tool, write):
     gold = marked("😀 😀 [Ada LAW] met [Bo Lind ORG] today", *[(1, 0, "owns")] * (task not in ("ner", "ed")))
-    [doubts] = most_doubtful([gold], [guessed(task)], Labels(vocabulary(task)), 1).values()
+    [doubts] = most_doubtful([gold], [guessed(task)], labels_for(task), 1).values()
     written = content(Suggestion(gold, guessed(task), str(doubts[0]), doubts), tool, task)
     if tool == "label_studio":  # It is in the queue only without an annotation, and is submitted as it is shown.
         [item] = json.loads(written)
@@ -89,7 +88,7 @@ def test_doccano_gets_rows_with_the_same_keys_and_no_overlap_and_gives_all_back(
     nested = dataclasses.replace(flat, spans=[*flat.spans, inner], relations=[*flat.relations, *links], doc_id="d")
     given = [nested, dataclasses.replace(flat, text=flat.text + "!", extra={"url": "a", "weight": float("nan")})]
     suggestions = [Suggestion(each, guessed(task), "why", ["a doubt"]) for each in given]
-    written = b"".join(doccano_file(suggestions, Labels(vocabulary(task)), task))
+    written = b"".join(doccano_file(suggestions, labels_for(task), task))
     first, second = map(json.loads, written.splitlines())
     assert first.keys() == second.keys() and len(first["label" if task == "ner" else "entities"]) == 2
     back = cfie_jax.read(write("all.jsonl", written), task)

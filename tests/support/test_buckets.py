@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import importlib
 import os
 import threading
 from unittest import mock
@@ -39,6 +40,7 @@ def bucket(tmp_path, monkeypatch):
         def listdir(self, path, **options):
             return [f"{path}/", *super().listdir(path, **options)]  # A folder made in the console lists itself.
 
+    monkeypatch.setitem(importlib.import_module("fsspec.registry")._registry, "gs", StandIn)
     monkeypatch.setattr(gpath, "_is_tf_installed", lambda: False)
     monkeypatch.setattr(backend.fsspec_backend, "_get_filesystem", lambda _: StandIn(auto_mkdir=True))
 

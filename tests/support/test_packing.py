@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import safetensors
 
 from cfie_jax.support import packing
 
@@ -22,14 +21,3 @@ def test_a_table_comes_back_exactly(distinct, is_packed, tmp_path, monkeypatch):
     assert packing.same_table(stored, table)
     table[-1, -1] += 1
     assert not packing.same_table(stored, table)
-
-
-@pytest.mark.parametrize(("precision", "share"), [(np.float32, 0.87), (np.float16, 0.51)])
-def test_tensors_come_back_exactly(precision, share, tmp_path):
-    matrix = np.random.default_rng(0).normal(size=(500, 400)).astype(precision).astype(np.float32)
-    tensors = {"matrix": matrix, "huge": np.array([1e9], np.float32), "half": np.ones(3, np.float16)}
-    packing.write_tensors(tensors, tmp_path / "file")
-    file = safetensors.safe_open(tmp_path / "file", "np")
-    for name, tensor in tensors.items():
-        np.testing.assert_array_equal(packing.read_tensor(file, name), tensor)
-    assert (tmp_path / "file").stat().st_size < share * matrix.nbytes

@@ -2,16 +2,16 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from cfie_jax.config.schema import Config, TaskName
 from cfie_jax.corpus.pair_lists import check_pair_lists, negative_label
 from cfie_jax.corpus.readers import ReadOptions, read_all
 from cfie_jax.corpus.readers.opening import options_beside
-from cfie_jax.corpus.records import Record, finds_links, finds_spans, is_generated, labels_in, layer_name, layers_of
-from cfie_jax.corpus.splits.files import NAMES, Files, find_files
-from cfie_jax.corpus.splits.overlap import Overlap, disjoint, unseen_by_training, without
+from cfie_jax.corpus.records import Record, is_generated, labels_in, layer_name, layers_of
+from cfie_jax.corpus.splits.files import NAMES, find_files
+from cfie_jax.corpus.splits.overlap import Overlap, disjoint, without
 from cfie_jax.corpus.splits.splitter import Item, split
 from cfie_jax.corpus.survey import case_variants
 from cfie_jax.support.files import digest, input_path
@@ -32,11 +32,27 @@ def load_splits(config: Config) -> Splits:
     return split_corpus(config).splits
 
 
-def split_corpus(config: Config, as_first_released: bool = False, merges_conflicts: bool = False) -> SplitCorpus:
-    """Reads the corpus, holds out the splits that no file gives, and makes them disjoint.
+def split_corpus(config: Config, merges_conflicts: bool = False) -> SplitCorpus:
+    """Reads the corpus, holds out the splits that no file gives, and makes them disjoint."""
+    splits, paths, every_record, added = read_files(config, merges_conflicts)
+    if not all(map(is_generated, splits["train"])):
+        # Records that only another task has labels for are dealt too, so that both tasks get the same splits.
+        added = [each for each in splits["train"] if is_generated(each)] + added
+        splits["train"] = [each for each in every_record if (each.labelled or each.spans) and not is_generated(each)]
+    splits["train"] = training_part(splits, paths, config)
+    if "dev" in splits and not config.data.is_benchmark and not _stands_apart(splits):
+        inform(f"{paths.pop('dev')} has the texts of another split, so it cannot serve as dev.")
+        del splits["dev"]
+    splits = with_held_out(splits, config, _with_guides, balanced=not config.data.is_benchmark)
+    splits, overlap = disjoint(splits, added, config.data.is_benchmark)
+    check_splits(splits, overlap, paths, config)
+    return SplitCorpus(splits, overlap, splits)
+
+
+def read_files(config: Config, merges_conflicts: bool) -> tuple[Splits, dict[str, str], list[Record], list[Record]]:
+    """Returns the labelled splits that files give, their paths, all of the training file, and `data.augment`.
 
     If the test file has no labels, as MAVEN's has not, the dev file is the final split, reported as `test`.
-    `as_first_released` gives the training set of commit a732d20, which its checkpoints need in order to resume.
     """
     data, files = config.data, find_files(config.data)
     splits = {name: _read(given, config, config.task, merges_conflicts) for name, given in files.items()}
@@ -53,28 +69,17 @@ def split_corpus(config: Config, as_first_released: bool = False, merges_conflic
     if data.augment:
         options = options_beside(input_path(data.augment), ReadOptions.of(config.task, data))
         added = labelled_only(read_all(data.augment, options), data.augment, config.task)
-    if not as_first_released and not all(map(is_generated, splits["train"])):
-        # Records that only another task has labels for are dealt too, so that both tasks get the same splits.
-        added = [each for each in splits["train"] if is_generated(each)] + added
-        splits["train"] = [each for each in every_record if (each.labelled or each.spans) and not is_generated(each)]
-    if data.train_on_dev:
-        tested, count = {record.text for record in splits.get("test", ())}, len(splits["train"])
-        splits["train"] = [record for record in splits["train"] if record.text not in tested]
-        inform(f"Training on {paths['train']}, less {count - len(splits['train'])} records that test has too.")
-    if "dev" in splits and not (as_first_released or data.is_benchmark) and not _stands_apart(splits):
-        inform(f"{paths.pop('dev')} has the texts of another split, so it cannot serve as dev.")
-        del splits["dev"]
-    splits |= _held_out(splits, files, config, as_first_released)
-    splits = {name: splits[name] for name in (*NAMES, "unlabelled") if name in splits}
+    return splits, paths, every_record, added
 
-    if as_first_released:
-        hashed = splits | {"train": splits["train"] + added}
-        splits, overlap = (hashed, {}) if data.is_benchmark and not added else unseen_by_training(hashed)
-    else:
-        splits, overlap = disjoint(splits, added, data.is_benchmark)
-        hashed = splits
-    _check(splits, overlap, paths, config)
-    return SplitCorpus(splits, overlap, hashed)
+
+def training_part(splits: Splits, paths: Mapping[str, str], config: Config) -> list[Record]:
+    """With `data.train_on_dev`, training gives up the texts that test has too."""
+    if not config.data.train_on_dev:
+        return splits["train"]
+    tested = {record.text for record in splits.get("test", ())}
+    kept = [record for record in splits["train"] if record.text not in tested]
+    inform(f"Training on {paths['train']}, less {len(splits['train']) - len(kept)} records that test has too.")
+    return kept
 
 
 def _read(files: Sequence[tuple], config: Config, task: TaskName, merges_conflicts: bool = False) -> list[Record]:
@@ -91,13 +96,15 @@ def _stands_apart(splits: Splits) -> bool:
     return bool(without(splits["dev"], splits.get("test", [])) and without(splits["train"], splits["dev"]))
 
 
-def _held_out(splits: Splits, files: Files, config: Config, as_first_released: bool) -> Splits:
-    """`train`, and the splits that are taken out of it: a fold as test, and any that no file gives."""
+def with_held_out(
+    splits: Splits, config: Config, items_of: Callable[[Sequence[Record], Config], list[Item]], balanced: bool
+) -> Splits:
+    """Takes out of `train` a fold as test, and any split that no file gives."""
     data, records = config.data, splits["train"]
     folds = data.folds if "test" not in splits else 0
     shares = {"test": 0.0 if folds else data.test_share, "dev": data.dev_share}
     shares = {name: share for name, share in shares.items() if share and name not in splits}
-    items = _with_guides(records, files, config, as_first_released) if folds or shares else []
+    items = items_of(records, config) if folds or shares else []
     parts = {"train": items or [Item(each, each) for each in records]}
     if folds:
         by_fold = split(items, {f"fold {fold}": 1 / folds for fold in range(folds)}, spread_labels=True)
@@ -105,34 +112,25 @@ def _held_out(splits: Splits, files: Files, config: Config, as_first_released: b
         parts["train"] = [item for part in by_fold.values() for item in part]
     if shares:
         shares = {"train": 1 - sum(shares.values()), **shares}
-        parts |= split(
-            parts["train"], shares, data.test_share > 0, balanced=not (as_first_released or data.is_benchmark)
-        )
+        parts |= split(parts["train"], shares, data.test_share > 0, balanced=balanced)
     found = {name: [record for record, _ in part if record.labelled] for name, part in parts.items()}
     if held := " and ".join(f"{len(part)} as {name}" for name, part in found.items() if name != "train"):
         inform(f"Held out of the training data, by document: {held}. {len(found['train'])} records are left.")
-    return found
+    return {name: (splits | found)[name] for name in (*NAMES, "unlabelled") if name in splits | found}
 
 
-def _with_guides(records: Sequence[Record], files: Files, config: Config, as_first_released: bool) -> list[Item]:
+def _with_guides(records: Sequence[Record], config: Config) -> list[Item]:
     """Pairs each record with its reading for `re`, so that `ner` holds out the documents that `re` and `joint` do."""
-    if as_first_released:
-        return [Item(each, _with_labels_of(each, config.task)) for each in records]
     related: dict[tuple[str, str], Record] = {}
     if config.task == "ner" and config.data.test_share + config.data.folds > 0:
         with silence(), contextlib.suppress(CfieError):  # The file need not be one that the task `re` can read.
-            related = {(each.id, each.text): each for each in _read(files["train"], config, "re") if each.spans}
+            as_relations = _read(find_files(config.data)["train"], config, "re")
+            related = {(each.id, each.text): each for each in as_relations if each.spans}
     return [Item(each, related.get((each.id, each.text), each)) for each in records]
 
 
-def _with_labels_of(record: Record, task: TaskName) -> Record:
-    """Returns the record with only the labels that the task learns."""
-    if finds_spans(task):
-        return record if finds_links(task) else dataclasses.replace(record, relations=())
-    return dataclasses.replace(record, spans=[dataclasses.replace(span, label="") for span in record.spans])
-
-
-def _check(splits: Splits, overlap: Overlap, paths: Mapping[str, str], config: Config) -> None:
+def check_splits(splits: Splits, overlap: Overlap, paths: Mapping[str, str], config: Config) -> None:
+    """Refuses a split that has nothing to learn, tune on or score."""
     records = [record for part in splits.values() for record in part]
     for layer in layers_of(config.task):
         if alike := case_variants(label for record in records for label in labels_in(record, layer)):

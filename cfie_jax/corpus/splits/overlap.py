@@ -1,5 +1,6 @@
 """The last step of splitting, which owns the rule that train, dev and test are disjoint."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 from cfie_jax.corpus.records import Record, is_generated
 from cfie_jax.support.messages import inform
 
+PASSAGE_END = re.compile(r"\n\s*|(?<=[.!?])\s+(?=[A-Z])")
+"""Where a raw text may be cut, before anything has found its sentences."""
 Overlap = dict[str, dict[str, int]]
 """How many records of `train`, `augment`, `dev` or `test` share text with another split: `dropped`, or `kept`."""
 

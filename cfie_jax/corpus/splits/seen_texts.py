@@ -1,7 +1,6 @@
 """Which texts a model was trained on, and which were held out from it, as salted hashes."""
 
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +9,7 @@ from pathlib import Path
 from etils import epath
 
 from cfie_jax.corpus.records import Record, is_generated
-from cfie_jax.corpus.splits.overlap import source_texts, text_key
+from cfie_jax.corpus.splits.overlap import PASSAGE_END, source_texts, text_key
 from cfie_jax.corpus.splits.recurring import only_sentences, sentence_texts, without_punctuation
 from cfie_jax.support.environment import cache_folder
 from cfie_jax.support.files import PathLike, read_versioned
@@ -22,7 +21,6 @@ FILE = f"{LEARNT_FROM}/texts.json"
 TRAINED, DEV, TEST = 0, -1, -2
 """A text's role. A number above 0 is its fold: every member was trained on it but the one of that number."""
 HELD_OUT = {"dev": DEV, "test": TEST}
-_PASSAGE_END = re.compile(r"\n|(?<=[.!?])\s+(?=[A-Z])")
 
 
 @dataclass(frozen=True)
@@ -131,4 +129,4 @@ def cached_file(weights_sha256: str) -> Path:
 
 
 def passages(text: str) -> list[str]:
-    return [part for part in _PASSAGE_END.split(text) if part.strip()]
+    return [part for part in PASSAGE_END.split(text) if part.strip()]

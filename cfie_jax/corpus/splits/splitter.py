@@ -2,14 +2,13 @@
 
 import dataclasses
 import itertools
-import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from cfie_jax.corpus.records import Record, labels_of
-from cfie_jax.corpus.splits.overlap import text_key
+from cfie_jax.corpus.splits.overlap import PASSAGE_END, text_key
 from cfie_jax.support.files import digest
 from cfie_jax.support.messages import CfieError, warn
 
@@ -178,7 +177,7 @@ def _passages(item: Item) -> list[Item]:
         return [item]
     tied = [[span] for span in (*record.spans, *guide.spans)]
     tied += [[reading.spans[at] for at in each.args] for reading in item for each in reading.relations]
-    cuts = {match.end() for match in re.finditer(r"\n\s*|[.!?]\s+(?=[A-Z])", record.text)}
+    cuts = {match.end() for match in PASSAGE_END.finditer(record.text)}
     for spans in tied:
         cuts -= set(range(min(each.start for each in spans) + 1, max(each.end for each in spans)))
     bounds = sorted({0, *cuts, len(record.text)})

@@ -6,12 +6,11 @@ import json
 from collections.abc import Sequence
 from operator import attrgetter
 
-from cfie_jax.batching.contexts import contexts_of
 from cfie_jax.batching.vocabulary import Vocabulary
 from cfie_jax.config.conditions import FITS_SPAN_MODEL, TAGGER, UNFREEZES
 from cfie_jax.config.overrides import lacking
 from cfie_jax.config.schema import KEYS, Config
-from cfie_jax.corpus.records import GRAPH, Record, labels_in
+from cfie_jax.corpus.records import GRAPH
 from cfie_jax.corpus.splits.loading import Splits
 from cfie_jax.experiment.identity import CARRIED, GRAPH_PARSER, START, TREES, data_hashes
 from cfie_jax.experiment.preparation import Corpus, finds_graphs, parser_path, prepare, with_encoder_at
@@ -24,7 +23,7 @@ from cfie_jax.storage.model_folder import load_model
 from cfie_jax.storage.model_sources import without_paths
 from cfie_jax.support.files import digest
 from cfie_jax.support.messages import CfieError, inform
-from cfie_jax.tasks import learn_vocabulary
+from cfie_jax.tasks import learn_vocabulary, task_of
 
 _FREE = (
     "tune_words_from",
@@ -98,36 +97,18 @@ def vocabulary_for(corpus: Corpus, config: Config) -> Vocabulary:
     if corpus.start is None:
         return learn_vocabulary(records, config, corpus.began_earlier)
     new = learn_vocabulary(records, as_decided(config, corpus), corpus.began_earlier)
-    if new.pairing:  # A relation's context may have words for its arguments that no record has.
-        examples = new.pairing.examples(records, config.data.negatives)
-        pairs = ((record, relation.args) for record, relation in examples)
-        records = list(contexts_of(pairs, config.model.arguments, new.pairing.arity).records)
-    vocabulary = grown(corpus.start.vocabulary, new, (word for record in records for word in record.tokens))
-    if vocabulary.shapes and (width := config.model.span_width):
-        vocabulary = dataclasses.replace(vocabulary, shapes=dataclasses.replace(vocabulary.shapes, width=width))
-    if vocabulary.links and (reach := config.model.link_reach) is not None:
-        vocabulary = dataclasses.replace(vocabulary, links=dataclasses.replace(vocabulary.links, reach=reach))
-    return vocabulary
+    task = task_of(config, new)
+    return task.grown(grown(corpus.start.vocabulary, new, task.training_words(records)))
 
 
 def as_decided(config: Config, corpus: Corpus) -> Config:
     """Returns the config with the start model's choices for `auto`, which a few new records would make differently."""
     if corpus.start is None:
         return config
-    old, data, model = corpus.start.vocabulary, config.data, config.model
+    old, model = corpus.start.task, config.model
     if model.span_model == "auto":
-        model = dataclasses.replace(model, span_model="always" if old.shapes else "never")
-    if old.pairing and data.pairs == "auto":
-        data = dataclasses.replace(data, pairs="all" if old.pairing.all_pairs else "listed")
-    if data.negative_label == "auto" and old.negative:
-        is_implied = old.pairing is None or data.pairs == "all"
-        if is_implied or _has_relation(corpus.splits["train"], old.negative):
-            data = dataclasses.replace(data, negative_label=old.negative)
-    return dataclasses.replace(config, data=data, model=model)
-
-
-def _has_relation(records: Sequence[Record], label: str) -> bool:
-    return any(label in labels_in(record, "relations") for record in records)
+        model = dataclasses.replace(model, span_model="always" if old.allows_overlap else "never")
+    return dataclasses.replace(config, data=old.continued(config.data, corpus.splits["train"]), model=model)
 
 
 def _misfits(start: Model, config: Config) -> list[str]:
@@ -146,7 +127,7 @@ def _misfits(start: Model, config: Config) -> list[str]:
         unlike.append(
             f"that model has a parser of its own, which data.trees=learnt keeps, and here it is {config.data.trees}"
         )
-    spans, choice = start.vocabulary.shapes is not None, config.model.span_model
+    spans, choice = start.task.allows_overlap, config.model.span_model
     if TAGGER.holds(config) and choice == ("never" if spans else "always"):
         unlike.append(f"that model is {'the span model' if spans else 'a tagger'} and model.span_model is {choice}")
     elif spans and not FITS_SPAN_MODEL.holds(config):

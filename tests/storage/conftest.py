@@ -1,12 +1,7 @@
 import pytest
 
 from cfie_jax.storage.exporting import export
-from tests.storage.exports import TREE_FREE, saved, untrained, write_pipeline
-
-
-@pytest.fixture(scope="session")
-def tiny_pipeline(tmp_path_factory):
-    return write_pipeline(tmp_path_factory.mktemp("spacy") / "tiny")
+from tests.storage.exports import TREE_FREE, saved, untrained
 
 
 @pytest.fixture(scope="session")
