@@ -1,7 +1,8 @@
 """The span model beside its baselines, from bare tokens: python -m benchmarks.end_to_end CORPUS --json FILE
 
 It runs the generic configs on a folder under CFIE_DATA, with one seed. On GENIA the baseline is the flat tagger.
-Elsewhere it is two models: `ner` finds the spans, and `re` classifies all their pairs. docs/spans.md has the figures.
+Elsewhere it is two models: `ner` finds the spans, and `re:frozen` classifies all their pairs. Tuning an encoder on
+every pair would take a CPU many hours. docs/spans.md has the figures.
 """
 
 import argparse
@@ -32,7 +33,7 @@ def trained(config: str, settings: Mapping[str, object], workdir: Path) -> dict[
     if not (workdir / "timings.json").exists():
         cfie(
             "--config",
-            f"{config}:frozen",
+            config,
             "--workdir",
             workdir,
             *(f"--config.{key}={value}" for key, value in settings.items()),
@@ -46,9 +47,8 @@ def two_models(task: str, folder: Path, settings: Mapping[str, object], workdir:
     for split, [(path, _)] in find_files(DataConfig(dir=str(folder))).items():
         if not (records / f"{split}.jsonl").exists():
             cfie("convert", "--task", task, "--input", path, "--output", records / f"{split}.jsonl")
-    settings = {**settings, "data.dir": records}
-    trained("ner", settings, workdir / "entities")
-    trained("re", {**settings, "data.pairs": "all"}, workdir / "relations")
+    trained("ner", settings if task == "joint" else {**settings, "data.dir": records}, workdir / "entities")
+    trained("re:frozen", {**settings, "data.dir": records, "data.pairs": "all"}, workdir / "relations")
     models = ("--model", workdir / "relations", "--entities", workdir / "entities")
     if not (scores := workdir / "scores.json").exists():
         cfie("evaluate", *models, "--task", task, "--input", records / "test.jsonl", "--output", scores)
@@ -64,6 +64,7 @@ def summarise(metrics: Mapping[str, Any]) -> dict[str, Any]:
         "rule": {"name": rule, **metrics["rules"][rule]},
         "figures": {name: value and round(value, 2) for name, value in figures.items()},
         "few": {"macro_f1": test["few"]["macro_f1"], "types": len(few), "mentions": sum(few)},
+        "encoder": metrics.get("encoder"),
         "plain_micro_f1": round(metrics["test"]["plain"]["micro_f1"], 2),
         **{key: test[key] for key in ("calibration_error", "lost") if key in test},
         "overlap": metrics.get("overlap"),

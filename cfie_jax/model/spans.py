@@ -22,8 +22,8 @@ from cfie_jax.model.paths import Tree
 KEY_SIZE = 64
 UNLIKELY = -4.0
 """Added to the cheap scores, since almost no span is a mention and almost no pair a link."""
-LIKELY = -3.0
-"""A candidate whose priority is above this, a chance of about 5%, may take one of a sentence's further slots."""
+LIKELY = -7.0
+"""A candidate whose priority is above this, a chance of about 0.1%, may take one of a sentence's further slots."""
 
 PerSpan = Float[Array, "batch spans _"]
 EverySpan = Float[Array, "batch length width"]
