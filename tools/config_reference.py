@@ -38,8 +38,8 @@ def key_reference() -> str:
 
 
 def rule_notes(rule: RuleDefinition) -> str:
-    """Returns the note after a rule's name: its variant where that is named otherwise, and its tasks if not all."""
-    notes = [] if rule.tasks == KEYS["task"].choices else [f"only {', '.join(rule.tasks)}"]
+    """Returns the note after a rule's name: any variant of another name, and its task if it has only one."""
+    notes = [] if len(rule.tasks) > 1 else [f"only {', '.join(rule.tasks)}"]
     for variant in dict.fromkeys(rule.variants.values()):
         tasks = tuple(task for task in rule.tasks if rule.variants.get(task) == variant)
         notes.append(f"variant `{variant}`" + ("" if tasks == rule.tasks else f" for {', '.join(tasks)}"))
@@ -49,10 +49,10 @@ def rule_notes(rule: RuleDefinition) -> str:
 def rule_table() -> str:
     """Returns the table of rules."""
     rows = [
-        f"| `{name}`{rule_notes(rule)} | {rule.formula} | {', '.join(rule.parameters) or 'nothing'} |"
+        f"|`{name}`{rule_notes(rule)}|{rule.formula}|{', '.join(rule.parameters) or 'nothing'}|"
         for name, rule in RULES.items()
     ]
-    return "\n".join(["| Rule | Score | Tuned |", "|---|---|---|", *rows])
+    return "\n".join(["|Rule|Score|Tuned|", "|---|---|---|", *rows])
 
 
 def updated(page: str) -> str:

@@ -11,29 +11,29 @@ from benchmarks.throughput.jobs import random_weights
 from cfie_jax.config.schema import Config
 from cfie_jax.corpus.splits.loading import load_splits
 from cfie_jax.effects import Rule
-from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.fitting import untrained_model
 from cfie_jax.experiment.preparation import prepare
 from cfie_jax.inference.extractor import Extractor
-from cfie_jax.model.members import join_members
 from cfie_jax.storage.model_folder import save_model
 
 _SCIERC = {"data.source": "scierc"}
+_AS_TUNED = {"train.cross_fit": "0"}
+"""The default recipe ends with one tuned member, which predicts as fast as one on the frozen encoder."""
 CONFIGS = {
-    "ner": ("ner:frozen", _SCIERC | {"model.span_model": "never"}),
+    "ner": ("ner:frozen", _SCIERC | {"model.span_model": "never"} | _AS_TUNED),
     "maven:subset": ("maven:subset", {}),
-    "joint": ("joint:frozen", _SCIERC),
-    "re": ("re:frozen", _SCIERC),
+    "joint": ("joint:frozen", _SCIERC | _AS_TUNED),
+    "re": ("re:frozen", _SCIERC | _AS_TUNED),
 }
-"""Each task's recipe on a frozen encoder, with SciERC's labels, and CFIE's tagger."""
+"""Each task's default model, with SciERC's labels, and CFIE's tagger."""
 SPANS_PER_WORD, LINKS_PER_WORD = 0.1, 0.05
 
 
 def write_model(config: Config, texts: Sequence[str], folder: Path) -> Path:
     """Writes an untrained model whose offsets make it predict about as much in the texts as a trained one does."""
     corpus = prepare({"train": load_splits(config)["train"]}, config)
-    model, folds = untrained_model(corpus, config), Folds.of(corpus.splits["train"], config)
-    weights = join_members([random_weights(model.architecture())] * (folds.members if folds else 1))
+    model = untrained_model(corpus, config)
+    weights = random_weights(model.architecture())
     rule = Rule(model.task.default_rule)
     model = dataclasses.replace(model, weights=weights, rules={rule.name: rule}, rule=rule.name)
     extractor = Extractor(model)

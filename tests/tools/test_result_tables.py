@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from tools import table_parts
 from tools.result_tables import MARKED, TABLES, pages, with_fresh_tables
+from tools.tables import parts
 
 
 @pytest.mark.parametrize("path", pages(), ids=lambda path: path.name)
@@ -22,8 +22,8 @@ def test_each_table_stands_once_between_whole_markers():
 
 
 def test_a_changed_result_changes_its_table_and_not_the_prose(tmp_path, monkeypatch):
-    results = shutil.copytree(table_parts.RESULTS, tmp_path / "results")
-    monkeypatch.setattr(table_parts, "RESULTS", results)
+    results = shutil.copytree(parts.RESULTS, tmp_path / "results")
+    monkeypatch.setattr(parts, "RESULTS", results)
     webnlg = json.loads((results / "webnlg.json").read_bytes())
     webnlg["systems"][1]["figures"]["macro_f1"].update(mean=12.34, spread=0.56)
     webnlg["systems"][1]["gain"]["macro_f1"].update(mean=-0.01, low=-1.26, high=2)

@@ -1,11 +1,10 @@
-"""The tables of speed and memory, for result_tables.py."""
+"""The tables of speed."""
 
 import re
-import statistics
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tools.table_parts import Row, hardware, markdown, read
+from tools.tables.parts import Row, markdown, read
 
 
 def median_and_range(ratio: Mapping[str, float]) -> str:
@@ -25,25 +24,19 @@ def steps_row(title: str, job: Mapping[str, Any]) -> Row:
 
 
 def headline_speed() -> str:
-    results = read("throughput")
-    systems, jobs = results["text"]["systems"], results["jobs"]
-    ours = systems["ner, Python"]["short texts"]["words_per_second"]
-    rows: list[Row] = [
-        [f"`ner` from raw text, beside {name}", per_second(ours), per_second(own["words_per_second"]), ratio]
-        for name in ("transformers, f32", "transformers, bf16", "ONNX Runtime, int8")
-        for own in [systems[name]["short texts"]]
-        for ratio in [median_and_range(own["ours_over_it"])]
+    systems = read("throughput-text")["text"]["systems"]
+    peers = {"ner": ("transformers, f32", "transformers, bf16", "ONNX Runtime, int8"), "maven:subset": ("spaCy's NER",)}
+    rows = [
+        [f"`{ours}`", per_second(own["words_per_second"]), name, median_and_range(theirs["ours_over_it"])]
+        for ours, names in peers.items()
+        for name in names
+        for own, theirs in [(systems[f"{ours}, Python"]["short texts"], systems[name]["short texts"])]
     ]
-    rows += [
-        steps_row(f"CFIE's {title} from arrays, beside PyTorch", jobs[job])
-        for title, job in (("training", "tagger training at 32"), ("counterfactuals", "tagger counterfactual at 64"))
-    ]
-    table = markdown(["Job", "Words/s", "The peer's", "Speed-up [range]"], rows)
-    return f"These are medians of {results['rounds']} rounds on MAVEN's sentences, on {hardware(results)}.\n\n{table}"
+    return markdown(["Model", "Words/s", "Peer", "Speed-up [range]"], rows)
 
 
 def from_text() -> str:
-    results = read("throughput")
+    results = read("throughput-text")
 
     def cell(own: Mapping[str, Any], figure: str) -> str:
         value = per_second(own[figure]) if figure == "words_per_second" else f"{own[figure]:,.0f}"
@@ -57,12 +50,11 @@ def from_text() -> str:
         ]
         for name, own in results["text"]["systems"].items()
     ]
-    table = markdown(["System", "One sentence, ms", "Short texts, words/s", "Documents, words/s"], rows)
-    return f"{table}\n\nThese are medians of {results['text']['rounds']} rounds on {hardware(results)}."
+    return markdown(["System", "One sentence, ms", "Short texts, words/s", "Documents, words/s"], rows)
 
 
 def ceilings() -> str:
-    results = read("throughput")
+    results = read("throughput-text")
     rows = [
         [
             re.sub(r"^([\w:]+)", r"`\1`", name).replace("1 core(s)", "1 core").replace("(s)", "s"),
@@ -76,7 +68,7 @@ def ceilings() -> str:
 
 
 def steps() -> str:
-    results = read("throughput")
+    results = read("throughput-steps")
     rows = [
         [
             *steps_row(name, job),
@@ -85,11 +77,7 @@ def steps() -> str:
         ]
         for name, job in results["jobs"].items()
     ]
-    table = markdown(["Job and batch size", "Tokens/s", "In PyTorch", "Speed-up", "Of peak", "Compiling, s"], rows)
-    return (
-        f"{table}\n\nThese are {results['rounds']} rounds on {hardware(results)}. The tagger's counterfactual takes "
-        f"{results['counterfactual_over_plain']:.1f} times as long as its plain inference."
-    )
+    return markdown(["Job and batch size", "Tokens/s", "In PyTorch", "Speed-up", "Of peak", "Compiling, s"], rows)
 
 
 def sentences() -> str:
@@ -107,8 +95,7 @@ def sentences() -> str:
         ]
         for name, own in results["corpora"].items()
     ]
-    table = markdown(["Rules / spaCy", "F1 of sentence starts", "Gold spans cut", "\N{MICRO SIGN}s a word"], rows)
-    return f"{table}\n\nThese are with `{results['pipeline']}`, on {hardware(results)}. The times include tokenizing."
+    return markdown(["Rules / spaCy", "F1 of sentence starts", "Gold spans cut", "\N{MICRO SIGN}s a word"], rows)
 
 
 def h100() -> str:
@@ -121,17 +108,6 @@ def h100() -> str:
     return markdown(header, rows)
 
 
-def scaling() -> str:
-    results = read("scaling")
-    rows = [["Starting `maven:subset` from the cache", f"{statistics.median(results['later_starts_seconds']):g}"]]
-    runs = {f"A whole one-epoch run on ATIS \N{MULTIPLICATION SIGN}{run['copies']}": run for run in results["corpus"]}
-    for key, step in (("long_resumed", "resumed path"), ("long_general", "general step")):
-        runs[f"A {results[key]['tokens']:,}-token sentence, {step}"] = results[key]
-    rows += [[label, f"{run['seconds']:g}", f"{run['mb']:,}"] for label, run in runs.items()]
-    table = markdown(["Job", "Seconds", "Peak MB"], rows)
-    return f"{table}\n\nThese are from {hardware(results)}. All but the first include compiling."
-
-
 SPEED_TABLES: dict[str, Callable[[], str]] = {
     "headline-speed": headline_speed,
     "from-text": from_text,
@@ -139,5 +115,4 @@ SPEED_TABLES: dict[str, Callable[[], str]] = {
     "sentences": sentences,
     "steps": steps,
     "h100": h100,
-    "scaling": scaling,
 }

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tools.table_parts import markdown, mean_and_deviation, over_seeds, read
+from tools.tables.parts import markdown, mean_and_deviation, over_seeds, read
 
 _CASES = {
     "joint": "`joint`, SciERC",
@@ -20,7 +20,7 @@ def parser() -> str:
     runs, figures = read("trees-ewt")["runs"], ("uas", "las", "pos", "edge_f1")
     rows = [[f"UD English EWT, {split}", *(f"{runs[split][key]:.1f}" for key in figures)] for split in ("dev", "test")]
     table = markdown(["From gold tokens", "Unlabelled attachment", "Labelled", "POS", "Enhanced edges' F1"], rows)
-    return f"{table}\n\nThe run, with seed 0, took {runs['seconds'] / 60:.0f} minutes."
+    return f"{table}\n\nTraining took {runs['seconds'] / 60:.0f} minutes."
 
 
 def graphs() -> str:

@@ -3,18 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tools.table_parts import Row, gain_and_interval, hardware, markdown, mean_and_deviation, read
-
-
-def coco_thresholds() -> str:
-    files = ("semeval-coco-thresholds", "semeval-coco-dev")
-    rows = []
-    for name, system in _by_name([system for file in files for system in read(file)["systems"]]).items():
-        generators = system["generated"][0].values() if "generated" in system else ()
-        counts = [sum(steps[key] for steps in generators) for key in ("candidates", "kept")]
-        official = mean_and_deviation(system["figures"]["official.macro_f1"])
-        rows.append([f"`{name}`", *(f"{count:,}" for count in counts), official])
-    return markdown(["System", "Candidates", "Kept", "Official MF1"], rows)
+from tools.tables.parts import Row, gain_and_interval, markdown, mean_and_deviation, read
 
 
 def coco_quality() -> str:
@@ -41,8 +30,7 @@ def coco_speed() -> str:
         for variant in ("coco", "coco_tail")
         for run in results[variant]
     ]
-    table = markdown(["Variant", "Sentences", "Candidates", "Seconds", "Peak MB"], rows)
-    return f"{table}\n\nOne run each, with seed 0, on {hardware(results)}."
+    return markdown(["Variant", "Sentences", "Candidates", "Seconds", "Peak MB"], rows)
 
 
 def _by_name(systems: Sequence[Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
@@ -69,11 +57,9 @@ def augmentation() -> str:
             f"{systems[name]['figures']['micro_f1']['mean']:.1f}" for name in ("backbone", "duplicates", "recombine")
         )
         rows.append([title, *scores, gain_and_interval(systems["recombine"]["gain"]["macro_f1"]), ", ".join(micro)])
-    table = markdown(
+    return markdown(
         ["Macro-F1", "Alone", "`duplicates`", "`recombine`", "Gain over `duplicates`", "Their micro-F1"], rows
     )
-    machines = f"on {hardware(tenth)}, and for CrossRE on {hardware(crossre)}"
-    return f"{table}\n\nThese are PA-LSTM's test scores with seeds 0, 1 and 2, {machines}."
 
 
 def _verdicts(group: Sequence[Sequence[Any]]) -> list[str]:
@@ -89,24 +75,9 @@ def reading() -> str:
         for setting, title in (("tenth", "SemEval"), ("webnlg", "WebNLG"))
         for name, shown in (("recombine", "`recombine`"), ("originals", "original sentences"))
     ]
+    changing = ("coco_tail", "new_context", "new_context with judges")
+    rows += [[f"SemEval, `{name}`", *_verdicts(groups[f"tries: {name}"])] for name in changing]
     return markdown(["Records", "Read", "Grammatical, %", "Right label, %", "Both, %"], rows)
-
-
-def tries() -> str:
-    groups, rows = read("reading")["groups"], list[Row]()
-    for name, system in _by_name(read("augmentation-tries")["systems"]).items():
-        kept = sum(steps["kept"] for steps in system.get("generated", [{}])[0].values())
-        both = _verdicts(groups[f"tries: {name}"])[-1:] if f"tries: {name}" in groups else []
-        rows.append(
-            [
-                f"`{name}`",
-                f"{kept:,}",
-                _macro_f1(system),
-                gain_and_interval(system.get("gain", {}).get("macro_f1")),
-                *both,
-            ]
-        )
-    return markdown(["System", "Records", "MF1", "Gain", "Grammatical and right, %"], rows)
 
 
 def generators() -> str:
@@ -115,8 +86,7 @@ def generators() -> str:
         share = f"{100 * own['steps']['kept'] / own['steps']['examples']:.0f}"
         quality = [f"{own[key]:.0f}" if key in own else "" for key in ("changed", "perplexity", "source_perplexity")]
         rows.append([f"`{name}`", share, *quality, f"{own['seconds']:.0f}"])
-    table = markdown(["Generator", "Success, %", "Words changed, %", "Perplexity", "Its sources'", "Seconds"], rows)
-    return f"{table}\n\nOne run each, with seed 0, on {hardware(results)}."
+    return markdown(["Generator", "Success, %", "Words changed, %", "Perplexity", "Its sources'", "Seconds"], rows)
 
 
 def name_bias() -> str:
@@ -128,17 +98,14 @@ def name_bias() -> str:
         scores = [f"{row['scores'][split]['macro_f1']:.1f}" for row in same for split in ("test", "swapped_test")]
         if alphas or tuned_on == "dev":  # The other rules have nothing to tune where there is no negative label.
             rows.append([f"`{variant}`" + f", tuned on {tuned_on}" * bool(alphas), *scores, alphas])
-    table = markdown(["Macro-F1", "WebNLG", "Swapped", "NYT24", "Swapped", "Their alphas"], rows)
-    return f"{table}\n\nThese are test scores with seed 0, on {hardware(corpora[0])}."
+    return markdown(["Macro-F1", "WebNLG", "Swapped", "NYT24", "Swapped", "Their alphas"], rows)
 
 
 COCO_TABLES: dict[str, Callable[[], str]] = {
-    "coco-thresholds": coco_thresholds,
     "coco-quality": coco_quality,
     "coco-speed": coco_speed,
     "augmentation": augmentation,
     "reading": reading,
-    "tries": tries,
     "generators": generators,
     "name-bias": name_bias,
 }

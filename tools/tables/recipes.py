@@ -1,9 +1,9 @@
-"""The tables of our own recipes, from the files that `benchmarks.recipe`, `real_text` and `applying` wrote."""
+"""The tables of our own recipes, and of the span model."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from tools.table_parts import RESULTS, gain_and_interval, hardware, markdown, mean_and_deviation, over_seeds, read
+from tools.tables.parts import RESULTS, gain_and_interval, markdown, mean_and_deviation, over_seeds, read
 
 _WHOLE = {
     "maven": "MAVEN subset",
@@ -13,8 +13,6 @@ _WHOLE = {
     "gum": "GUM",
     "phee": "PHEE",
     "scierc": "SciERC's entities",
-    "scierc-relations": "SciERC's relations",
-    "scierc-joint": "SciERC, `joint`",
 }
 CORPORA = _WHOLE | {f"{name}-500": f"{title}, 500 sentences" for name, title in _WHOLE.items()}
 MAIN = ("few.macro_f1", "macro_f1", "micro_f1")
@@ -42,15 +40,14 @@ def _in_full(figures: Mapping[str, Any]) -> list[str]:
 
 def best() -> str:
     rows = [
-        [title, *_in_full(figures), *(_pair(figures_of(system, name)) for system in ("frozen", "anchor"))]
-        for name, title, figures in _measured("best")
+        [title, *_in_full(figures), _pair(figures_of("anchor", name))] for name, title, figures in _measured("best")
     ]
     rows += [[f"{title}, with `data.unlabelled`", *_in_full(figures)] for _, title, figures in _measured("unlabelled")]
-    return markdown(["Corpus", "Few MF1", "MF1", "Micro-F1", "Calibration error", "`frozen`", "Fine-tuning"], rows)
+    return markdown(["Corpus", "Few MF1", "MF1", "Micro-F1", "Calibration error", "Fine-tuning"], rows)
 
 
 def beside_fine_tuning() -> str:
-    names = [name for name, _, _ in _measured("anchor") if figures_of("best", name)]
+    names = ("wnut17", "gum", "scierc")
     rows = [[CORPORA[name], *(_pair(figures_of(system, name)) for system in ("best", "anchor"))] for name in names]
     return markdown(["Macro-F1, micro-F1", "`ner`", "Fine-tuning RoBERTa-base"], rows)
 
@@ -105,8 +102,34 @@ def applying() -> str:
         memory = "; ".join(f"{size:,} for {int(count):,} rows" for count, size in peaks)
         rates = [f"{speeds[way]['median']:,.0f}" for way in ("predict", "serve")]
         rows.append([f"`{name}`", *rates, f"{speeds['ratio']['median']:.0%}", memory])
-    table = markdown(["Model", "One call, words/s", "`serve`, words/s", "Share", "`predict`'s peak, MB"], rows)
-    return f"{table}\n\nThese are medians of 3 rounds on {hardware(files['best'])}, which also ran the clients."
+    return markdown(["Model", "One call, words/s", "`serve`, words/s", "Share", "`predict`'s peak, MB"], rows)
+
+
+def end_to_end() -> str:
+    corpora = {"genia": "GENIA", "scierc": "SciERC", "geneva": "GENEVA", "phee": "PHEE"}
+    systems = {"span_model": "span model", "tagger": "tagger", "two_models": "two models"}
+    rows = []
+    for corpus, title in corpora.items():
+        results = read(f"end-to-end-{corpus}")
+        for own, name in ((results[key], name) for key, name in systems.items() if key in results):
+            keys = ("micro_f1", "strict.micro_f1", "spans.micro_f1", "inner.recall", "macro_f1")
+            figures = [f"{own['figures'][key]:.1f}" if key in own["figures"] else "" for key in keys]
+            few = "{macro_f1:.1f} ({types}, {mentions})".format(**own["few"]) if own["few"]["types"] else ""
+            lost = [*own.get("lost", {}).values()][-1:]
+            shares = [f"{(sum(each.values()) - each['gold']) / each['gold']:.0%}" for each in lost]
+            rows.append([f"{title}, {name}", *figures, few, *shares])
+    header = ["", "Micro-F1", "Strict", "Spans", "Inner recall", "MF1", "Few MF1 (labels, mentions)", "Lost"]
+    return markdown(header, rows)
+
+
+def new_label() -> str:
+    results = read("new-label")
+    titles = {"start": "The start", "run": "From the run", "model": "From the model alone", "control": "Without replay"}
+    rows = [
+        [titles[name], *(f"{model['test'][key]:.1f}" for key in ("old_labels_f1", "new_label_f1"))]
+        for name, model in results["models"].items()
+    ]
+    return markdown(["Model", "Old labels' micro-F1", "New label's F1"], rows)
 
 
 RECIPE_TABLES: dict[str, Callable[[], str]] = {
@@ -116,4 +139,6 @@ RECIPE_TABLES: dict[str, Callable[[], str]] = {
     "fast": fast,
     "real-text": real_text,
     "applying": applying,
+    "end-to-end": end_to_end,
+    "new-label": new_label,
 }

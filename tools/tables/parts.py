@@ -1,20 +1,34 @@
-"""What all tables of results share: reading a result file, writing Markdown, and naming the hardware."""
+"""What all tables of results share: reading a result file, writing Markdown, and saying where the figures come from."""
 
 import json
 import re
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 RESULTS = ROOT / "benchmarks/results"
 
 Row = Sequence[str]
+_files_read: list[Any] = []
 
 
 def read(name: str) -> Any:
-    return json.loads((RESULTS / f"{name}.json").read_bytes())
+    _files_read.append(json.loads((RESULTS / f"{name}.json").read_bytes()))
+    return _files_read[-1]
+
+
+def with_origin(table: Callable[[], str]) -> str:
+    """Makes a table, and names below it the hardware and the commits of the files that it read."""
+    _files_read.clear()
+    text = table()
+    machines = [each["machine"] for each in _files_read if "machine" in each]
+    processors = " or ".join(sorted({re.sub(r"\(R\)| Processor| CPU| @.*", "", each["cpu"]) for each in machines}))
+    cores = " or ".join(map(str, sorted({each["cores"] for each in machines})))
+    commits = ", ".join(dict.fromkeys(each["commit"] for each in _files_read if "commit" in each))
+    hardware = f"{processors}, {cores} core{'s' * (cores != '1')}; " * bool(machines)
+    return f"{text}\n\n*{hardware}commit {commits}.*"
 
 
 def markdown(header: Row, rows: Iterable[Row]) -> str:
@@ -39,11 +53,3 @@ def gain_and_interval(gain: Mapping[str, float] | None) -> str:
     if gain is None:
         return ""
     return f"{gain['mean']:+z.1f} [{gain['low']:z.1f},{gain['high']:z.1f}]"
-
-
-def hardware(results: Mapping[str, Any]) -> str:
-    machine = results["machine"]
-    processor = re.sub(r"\(R\)| Processor| CPU| @.*", "", machine["cpu"])
-    instructions = {"avx512f": "AVX-512", "avx2": "AVX2"}[machine["vector_instructions"]]
-    cores = "one core" if machine["cores"] == 1 else f"{machine['cores']} cores"
-    return f"{cores} of an {processor} ({instructions})"

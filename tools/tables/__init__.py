@@ -1,0 +1,1 @@
+"""The manual's tables, by topic. Each function makes one from benchmarks/results/."""
