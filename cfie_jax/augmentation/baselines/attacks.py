@@ -1,4 +1,7 @@
-"""Sem-BA and RM/REP-CT: baselines that search for edits which flip the backbone. Its new prediction is the label."""
+"""Sem-BA and RM/REP-CT: baselines that search for edits which flip the backbone. Its new prediction is the label.
+
+The papers leave the search open. Both try the 48 words nearest the arguments, in examples that the backbone gets right.
+"""
 
 import math
 from collections import Counter

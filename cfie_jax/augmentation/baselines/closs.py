@@ -2,6 +2,8 @@
 
 This is the form that the paper calls CLOSS-EO, whose substitutes come from a masked language model and not from the
 classifier's gradients. It therefore works with any backbone.
+
+A word's saliency is the effect of hiding it, where the paper takes the gradient.
 """
 
 import itertools

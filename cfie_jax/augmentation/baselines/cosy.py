@@ -1,4 +1,7 @@
-"""COSY (Yu et al., 2021), as the CoCo paper adapts it: the same words, tree and label, with random POS and deprels."""
+"""COSY (Yu et al., 2021), as the CoCo paper adapts it: the same words, tree and label, with random POS and deprels.
+
+COSY's own loss term is left out, so it changes nothing that R-BERT reads.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,6 +1,10 @@
 """CounterfactualGAN (Robeer et al., 2021): trains a GAN that moves a sentence's BERT states towards a label.
 
 It sees only the backbone's probabilities. Once it is trained, a sentence takes one pass.
+
+The paper tunes the encoder, has a GRU and a decoder over pieces, and trains for 4 and then 50 epochs. Here a frozen
+BERT's states for 32 words around the arguments are projected to 128, the discriminator is an LSTM, the decoder knows
+8,000 words, and training takes 4 and then 10 epochs on at most 20,000 examples.
 """
 
 import itertools

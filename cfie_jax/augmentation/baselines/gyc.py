@@ -2,6 +2,9 @@
 
 The changes are learnt for each sentence: first so that GPT-2 reproduces it, and then by REINFORCE, with the backbone's
 probability of the target as the reward. All words are sampled at once, each given the original words before it.
+
+The paper samples word by word from GPT-2's whole vocabulary, with a change for each step of generation. Here distilgpt2
+chooses among the corpus's pieces, in up to 128, with one change for each position. The settings are our own.
 """
 
 from collections import Counter

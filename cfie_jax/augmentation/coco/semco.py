@@ -1,4 +1,9 @@
-"""SemCo (the CoCo paper's section 4.2): replaces the shortest semantic path between two arguments by a donor's."""
+"""SemCo (the CoCo paper's section 4.2): replaces the shortest semantic path between two arguments by a donor's.
+
+Where the paper is silent: it replaces the words from the path's first inner node to its last, with their auxiliaries
+and particles, and both examples must have their arguments and paths in the same order. Of three arguments it takes each
+two that follow one another. The result is parsed again, or under `data.trees=file` grafted into the tree.
+"""
 
 import itertools
 from bisect import bisect_right

@@ -1,4 +1,8 @@
-"""SynCo (the CoCo paper's section 4.1), and Syn-TED, which matches by tree edit distance instead."""
+"""SynCo (the CoCo paper's section 4.1), and Syn-TED, which matches by tree edit distance instead.
+
+Where the paper is silent: an argument's centrality is the sum over its words, the tags' embeddings are random, and
+Syn-TED compares the 150 nodes nearest the root.
+"""
 
 import itertools
 import zlib

@@ -1,4 +1,9 @@
-"""What a file's offsets count: code points with exclusive ends, unless the spans' texts or the words show otherwise."""
+"""What a file's offsets count: code points with exclusive ends, unless the spans' texts or the words show otherwise.
+
+Of the units that give any stored span text, the one that best fits the words is taken. UTF-8 bytes, words, inclusive
+ends and counting from 1 are taken if the stored texts show them, or if they put nearly all of a file's spans on word
+bounds where most were not. Where two readings do that and differ, the file is refused.
+"""
 
 import contextlib
 import itertools
