@@ -19,8 +19,18 @@ def may_have_accelerator() -> bool:
     return plugins and os.environ.get("JAX_PLATFORMS") != "cpu"
 
 
+def _is_glibc_on_cpu() -> bool:
+    return not may_have_accelerator() and platform.libc_ver()[0] == "glibc"
+
+
 def keep_freed_memory() -> None:
     """Tunes glibc's malloc, except on accelerator hosts or if the user has. Call it before JAX starts its threads."""
-    if not may_have_accelerator() and platform.libc_ver()[0] == "glibc" and _SETTINGS.keys().isdisjoint(os.environ):
+    if _is_glibc_on_cpu() and _SETTINGS.keys().isdisjoint(os.environ):
         for parameter, value in _SETTINGS.values():
             ctypes.CDLL(None).mallopt(parameter, value)
+
+
+def release_freed_memory() -> None:
+    """Returns the kept memory to the kernel once. Call it between kinds of work that cannot use each other's blocks."""
+    if _is_glibc_on_cpu():
+        ctypes.CDLL(None).malloc_trim(0)

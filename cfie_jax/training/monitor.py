@@ -13,6 +13,7 @@ import numpy as np
 
 from cfie_jax.config.schema import TrainConfig
 from cfie_jax.devices import hosts, timings
+from cfie_jax.devices.allocator import release_freed_memory
 from cfie_jax.model.weights import Weights
 from cfie_jax.training.history import History
 from cfie_jax.training.loop import Interval
@@ -48,7 +49,8 @@ class Monitor:
     def __init__(self, trainer: Trainer, train: TrainConfig, dev_score: DevScore, histories: Sequence[History]) -> None:
         self._trainer, self._train, self._dev_score, self._histories = trainer, train, dev_score, histories
         size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(trainer.abstract_state))
-        self._rest = max(trainer.hardware.checkpoint_seconds, size / _BYTES_A_SECOND if size > _LARGE else 0)
+        self._is_large = size > _LARGE
+        self._rest = max(trainer.hardware.checkpoint_seconds, size / _BYTES_A_SECOND if self._is_large else 0)
         self._saved_at = time.monotonic()
         self._unread: _Unread | None = None
         self.latest: dict[str, float] = {}
@@ -66,10 +68,13 @@ class Monitor:
         due = ends_epoch or interval.end % self._train.checkpoint_steps == 0
         if saves := stops or (due and rested and not writing):
             self._saved_at = time.monotonic()
-        self._unread = _Unread(interval, saves, self._snapshots(ends_epoch, saves) if ends_epoch or saves else {})
+        copies = ends_epoch or saves
+        self._make_room(copies)
+        self._unread = _Unread(interval, saves, self._snapshots(ends_epoch, saves) if copies else {})
         if stops or not self._trainer.hardware.overlap or interval.end == self._trainer.total:
             self._read()
             self.finish_saving()
+            self._make_room(copies)
             stops = stops or (saves and any(hosts.all_gather(told_to_stop())))
         return not stops and bool(self._unfinished())
 
@@ -78,6 +83,11 @@ class Monitor:
         with timings.stage("checkpoints"):
             for history in self._histories:
                 history.finish_saving()
+
+    def _make_room(self, copies: bool) -> None:
+        """Keeps a large state's copies and the steps' scratch space, some GB each, from adding up in the heap."""
+        if copies and self._is_large:
+            release_freed_memory()
 
     def _go_on_saving(self) -> None:
         with timings.stage("checkpoints"):
