@@ -110,14 +110,17 @@ def end_to_end() -> str:
     systems = {"span_model": "span model", "tagger": "tagger", "two_models": "two models"}
     rows = []
     for corpus, title in corpora.items():
-        results = read(f"end-to-end-{corpus}")
+        results = {}
+        for path in sorted(RESULTS.glob(f"end-to-end-{corpus}*.json")):
+            results |= read(path.stem)
         for own, name in ((results[key], name) for key, name in systems.items() if key in results):
             keys = ("micro_f1", "strict.micro_f1", "spans.micro_f1", "inner.recall", "macro_f1")
             figures = [f"{own['figures'][key]:.1f}" if key in own["figures"] else "" for key in keys]
             few = "{macro_f1:.1f} ({types}, {mentions})".format(**own["few"]) if own["few"]["types"] else ""
             lost = [*own.get("lost", {}).values()][-1:]
             shares = [f"{(sum(each.values()) - each['gold']) / each['gold']:.0%}" for each in lost]
-            rows.append([f"{title}, {name}", *figures, few, *shares])
+            note = "" if own.get("encoder") == "tuned" else ", frozen"
+            rows.append([f"{title}, {name}{note}", *figures, few, *shares])
     header = ["", "Micro-F1", "Strict", "Spans", "Inner recall", "MF1", "Few MF1 (labels, mentions)", "Lost"]
     return markdown(header, rows)
 
