@@ -19,6 +19,10 @@ from cfie_jax.support.messages import CfieError
 FORMAT = 2
 """2 has a checksum for each array, and one for the notes."""
 
+# Orbax gives this advice for each array that is checked and each large save, and a user can follow none of it.
+_ADVICE = ("Global object size logging", "Waiting for previous save")
+logging.getLogger("absl").addFilter(lambda record: not str(record.msg).startswith(_ADVICE))
+
 
 class Checkpoint:
     """A folder of checkpoints, which are written in the background. It keeps the last two, in case of damage."""

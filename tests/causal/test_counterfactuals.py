@@ -30,7 +30,7 @@ def small_blocks(monkeypatch):
 def run(config, records=RECORDS, widths=(9,), rows=8, devices=1, general=False, hardware=CPU):
     """In f32, with several chunks to a batch, the last of them part full."""
     small = {"chains": 5, "copy_tokens": 64, "general_step_up_to": 10**9 * general}
-    options = dataclasses.replace(options, half=False, **small)
+    options = dataclasses.replace(hardware, half=False, **small)
     architecture, weights, sentences = random_model(config, records)
     architecture = dataclasses.replace(architecture, hardware=options)
     runner = Runner(architecture, config.mask, widths, rows, make_mesh(jax.devices("cpu")[:devices]))

@@ -16,7 +16,7 @@ from cfie_jax.experiment.comparison import parse_system
 from tests.builders import random_model, random_records, relation_records
 
 SHIPPED = [
-    f"{name}:{variant}"
+    f"{name}:{'coco,' * (variant == 'duplicates')}{variant}"
     for name, path in shipped_configs().items()
     for variant in {"": None}
     | standard_variants(load_config(name).task)

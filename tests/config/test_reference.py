@@ -8,7 +8,7 @@ from tools.config_reference import PAGE, updated
 def test_the_page_is_fresh():
     page = PAGE.read_text()
     assert page == updated(page), "Run: python tools/config_reference.py"
-    assert all(f"- `{key}" in page for key in KEYS) and all(f"| `{name}`" in page for name in RULES)
+    assert all(f"- `{key}" in page for key in KEYS) and all(f"|`{name}`" in page for name in RULES)
 
 
 def test_the_help_names_every_choice():

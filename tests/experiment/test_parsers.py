@@ -139,7 +139,7 @@ def test_sdp_columns_teach_a_graph_and_no_tree(tmp_path, tiny_bert):
     ("words", "message"),
     [
         ("predict --model {parser} --text a --output {out}.csv", "only JSON Lines"),
-        ("predict --model {parser} --text a --threshold 0.5", "no threshold"),
+        ("predict --model {parser} --text a --threshold 0.5", "A threshold needs a model"),
         ("explain --model {parser} --text a", "is a parser"),
         ("--config parser --config.model.fusion=gated", "a task other than parser"),
         ("--config parser --config.model.input_features=pos", "from words alone"),

@@ -56,12 +56,12 @@ def test_what_is_cut_short_is_named_and_set_aside(run, pattern, left, caplog):
     assert (f"{run}/checkpoints/{pattern.partition('/')[0]}" in caplog.text) == (pattern != "nothing")
 
 
-def test_a_flipped_bit_in_a_checkpoint_is_noticed(tmp_path):
+def test_a_flipped_bit_in_a_checkpoint_is_noticed(tmp_path, caplog):
     run, weights = epath.Path(tmp_path), {"w": jax.random.normal(jax.random.key(0), (40, 50))}
     with contextlib.closing(Checkpoint(run / "checkpoints/best")) as best:
         best.save(3, weights, score=12.5)
     step = tmp_path / "checkpoints/best/3"
-    assert is_whole(epath.Path(step))
+    assert is_whole(epath.Path(step)) and "object size" not in caplog.text
     data = max((file for file in step.rglob("*") if file.is_file()), key=lambda file: file.stat().st_size)
     for file, share in ((data, 0.3), (data, 0.7), (step / "notes/metadata", 0.15)):
         with flipped_bit(file, share):

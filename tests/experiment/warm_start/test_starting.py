@@ -18,7 +18,7 @@ from cfie_jax.corpus.splits.seen_texts import DEV, TRAINED, SeenTexts
 from cfie_jax.experiment.cross_fitting import Folds
 from cfie_jax.experiment.warm_start.label_notes import unannotated
 from cfie_jax.experiment.warm_start.learnt_from import read_past
-from cfie_jax.experiment.warm_start.pseudo_labels import _with_guess, taught
+from cfie_jax.experiment.warm_start.pseudo_labels import _with_guess, with_pseudo_labels
 from cfie_jax.experiment.warm_start.replay import continued
 from cfie_jax.experiment.warm_start.starting import prepare_run
 from cfie_jax.tasks import learn_vocabulary
@@ -128,7 +128,7 @@ def test_a_model_from_elsewhere_is_taught_from_and_predicts_nothing_out_of_fold(
     config = config_for(
         only(("LOC",), MORE), tmp_path / "new.jsonl", shutil.copytree(old[0] / "model", tmp_path / "copy")
     )
-    corpus = taught(prepared(config), config)
+    corpus = with_pseudo_labels(prepared(config), config)
     assert "Nothing records which texts" in caplog.text and not corpus.start_notes["texts_known"]
     gold = {each.text: {(span.start, span.label) for span in each.spans} for each in MORE}
     for name, labels in (("train", "PER LOC ORG"), ("dev", "PER LOC ORG"), ("test", "LOC")):
