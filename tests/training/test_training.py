@@ -36,7 +36,9 @@ def make_trainer(config, devices=1, widths=(9,), spoil_tags=0, hardware=CPU, see
     architecture, weights, sentences = random_model(config, records)
     pretrained = {name: each for name, each in weights.items() if name.startswith(BERT)}
     tags = gold_tags(records, TagSet(architecture.vocabulary.labels, config.model.scheme)) + spoil_tags
-    schedules = [Schedule(sentences, tags, widths, config.train, seed, devices, hardware.few_programs) for seed in seeds]
+    schedules = [
+        Schedule(sentences, tags, widths, config.train, seed, devices, hardware.few_programs) for seed in seeds
+    ]
     architecture, mesh = dataclasses.replace(architecture, hardware=hardware), make_mesh(jax.devices("cpu")[:devices])
     return Trainer(architecture, schedules, config.train, mesh, given or pretrained)
 
