@@ -64,7 +64,8 @@ def alone(data, tmp_path_factory):
 
 def test_dev_tuning_and_test_share_their_programs_and_the_time_is_accounted_for(alone):
     spent = read(alone, "timings.json")
-    names = sorted(each["name"] for each in spent["programs"]["each"] if each["name"] != "jit(slice)")  # Orbax's.
+    others = ("jit(slice)", "jit(_around_arguments)")  # Orbax's, and the masks that the report draws.
+    names = sorted(each["name"] for each in spent["programs"]["each"] if each["name"] not in others)
     assert names == [f"jit({name})" for name in ("decode", "initialise", "logits", "snapshot", "update")]
     assert spent["seconds"].keys() >= {"prepare", "compile", "train", "dev", "checkpoints", "tune", "test", "write"}
     assert sum(spent["seconds"].values()) == pytest.approx(spent["total_seconds"], abs=0.1)

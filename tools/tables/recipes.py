@@ -110,7 +110,7 @@ def end_to_end() -> str:
     systems = {"span_model": "span model", "tagger": "tagger", "two_models": "two models"}
     rows = []
     for corpus, title in corpora.items():
-        results = {}
+        results: dict[str, Any] = {}
         for path in sorted(RESULTS.glob(f"end-to-end-{corpus}*.json")):
             results |= read(path.stem)
         for own, name in ((results[key], name) for key, name in systems.items() if key in results):
