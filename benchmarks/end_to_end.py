@@ -22,6 +22,8 @@ from cfie_jax.support.files import write_json
 
 TASKS = {"genia": "ner", "scierc": "joint", "geneva": "events", "phee": "events"}
 FIGURES = ("micro_f1", "macro_f1", "few.macro_f1", "strict.micro_f1", "spans.micro_f1", "inner.recall")
+TUNED = {"train.tune_encoder": "always"}
+"""By default a slow CPU leaves the encoder frozen, and the figures would depend on the machine."""
 
 
 def cfie(*words: object) -> None:
@@ -47,7 +49,7 @@ def two_models(task: str, folder: Path, settings: Mapping[str, object], workdir:
     for split, [(path, _)] in find_files(DataConfig(dir=str(folder))).items():
         if not (records / f"{split}.jsonl").exists():
             cfie("convert", "--task", task, "--input", path, "--output", records / f"{split}.jsonl")
-    trained("ner", settings if task == "joint" else {**settings, "data.dir": records}, workdir / "entities")
+    trained("ner", {**settings, **TUNED, "data.dir": folder if task == "joint" else records}, workdir / "entities")
     trained("re:frozen", {**settings, "data.dir": records, "data.pairs": "all"}, workdir / "relations")
     models = ("--model", workdir / "relations", "--entities", workdir / "entities")
     if not (scores := workdir / "scores.json").exists():
@@ -83,9 +85,10 @@ def main() -> None:
     settings, systems = {"data.dir": folder, "model.bert_precision": flags.bert_precision}, {}
     try:
         if flags.only != "baseline":
-            systems["span_model"] = summarise(trained(task, settings, workdir / "span_model"))
+            systems["span_model"] = summarise(trained(task, settings | TUNED, workdir / "span_model"))
         if flags.only != "span_model" and task == "ner":
-            systems["tagger"] = summarise(trained(task, settings | {"model.span_model": "never"}, workdir / "tagger"))
+            flat = settings | TUNED | {"model.span_model": "never"}
+            systems["tagger"] = summarise(trained(task, flat, workdir / "tagger"))
         elif flags.only != "span_model":
             systems["two_models"] = summarise(two_models(task, folder, settings, workdir))
     except subprocess.CalledProcessError as error:

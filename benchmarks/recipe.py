@@ -211,6 +211,8 @@ def main() -> None:
             settings["train.teacher"] = workdir / "systems/best/seed0"
         else:
             settings["model.bert_precision"] = flags.bert_precision
+        if flags.system in ("best", "unlabelled"):
+            settings["train.tune_encoder"] = "always"  # By default a slow CPU leaves the encoder frozen.
         system = "unlabelled: best" if flags.system == "unlabelled" else flags.system
         try:
             figures |= {"machine": machine("spacy")} | recipe_runs(benchmark, system, settings, flags.seeds, workdir)
