@@ -73,6 +73,7 @@ BENCHMARKS = {
     "scierc": _own("ner", "scierc", (PLAIN, "bilstm"), **_SCIERC),
     "scierc-joint": _own("joint", "scierc", (), **_SCIERC),
     "scierc-relations": _own("re", "scierc", (PLAIN,), **_SCIERC),
+    "geneva": _own("events", "geneva", (), train="train.json.gz", dev="val.json.gz", test="test.json.gz"),
 }
 
 

@@ -50,6 +50,7 @@ _LIGHT = {"spacy": "light data.trees=spacy", "learnt": "light data.trees=learnt"
 CASES = {
     "joint": _without_trees("scierc", "joint", "parent"),
     "events": _without_trees("phee", "events", "parent"),
+    "events-geneva": _without_trees("geneva", "events", "parent"),
     "re": _without_trees("semeval", "semeval", "path"),
     "light-gum": Case("gum", "ner", _LIGHT),
     "light-gum-500": Case("gum", "ner", _LIGHT, sentences=500),
