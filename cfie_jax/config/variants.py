@@ -236,7 +236,7 @@ def _best_with_counterfactual(config: ConfigDict) -> None:
 
 
 def _without_trees(config: ConfigDict) -> None:
-    """Beside an encoder, trees add nothing to the span model, and parsing would take most of the time."""
+    """Beside an encoder, trees add nothing to the span model on most corpora, and parsing takes most of the time."""
     config.model.tree_features = False
 
 

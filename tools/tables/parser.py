@@ -8,6 +8,7 @@ from tools.tables.parts import markdown, mean_and_deviation, over_seeds, read
 _CASES = {
     "joint": "`joint`, SciERC",
     "events": "`events`, PHEE",
+    "events-geneva": "`events`, GENEVA",
     "re": "`semeval:frozen`",
     "light-gum": "`ner:light`, GUM",
     "light-gum-500": "`ner:light`, 500 of GUM's sentences",
