@@ -28,7 +28,7 @@ BLOCK_SIZE = 50_000
 """The most characters that spaCy is given at once."""
 MAX_WORD = 500
 """Longer runs without a space stay one token: spaCy's tokenizer takes quadratic time over them."""
-RULES = 2
+RULES = 3
 """The version of the rules for words and sentences, for the cache."""
 _BLANK = re.compile(r"[\s\u200b]+")
 MOST_MISFITS, FEWEST_MISFITS = 0.2, 10

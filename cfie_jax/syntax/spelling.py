@@ -21,12 +21,14 @@ _LATIN = "\0-\u024f"
 _HIDDEN = re.compile(f"[{INVISIBLE}]|(?<![^{_LATIN}])[{JOINERS}](?![^{_LATIN}])")
 """Beside the letters of other scripts, and within emoji, a joiner belongs to the spelling."""
 _LEFT_OUT = re.compile(f"(?P<accent>(?<=\\w)[\u0300-\u036f]+)|{_HIDDEN.pattern}")
-_PARTED = re.compile(
-    r"(?<=\S)(?=[(\[{][\w^])|(?<=\w[)\]}])(?=\w)"  # Lyon(France)and
-    r"|(?<=[A-Za-z]{2}[.,])(?=\d{1,3}(?:[,\u2013-]\d{1,3}){0,9}(?:\s|$))"  # Lyon.1,2
-    r"|(?<=[^\s¹²³⁰-⁹†‡])(?=[¹⁰-⁹†‡])|(?:(?<=[^\s¹²³⁰-⁹]{3})|(?<=[A-Z]{2}))(?=[²³])"  # Lyon², but km²
+_GLUED_MARK = re.compile(
+    r"[(\[{)\]}.,¹²³⁰-⁹†‡](?:"
+    r"(?<=\S[(\[{])(?=[\w^])"  # Lyon(France)
+    r"|(?<=[^\s¹²³⁰-⁹†‡][¹⁰-⁹†‡])|(?<=[^\s¹²³⁰-⁹]{3}[²³])|(?<=[A-Z]{2}[²³])"  # Lyon², but km²
+    r"|(?P<closing>(?<=\w[)\]}])(?=\w)"  # (France)and
+    r"|(?<=[A-Za-z]{2}[.,])(?=\d{1,3}(?:[,\u2013-]\d{1,3}){0,9}(?:\s|$))))"  # Lyon.1,2
 )
-_MAY_BE_PARTED = re.compile(r"[(\[{]|[.,]\d")
+"""A mark that lacks a space before it, or if `closing` after it. Matching the mark first makes the search fast."""
 
 
 class Rewritten(NamedTuple):
@@ -40,11 +42,11 @@ def for_tokenizer(text: str) -> Rewritten | None:
 
     It is None if nothing changes.
     """
-    if text.isascii() and not _MAY_BE_PARTED.search(text):
+    if text.isascii() and not _GLUED_MARK.search(text):
         return None
     left_out = [] if text.isascii() else list(_LEFT_OUT.finditer(text))
     plain = _LEFT_OUT.sub("", text) if left_out else text
-    spaces = [match.start() for match in _PARTED.finditer(plain)]
+    spaces = sorted({mark.end() if mark.lastgroup else mark.start() for mark in _GLUED_MARK.finditer(plain)})
     if not spaces and plain == text:
         return None
     offsets, kept = np.arange(len(text))[:, None] + (0, 1), np.ones(len(text), bool)

@@ -39,6 +39,7 @@ def test_every_span_of_the_shared_texts_lies_on_tokens_within_a_sentence(shared)
         ("\u0645\u06cc\u200c\u062e",) * 2,
         ("\u200e \u200b", ""),
         ("USA.1,2 BP¹ EU†", "USA . 1,2 BP ¹ EU †"),
+        ("1)Lyon 2]Oslo", "1 ) Lyon 2 ] Oslo"),
         pytest.param("word\u200b" * 200, " ".join(["word"] * 200), id="a long run"),
     ],
 )
